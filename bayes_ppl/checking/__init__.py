@@ -1,0 +1,1 @@
+"""Verdicts, calibration, sensitivity and predictive checks."""

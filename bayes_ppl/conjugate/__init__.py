@@ -1,0 +1,1 @@
+"""Distributions, sufficient statistics and conjugate updates, in NumPy and SciPy alone."""

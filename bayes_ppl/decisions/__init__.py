@@ -1,0 +1,1 @@
+"""Ranking and Bayes' rule."""

@@ -1,0 +1,1 @@
+"""From a pm.Model to plain records; the only reader of PyTensor graphs."""

@@ -1,0 +1,1 @@
+"""PyMC runs, likelihood reduction, histogram and mode."""
