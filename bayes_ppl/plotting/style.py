@@ -1,0 +1,68 @@
+"""Colours, fonts and figures shared by every picture."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from math import ceil
+
+import matplotlib.pyplot as plt
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+EXACT = "#D55E00"
+SAMPLED = "#0072B2"
+MUTED = "#666666"
+
+_KOREAN_FONTS = (
+    "Noto Sans CJK KR",
+    "Noto Sans KR",
+    "Noto Sans CJK JP",
+    "NanumGothic",
+    "Malgun Gothic",
+    "Apple SD Gothic Neo",
+    "AppleGothic",
+    "UnDotum",
+    "Baekmuk Dotum",
+    "WenQuanYi Zen Hei",
+)
+
+
+def plain(text: object) -> str:
+    """Escape a user's text so that Matplotlib does not read ``$...$`` as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Apply the house style while a picture is built; use as ``@styled()`` on a drawing function."""
+    with plt.rc_context(
+        {
+            "font.family": [*plt.rcParams["font.family"], *_fallback_fonts()],
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+        }
+    ):
+        yield
+
+
+def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
+    """The caller's axes, or those of a new figure of ``size`` inches."""
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def new_panels(count: int, size: tuple[float, float] = (4.2, 3.0)) -> tuple[Figure, list[Axes]]:
+    """A figure of ``count`` panels, each of ``size`` inches, at most three to a row."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = ceil(count / columns)
+    figure = plt.figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.8), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
+
+
+@cache
+def _fallback_fonts() -> list[str]:
+    # Naming a font that is absent would log a warning for every label.
+    installed = set(font_manager.get_font_names())
+    return [name for name in _KOREAN_FONTS if name in installed][:1]
