@@ -1,0 +1,77 @@
+"""Nodes from named states and rows, as a person writes them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.networks.labels import state_index
+from bayes_ppl.networks.nodes import Node, State
+
+
+def build_nodes(
+    states: Mapping[str, Sequence[State]], parents: Mapping[str, Sequence[str]], tables: Mapping[str, Any]
+) -> list[Node]:
+    """Lay each table out by its parents' states. Rows that are not given stay NaN."""
+    for name in (*parents, *tables):
+        if name not in states:
+            raise unknown_name("variable", name, states)
+    labels = {name: _state_tuple(name, listed) for name, listed in states.items()}
+    nodes = []
+    for name in labels:
+        listed = parents.get(name, ())
+        own_parents = (listed,) if isinstance(listed, str) else tuple(listed)
+        for parent in own_parents:
+            if parent not in labels:
+                raise unknown_name(f"parent of {name!r}:", parent, labels)
+        if name not in tables:
+            raise InputError(f"Node {name!r} has no table.")
+        nodes.append(Node(name, labels[name], own_parents, _table(name, own_parents, labels, tables[name])))
+    return nodes
+
+
+def by_state(name: str, states: Sequence[State], values: Any, kind: str) -> Array:
+    """One number per state, from a sequence in state order or from a mapping or Series by state."""
+    if hasattr(values, "keys"):
+        placed = {state_index(name, states, state): value for state, value in values.items()}
+        absent = [state for index, state in enumerate(states) if index not in placed]
+        if absent:
+            raise InputError(f"The {kind} of {name!r} leave out the state {absent[0]!r}.")
+        values = [placed[index] for index in range(len(states))]
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"The {kind} of {name!r} must be numbers, got {values!r}.") from None
+    if numbers.shape != (len(states),):
+        raise InputError(f"{name!r} needs {len(states)} {kind}, one for each of {states}, got {values!r}.")
+    return numbers
+
+
+def _state_tuple(name: str, states: Sequence[State]) -> tuple[State, ...]:
+    if isinstance(states, str | set | frozenset) or not np.iterable(states):
+        raise InputError(f"The states of {name!r} must be a list of labels, got {states!r}.")
+    return tuple(state.item() if isinstance(state, np.generic) else state for state in states)
+
+
+def _table(name: str, parents: tuple[str, ...], states: Mapping[str, tuple[State, ...]], rows: Any) -> Array:
+    if not parents:
+        return by_state(name, states[name], rows, "probabilities")
+    if not isinstance(rows, Mapping):
+        raise InputError(f"The table of {name!r} must map each state of its parents {parents} to a row.")
+    table = np.full([len(states[member]) for member in (*parents, name)], np.nan)
+    for key, row in rows.items():
+        given = key if isinstance(key, tuple) else (key,)
+        if len(given) != len(parents):
+            raise InputError(f"The row {key!r} of {name!r} must name one state for each of {parents}.")
+        try:
+            position = tuple(
+                state_index(p, states[p], state) for p, state in zip(parents, given, strict=True)
+            )
+            if not np.isnan(table[position]).all():
+                raise InputError("It is given twice.")
+            table[position] = by_state(name, states[name], row, "probabilities")
+        except InputError as error:
+            raise type(error)(f"Row {key!r} of {name!r}: {error}") from None
+    return table

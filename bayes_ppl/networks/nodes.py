@@ -1,0 +1,130 @@
+"""The record of one node, and the checks that make a set of them a Bayesian network."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, unknown_name
+
+# Published tables are rounded to two or three digits; a larger gap is a mistake.
+SUM_TOLERANCE = 0.01
+
+type State = Hashable
+type Nodes = Mapping[str, Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A variable and its distribution given its parents."""
+
+    name: str
+    states: tuple[State, ...]
+    parents: tuple[str, ...]
+    #: Axes are ``(*parents, self)``, so the last axis sums to one.
+    table: Array
+
+
+def validated(nodes: Iterable[Node]) -> dict[str, Node]:
+    """Check nodes as a network, and return them by name with normalised, read-only tables.
+
+    A table row of NaN stands for a row that was never given.
+    """
+    listed = list(nodes)
+    if not listed:
+        raise InputError("A network needs at least one node.")
+    _require_distinct([node.name for node in listed], "The network", "node")
+    by_name = {node.name: node for node in listed}
+    for node in listed:
+        _check_structure(node, by_name)
+    topological_order(by_name)
+    return {
+        node.name: replace(
+            node, states=tuple(node.states), parents=tuple(node.parents), table=_normalised(node, by_name)
+        )
+        for node in listed
+    }
+
+
+def find_node(nodes: Nodes, name: str) -> Node:
+    """Look a node up, listing near matches if there is none."""
+    try:
+        return nodes[name]
+    except (KeyError, TypeError):
+        raise unknown_name("variable", name, nodes) from None
+
+
+def topological_order(nodes: Nodes) -> list[str]:
+    """The names, each after its parents."""
+    try:
+        return list(TopologicalSorter({name: node.parents for name, node in nodes.items()}).static_order())
+    except CycleError as error:
+        raise InputError(f"The edges form a cycle: {' -> '.join(map(str, error.args[1]))}.") from None
+
+
+def ancestral_set(nodes: Nodes, names: Iterable[str]) -> set[str]:
+    """The given names and all their ancestors."""
+    found = set(names)
+    pending = list(found)
+    while pending:
+        for parent in nodes[pending.pop()].parents:
+            if parent not in found:
+                found.add(parent)
+                pending.append(parent)
+    return found
+
+
+def describe_row(nodes: Nodes, node: Node, position: Sequence[int]) -> str:
+    """Name one distribution of a table: ``'wet' given sprinkler=on, rain=no``."""
+    given = ", ".join(
+        f"{parent}={nodes[parent].states[index]}"
+        for parent, index in zip(node.parents, position, strict=True)
+    )
+    return f"{node.name!r} given {given}" if given else repr(node.name)
+
+
+def _require_distinct(labels: Sequence[Hashable], owner: str, kind: str) -> None:
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{owner} lists the {kind} {Counter(labels).most_common(1)[0][0]!r} more than once.")
+
+
+def _check_structure(node: Node, nodes: Nodes) -> None:
+    owner = f"Node {node.name!r}"
+    if not len(node.states):
+        raise InputError(f"{owner} has no states.")
+    _require_distinct(node.states, owner, "state")
+    _require_distinct(node.parents, owner, "parent")
+    for parent in node.parents:
+        if parent not in nodes:
+            raise unknown_name(f"parent of {node.name!r}:", parent, nodes)
+
+
+def _normalised(node: Node, nodes: Nodes) -> Array:
+    table = np.array(node.table, dtype=float, order="C")
+    shape = tuple(len(nodes[name].states) for name in (*node.parents, node.name))
+    if table.shape != shape:
+        raise InputError(
+            f"The table of {node.name!r} has shape {table.shape}; its parents and states need {shape}."
+        )
+    sums = table.sum(axis=-1, keepdims=True)
+    gap = np.abs(sums - 1)
+    valid = gap <= SUM_TOLERANCE + 1e-9
+    if not (valid.all() and table.min() >= 0):
+        valid &= table.min(axis=-1, keepdims=True) >= 0
+        position = tuple(np.argwhere(~valid)[0][:-1])
+        raise InputError(_row_fault(table[position], describe_row(nodes, node, position)))
+    # Rows that are right to rounding stay as they are, so that a file round trip changes no bit.
+    np.divide(table, sums, out=table, where=gap > 2 * shape[-1] * np.finfo(float).eps)
+    table.flags.writeable = False
+    return table
+
+
+def _row_fault(row: Array, label: str) -> str:
+    if np.isnan(row).all():
+        return f"The probabilities of {label} are missing."
+    if not (np.isfinite(row).all() and row.min() >= 0):
+        return f"The probabilities of {label} must be finite and not negative, got {row.tolist()}."
+    return f"The probabilities of {label} sum to {row.sum():.6g}, not 1."
