@@ -1,0 +1,17 @@
+from .chunks import Source as Source
+from .chunks import fold as fold
+from .chunks import is_chunked as is_chunked
+from .chunks import is_one_shot as is_one_shot
+from .chunks import map_chunks as map_chunks
+from .columns import Table as Table
+from .columns import as_frame as as_frame
+from .columns import cell_error as cell_error
+from .columns import column as column
+from .columns import find_column as find_column
+from .numeric import counts as counts
+from .numeric import numbers as numbers
+from .options import add_table_options as add_table_options
+from .options import table_options as table_options
+from .printing import format_table as format_table
+from .reader import read_table as read_table
+from .text import read_text as read_text
