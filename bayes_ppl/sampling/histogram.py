@@ -1,0 +1,158 @@
+"""``histogram``: the non-parametric form of a posterior."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from xarray import DataArray, Dataset, DataTree
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.layout import element_labels
+from bayes_ppl.sampling.bins import bin_edges, count_in_bins, default_bins, support_of
+from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS, effective_size
+from bayes_ppl.sampling.mode import continuous_mode, discrete_mode
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Histogram:
+    """One histogram for each element of a variable.
+
+    ``mode`` and ``mode_error`` are shaped like the variable; ``edges``, ``counts`` and ``density`` have one
+    more axis. Index by position or label, or iterate, for the histogram of a single element.
+    """
+
+    labels: list[str]
+    edges: Array
+    counts: Array
+    mode: Array
+    mode_error: Array
+    discrete: bool
+    draws: Array = field(compare=False)
+
+    @property
+    def density(self) -> Array:
+        """Bar heights that enclose an area of one."""
+        return self.counts / self.counts.sum(axis=-1, keepdims=True) / np.diff(self.edges)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator["Histogram"]:
+        return (self[position] for position in range(len(self)))
+
+    def __getitem__(self, key: int | str | tuple[int, ...]) -> "Histogram":
+        """One element: by flat position, by a position on each axis, or by label (``"A"`` or ``"p[A]"``)."""
+        shape = np.shape(self.mode)
+        if isinstance(key, str):
+            found = [i for i, label in enumerate(self.labels) if label == key or label.endswith(f"[{key}]")]
+            if not found:
+                raise unknown_name("element", key, self.labels)
+            key = found[0]
+        flat = int(np.arange(len(self)).reshape(shape if isinstance(key, tuple) else -1)[key])
+        at = np.unravel_index(flat, shape)
+        parts = (part[at] for part in (self.edges, self.counts, self.mode, self.mode_error))
+        edges, counts, mode, error = parts
+        return Histogram(
+            [self.labels[flat]], edges, counts, mode, error, self.discrete, self.draws[:, :, *at]
+        )
+
+    def plot(self) -> "Figure":
+        """Draw each element's bars, with its mode and that mode's error."""
+        raise NotImplementedError
+
+    def _modes(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"mode": np.ravel(self.mode), "mode_error": np.ravel(self.mode_error)}, self.labels
+        )
+
+    def _title(self) -> str:
+        return (
+            f"Histogram of {self.draws.shape[0] * self.draws.shape[1]} draws in {self.counts.shape[-1]} bins"
+        )
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{self._modes()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._title()}</p>{self._modes().to_html(max_rows=60)}"
+
+
+def histogram(
+    trace: DataTree | Dataset | Mapping[str, Any],
+    var_name: str | None = None,
+    *,
+    bins: int | None = None,
+    support: tuple[Any, Any] | None = None,
+) -> Histogram:
+    """Bin the draws of a variable and estimate the mode of each element.
+
+    Parameters
+    ----------
+    trace
+        A ``DataTree``, a ``Dataset``, or a mapping of arrays of shape (chain, draw, ...).
+    var_name
+        May be left out if the trace holds one variable.
+    bins
+        The number of bins. Whole-numbered draws get a bin for each value where that takes no more.
+    support
+        Lower and upper bound. By default those that ``sample`` recorded, else inferred from the draws.
+    """
+    variable = _variable(trace, var_name)
+    draws, name = variable.to_numpy(), str(variable.name)
+    chains, length, *shape = draws.shape
+    if draws.dtype.kind not in "biuf" or not np.isfinite(draws).all():
+        raise InputError(f"A histogram needs finite numbers, and some draws of {name!r} are not.")
+    if length < FEWEST_DRAWS:
+        raise InputError(f"A histogram needs chains of at least {FEWEST_DRAWS} draws; {name!r} has {length}.")
+    if bins is not None and (not isinstance(bins, int | np.integer) or bins < 1):
+        raise InputError(f"bins must be a positive whole number, got {bins!r}.")
+    columns = draws.reshape(chains, length, -1).astype(float)
+    ordered = np.sort(np.ascontiguousarray(columns.reshape(chains * length, -1).T))
+    lower, upper = support_of(variable, ordered, support)
+    discrete = bool((ordered == np.rint(ordered)).all() and np.abs(ordered).max(initial=0) < 2**50)
+    edges = bin_edges(ordered, bins or default_bins(ordered, discrete), lower, upper, discrete)
+    # The halves above and below the median mix as the bulk does, and need no moments.
+    above = columns > ordered[:, ordered.shape[1] // 2]
+    sizes = np.minimum(effective_size(above), chains * length)
+    modes = np.array(
+        [
+            discrete_mode(row, size) if discrete else continuous_mode(row, size, low, high)
+            for row, size, low, high in zip(ordered, sizes, lower, upper, strict=True)
+        ]
+    )
+    dims = [str(dim) for dim in variable.dims[2:]]
+    return Histogram(
+        element_labels(name, shape, dims, {dim: variable[dim].to_numpy() for dim in dims}),
+        edges.reshape(*shape, -1),
+        count_in_bins(ordered, edges).reshape(*shape, -1),
+        modes[:, 0].reshape(shape)[()],
+        modes[:, 1].reshape(shape)[()],
+        discrete,
+        draws,
+    )
+
+
+def _variable(trace: DataTree | Dataset | Mapping[str, Any], name: str | None) -> DataArray:
+    """The draws of one variable, with chain and draw as its first axes."""
+    if not isinstance(trace, Mapping):
+        raise InputError(f"Expected a DataTree or a mapping of draws by name, got {type(trace).__name__}.")
+    group: Any = (
+        trace["posterior"] if isinstance(trace, DataTree) and "posterior" in trace.children else trace
+    )
+    names = list(getattr(group, "data_vars", group))
+    if name is None and len(names) != 1:
+        raise InputError(f"Say which variable to bin; the trace holds {names}.")
+    name = names[0] if name is None else name
+    if name not in names:
+        raise unknown_name("variable", name, names)
+    values = group[name]
+    if isinstance(values, DataArray) and "draw" in values.dims:
+        values = values if "chain" in values.dims else values.expand_dims("chain")
+        return values.transpose("chain", "draw", ...).rename(name)
+    return DataArray(np.atleast_2d(np.asarray(values)), name=name)
