@@ -1,0 +1,1 @@
+"""Network files: BIF, XMLBIF, Hugin NET and GeNIe XDSL."""

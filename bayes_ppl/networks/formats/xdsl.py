@@ -1,0 +1,101 @@
+"""Reading GeNIe's XDSL."""
+
+from math import prod
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import unknown_name
+from bayes_ppl.networks.formats.declarations import Declarations, LineError, numbers
+from bayes_ppl.networks.formats.xml_tree import Element
+
+_KINDS = ("cpt", "deterministic", "noisymax")
+
+
+def parse_xdsl(root: Element, declared: Declarations) -> None:
+    """Declare the variables and tables under a ``<smile>`` element."""
+    elements = root.one("nodes").children
+    for element in elements:
+        _require_supported(element)
+        declared.add_variable(element.attribute("id"), _states(element), element.line)
+    for dynamic in root.all("dynamic"):
+        if dynamic.children:
+            raise LineError(dynamic.line, "A dynamic network cannot be read; unroll it in GeNIe first.")
+    first_parent_fastest = _written_by_agrum(root)
+    for element in elements:
+        name = element.attribute("id")
+        parents = [parent for listed in element.all("parents") for parent in listed.text.split()]
+        shape = declared.reserve_table(name, parents, element.line)
+        if element.tag == "deterministic":
+            table = _deterministic(element, shape)
+        elif element.tag == "noisymax":
+            table = _noisy_max(element, shape)
+        else:
+            table = _listed(element, shape, first_parent_fastest)
+        declared.add_table(name, parents, table)
+
+
+def _require_supported(element: Element) -> None:
+    if element.tag not in _KINDS:
+        raise LineError(
+            element.line,
+            f"{element.attributes.get('id')!r} is a <{element.tag}> node; "
+            f"only {', '.join(_KINDS)} nodes can be read.",
+        )
+
+
+def _states(element: Element) -> list[str]:
+    return [state.attribute("id") for state in element.all("state")]
+
+
+def _written_by_agrum(root: Element) -> bool:
+    """pyAgrum lists tables with the first parent varying fastest, against the format, and signs its files."""
+    editors = [editor for extensions in root.all("extensions") for editor in extensions.all("genie")]
+    return any(editor.attributes.get("app", "").startswith("aGrUM") for editor in editors)
+
+
+def _numbers_in(element: Element, tag: str, count: int) -> Array:
+    listed = element.one(tag)
+    return numbers(listed.text, count, element.attribute("id"), listed.line)
+
+
+def _listed(element: Element, shape: tuple[int, ...], first_parent_fastest: bool) -> Array:
+    values = _numbers_in(element, "probabilities", prod(shape))
+    if first_parent_fastest:
+        return np.moveaxis(values.reshape((shape[-1], *shape[:-1]), order="F"), 0, -1)
+    return values.reshape(shape)
+
+
+def _deterministic(element: Element, shape: tuple[int, ...]) -> Array:
+    name, listed = element.attribute("id"), element.one("resultingstates")
+    outcomes, rows = listed.text.split(), prod(shape[:-1])
+    if len(outcomes) != rows:
+        raise LineError(listed.line, f"Expected {rows} resulting states of {name!r}, found {len(outcomes)}.")
+    positions = {state: index for index, state in enumerate(_states(element))}
+    table = np.zeros((rows, shape[-1]))
+    for row, outcome in enumerate(outcomes):
+        if outcome not in positions:
+            raise LineError(listed.line, unknown_name(f"state of {name!r}:", outcome, positions))
+        table[row, positions[outcome]] = 1
+    return table.reshape(shape)
+
+
+def _noisy_max(element: Element, shape: tuple[int, ...]) -> Array:
+    """Each parent and the leak propose a state independently, and the earliest in the list wins.
+
+    The parameters hold a row for each state of each parent, in the order of ``strengths``, then the leak's.
+    """
+    *sizes, width = shape
+    name = element.attribute("id")
+    rows = _numbers_in(element, "parameters", (sum(sizes) + 1) * width).reshape(-1, width)
+    if not (rows.min() >= 0 and np.allclose(rows.sum(axis=1), 1, atol=1e-3)):
+        raise LineError(element.line, f"The noisy-MAX parameters of {name!r} are not distributions.")
+    strengths = _numbers_in(element, "strengths", sum(sizes)) if sizes else np.empty(0)
+    tails = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1]
+    no_earlier = tails[-1]
+    for end, size in zip(np.cumsum(sizes), sizes, strict=True):
+        order = strengths[end - size : end]
+        if sorted(order) != list(range(size)):
+            raise LineError(element.line, f"The strengths of {name!r} do not order its parents' states.")
+        no_earlier = no_earlier[..., None, :] * tails[end - size : end][np.argsort(order)]
+    return np.abs(np.diff(no_earlier, append=0))
