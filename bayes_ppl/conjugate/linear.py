@@ -1,0 +1,108 @@
+"""The linear-Gaussian posterior. Priors and data alike are rows ``A θ + b`` of standard Normal residuals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.least_squares import Triangle
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """The Normal over θ = (grouped, dense) whose density is proportional to ``exp(-sum of squares / 2)``.
+
+    The triangle's last column is ``b``. Leading axes are a batch.
+    """
+
+    triangle: Triangle
+
+    @property
+    def n_grouped(self) -> int:
+        """The number of grouped unknowns, which come first."""
+        return self.triangle.diagonal.shape[-1]
+
+    @property
+    def size(self) -> int:
+        """The number of unknowns."""
+        return self.n_grouped + self.triangle.rest.shape[-1] - 1
+
+    @property
+    def squares(self) -> Array:
+        """The least sum of squares."""
+        return self.triangle.rest[..., -1, -1] ** 2
+
+    @property
+    def log_volume(self) -> Array:
+        """The log integral over θ of ``exp(-distance(θ) / 2)``."""
+        logs = np.log(abs(self.triangle.diagonal)).sum(axis=-1) + np.log(abs(self._pivots)).sum(axis=-1)
+        return self.size / 2 * np.log(2 * np.pi) - logs
+
+    def independence(self) -> Array:
+        """For each unknown, the share of its column that the columns before it leave unexplained."""
+        columns = np.concatenate([self.triangle.cross, self.triangle.rest])[:, :-1]
+        lengths = np.linalg.norm(columns, axis=0)
+        return np.concatenate(
+            [self.triangle.diagonal != 0, abs(self._pivots) / np.where(lengths, lengths, 1)]
+        )
+
+    @cached_property
+    def mean(self) -> Array:
+        """The least-squares solution."""
+        dense = np.linalg.solve(self._factor, -self.triangle.rest[..., :-1, -1:])[..., 0]
+        return self._with_grouped(dense, -self.triangle.cross[..., -1])
+
+    def deviation(self, noise: Array) -> Array:
+        """Turn standard Normal ``noise`` into draws of θ - mean."""
+        grouped, dense = np.split(noise, [self.n_grouped], axis=-1)
+        return self._with_grouped(np.matvec(self._inverse, dense), grouped)
+
+    def distance(self, theta: Array) -> Array:
+        """The squared Mahalanobis distance from the mean."""
+        grouped, dense = np.split(theta - self.mean, [self.n_grouped], axis=-1)
+        within = self.triangle.diagonal * grouped + np.matvec(self.triangle.cross[..., :-1], dense)
+        return (within**2).sum(axis=-1) + (np.matvec(self._factor, dense) ** 2).sum(axis=-1)
+
+    def moments(self, combinations: Sequence[tuple[Array, csr_array]]) -> tuple[Array, Array]:
+        """Mean and variance of each element of the sum of ``scale * (matrix @ θ)``."""
+        split = self.n_grouped
+        slopes = self.triangle.cross[..., :-1] / self.triangle.diagonal[..., None]
+        own_variance = self.triangle.diagonal[..., None] ** -2.0
+        mean = variance = dense = np.zeros(())
+        for scale, matrix in combinations:
+            mean = mean + scale * _apply(matrix, self.mean[..., None])[..., 0]
+            dense = dense + scale[..., None] * (
+                matrix[:, split:].toarray() - _apply(matrix[:, :split], slopes)
+            )
+            for other_scale, other in combinations:
+                shared = matrix[:, :split] * other[:, :split]
+                variance = variance + scale * other_scale * _apply(shared, own_variance)[..., 0]
+        return mean, variance + ((dense @ self._inverse) ** 2).sum(axis=-1)
+
+    @property
+    def _factor(self) -> Array:
+        return self.triangle.rest[..., :-1, :-1]
+
+    @property
+    def _pivots(self) -> Array:
+        return np.diagonal(self._factor, axis1=-2, axis2=-1)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self._factor)
+
+    def _with_grouped(self, dense: Array, right_side: Array) -> Array:
+        grouped = (right_side - np.matvec(self.triangle.cross[..., :-1], dense)) / self.triangle.diagonal
+        return np.concatenate(
+            [grouped, np.broadcast_to(dense, grouped.shape[:-1] + dense.shape[-1:])], axis=-1
+        )
+
+
+def _apply(matrix: csr_array, values: Array) -> Array:
+    """``matrix @ values`` over the batch axes of ``values``."""
+    rows = np.moveaxis(values, -2, 0)
+    product = matrix @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
+    return np.moveaxis(product.reshape(matrix.shape[0], *rows.shape[1:]), 0, -2)

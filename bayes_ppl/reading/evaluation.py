@@ -1,0 +1,110 @@
+"""Evaluating PyTensor graphs node by node, in double precision and without compiling.
+
+Compiling takes seconds, and these graphs run only a few times. PyTensor also stores ``3`` as an int8 and
+takes its reciprocal or log-gamma in float32, which would cost an exact answer nine digits.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as scalar
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.utils import import_func_from_string
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import NotConjugateError
+
+# PyTensor would loop over the elements of these in Python.
+_ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
+    scalar.Add: lambda *terms: reduce(np.add, terms),
+    scalar.Mul: lambda *factors: reduce(np.multiply, factors),
+    scalar.Cast: lambda x: x,
+    scalar.Identity: lambda x: x,
+    scalar.Clip: np.clip,
+    scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
+    scalar.Softplus: lambda x: np.logaddexp(0, x),
+    scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+}
+_WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_, "c": np.complex128}
+
+
+def widen(value: Any) -> Any:
+    """Numbers as 64 bits; anything else as it is."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in _WIDEST:
+        return value.astype(_WIDEST[value.dtype.kind], copy=False)
+    return value
+
+
+def stored_value(variable: Variable) -> Any:
+    """The value of a constant or of a ``pm.Data``."""
+    return widen(variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True))
+
+
+def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
+    """The outputs of one node for the given input values."""
+    op = node.op
+    if isinstance(op, RNGConsumerOp):
+        raise NotConjugateError(f"The model draws random numbers ({op}) outside its named variables.")
+    if isinstance(op, OpFromGraph):
+        return compile_graph(op.inner_inputs, op.inner_outputs)(*inputs)
+    if isinstance(op, Elemwise) and (function := _array_function(op)):
+        dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
+        if dtype is np.float64:
+            inputs = [np.asarray(x, dtype) for x in inputs]
+        elif dtype is np.int64:
+            inputs = [x.astype(dtype) if x.dtype == bool else x for x in map(np.asarray, inputs)]
+        with np.errstate(all="ignore"):
+            return [np.asarray(function(*inputs), dtype)]
+    return [widen(output) for output in _run_thunk(node, inputs)]
+
+
+def _array_function(op: Elemwise) -> Callable[..., Array] | None:
+    if function := _ARRAY_FUNCTIONS.get(type(op.scalar_op)):
+        return function
+    spec = getattr(op.scalar_op, "nfunc_spec", None)
+    return import_func_from_string(spec[0]) if spec and spec[1:] == (op.scalar_op.nin, 1) else None
+
+
+def _run_thunk(node: Apply, inputs: Sequence[Any]) -> list[Any]:
+    storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
+    storage |= {variable: [None] for variable in node.outputs}
+    computed = {variable: [variable in node.inputs] for variable in storage}
+    node.op.make_thunk(node, storage, computed, [], impl="py")()
+    return [storage[variable][0] for variable in node.outputs]
+
+
+def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
+    """A function from values of ``inputs``, which may be any variables of the graph, to ``outputs``.
+
+    Whatever does not depend on the inputs is computed once, here.
+    """
+    varying = set(inputs)
+    fixed: dict[Variable, Any] = {}
+    steps = []
+    for node in toposort(outputs, blockers=inputs):
+        fixed |= {x: stored_value(x) for x in node.inputs if x.owner is None and x not in varying}
+        if varying.isdisjoint(node.inputs):
+            fixed.update(zip(node.outputs, perform(node, [fixed[x] for x in node.inputs]), strict=True))
+        else:
+            varying.update(node.outputs)
+            steps.append(node)
+    fixed |= {x: stored_value(x) for x in outputs if x.owner is None and x not in varying}
+    last_use = {x: node for node in steps for x in node.inputs} | dict.fromkeys(outputs)
+    fixed = {x: value for x, value in fixed.items() if x in last_use}
+
+    def evaluate(*arguments: Any) -> list[Any]:
+        values = fixed | dict(zip(inputs, map(widen, arguments), strict=True))
+        for node in steps:
+            values.update(zip(node.outputs, perform(node, [values[x] for x in node.inputs]), strict=True))
+            for x in node.inputs:
+                if last_use[x] is node:
+                    values.pop(x, None)
+        return [values[x] for x in outputs]
+
+    return evaluate
