@@ -1,0 +1,178 @@
+"""The interface of every marginal posterior, and what follows from a density and a CDF alone."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.conjugate.distributions.solving import find_crossing, find_peak, invert_tail
+from bayes_ppl.layout import Interval
+
+type Size = int | Sequence[int] | None
+
+# Probabilities at which a density of unknown form is inspected for peaks.
+_SURVEY = special.ndtr(np.linspace(-4, 4, 41))
+# Log densities closer than this count as equal.
+_LEVEL = 1e-6
+
+
+class Distribution(ABC):
+    """An array of random values, described element by element.
+
+    Arguments of ``pdf``, ``cdf``, ``ppf`` and their kin broadcast against the trailing ``shape``.
+    A moment that does not exist is inf or NaN. A subclass gives ``shape``, ``support``, ``mean``,
+    ``var``, ``pdf`` and ``cdf``; the rest is found numerically unless it knows better.
+    """
+
+    #: Whether ``mode()`` is the peak of each element's "marginal" density or of the "joint" one.
+    mode_kind = "marginal"
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one draw."""
+
+    @property
+    def params(self) -> dict[str, Array]:
+        """The parameters by PyMC's names; empty if the distribution is of no named family."""
+        return {}
+
+    @abstractmethod
+    def support(self) -> tuple[Array, Array]:
+        """The lowest and highest possible value of each element."""
+
+    @abstractmethod
+    def mean(self) -> Array:
+        """The mean of each element."""
+
+    @abstractmethod
+    def var(self) -> Array:
+        """The variance of each element."""
+
+    @abstractmethod
+    def pdf(self, x: ArrayLike) -> Array:
+        """The density of each element."""
+
+    @abstractmethod
+    def cdf(self, x: ArrayLike) -> Array:
+        """The probability of a value at most ``x``."""
+
+    def std(self) -> Array:
+        """The standard deviation of each element."""
+        return np.sqrt(self.var())
+
+    def logpdf(self, x: ArrayLike) -> Array:
+        """The log density of each element."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.pdf(x))
+
+    def sf(self, x: ArrayLike) -> Array:
+        """The probability of a value above ``x``."""
+        return 1 - self.cdf(x)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """The value with probability ``q`` below it."""
+        q = np.asarray(q, float)
+        return invert_tail(self.cdf, self.pdf, q, self._guess_quantile(q, True), self.support(), True)
+
+    def isf(self, q: ArrayLike) -> Array:
+        """The value with probability ``q`` above it."""
+        q = np.asarray(q, float)
+        return invert_tail(self.sf, self.pdf, q, self._guess_quantile(q, False), self.support(), False)
+
+    def _guess_quantile(self, q: Array, from_below: bool) -> Array:
+        """Where the search for a quantile starts. It may be poor, or not finite."""
+        with np.errstate(invalid="ignore"):
+            return self.mean() + self.std() * special.ndtri(q) * (1 if from_below else -1)
+
+    def rvs(self, size: Size = None, random_seed: Seed = None) -> Array:
+        """Independent draws, of shape ``size + shape``."""
+        leading = () if size is None else tuple(np.atleast_1d(size))
+        return np.asarray(self._draw(np.random.default_rng(random_seed), leading))[()]
+
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return self.ppf(rng.random(size + self.shape))
+
+    def mode(self) -> Array:
+        """The point of highest density, or NaN where there is no single one."""
+        lower, upper = (np.broadcast_to(end, self.shape) for end in self.support())
+        inner = self._survey()
+        points = np.concatenate([[np.where(np.isfinite(lower), lower, inner[0])], inner])
+        points = np.concatenate([points, [np.where(np.isfinite(upper), upper, inner[-1])]])
+        heights = self.logpdf(inner)
+        top = heights.argmax(axis=0)[None]
+        left, right = (np.take_along_axis(points, top + shift, axis=0)[0] for shift in (0, 2))
+        peak = find_peak(self.logpdf, left, right)
+        for end in (lower, upper):
+            peak = np.where(np.abs(peak - end) < 1e-6 * (right - left), end, peak)
+        distance = np.abs(np.arange(len(inner)).reshape(-1, *[1] * len(self.shape)) - top)
+        tied = ((heights > heights.max(axis=0) - _LEVEL) & (distance > 1)).any(axis=0)
+        return np.where(tied, np.nan, peak)[()]
+
+    def _survey(self) -> Array:
+        return self.ppf(_SURVEY.reshape(-1, *[1] * len(self.shape)))
+
+    def eti(self, ci_prob: float | None = None) -> Array:
+        """The equal-tailed interval, of shape ``shape + (2,)``."""
+        tail = (1 - Interval.resolve(ci_prob, "eti").prob) / 2
+        return np.stack([self.ppf(tail), self.ppf(1 - tail)], axis=-1)
+
+    def hdi(self, ci_prob: float | None = None) -> Array:
+        """The highest-density interval, of shape ``shape + (2,)``.
+
+        Where the region of highest density is in several pieces, as for a U shape, the bounds
+        are NaN and a warning says so. A flat density gets the central interval.
+        """
+        outside = 1 - Interval.resolve(ci_prob, "hdi").prob
+
+        def bounds(log_odds: Array) -> tuple[Array, Array]:
+            below = np.where(np.abs(log_odds) < 30, special.expit(log_odds), log_odds > 0)
+            return self.ppf(outside * below), self.isf(outside * (1 - below))
+
+        def imbalance(log_odds: Array) -> Array:
+            # Stopping short of the ends keeps both densities finite.
+            lower, upper = bounds(np.clip(log_odds, -25, 25))
+            with np.errstate(invalid="ignore"):
+                gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
+            return gap + 1e-13 * log_odds
+
+        limit = np.full(self.shape, 30.0)
+        balance = find_crossing(imbalance, -limit, limit, 1e-9)
+        lower, upper = bounds(np.where(np.abs(imbalance(0 * limit)) < 1e-12, 0, balance))
+        split = self._is_split(lower, upper)
+        if np.any(split):
+            warnings.warn(
+                "The density has several peaks, so no single interval holds its highest values. "
+                "Those bounds are NaN; use ci_kind='eti'.",
+                stacklevel=2,
+            )
+        return np.where(np.asarray(split)[..., None], np.nan, np.stack([lower, upper], axis=-1))
+
+    def _is_split(self, lower: Array, upper: Array) -> Array:
+        """Whether some point outside the interval is denser than some point inside."""
+        points = self._survey()
+        heights, inside = self.logpdf(points), (points >= lower) & (points <= upper)
+        densest_outside = np.where(inside, -np.inf, heights).max(axis=0)
+        return densest_outside > np.where(inside, heights, np.inf).min(axis=0) + _LEVEL
+
+    def describe(self, interval: Interval) -> dict[str, Array]:
+        """The columns of a summary table, each of this distribution's shape."""
+        bounds = self.hdi(interval.prob) if interval.kind == "hdi" else self.eti(interval.prob)
+        lower, upper = interval.columns
+        columns = {"mean": self.mean(), "sd": self.std(), lower: bounds[..., 0], upper: bounds[..., 1]}
+        return {name: np.asarray(values) for name, values in (columns | {"mode": self.mode()}).items()}
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={_format(values)}" for name, values in self.params.items())
+        return f"{type(self).__name__}({listed or f'shape={self.shape}'})"
+
+
+def _format(values: Array) -> str:
+    text = np.array2string(
+        np.asarray(values), separator=", ", threshold=12, formatter={"float_kind": "{:.10g}".format}
+    )
+    return " ".join(text.split())

@@ -1,0 +1,82 @@
+"""One-dimensional searches, run for every element of a distribution at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+
+type Curve = Callable[[Array], Array]
+
+_TINY = np.finfo(float).tiny
+
+
+def invert_tail(
+    tail: Curve, density: Curve, prob: Array, guess: Array, support: tuple[Array, Array], rising: bool
+) -> Array:
+    """Solve ``tail(x) = prob`` by Newton's method on the log scale, bisecting where that stalls.
+
+    ``rising`` is true for a CDF and false for a survival function. A right guess costs one step.
+    """
+    prob, x, lower, upper = np.broadcast_arrays(prob, guess, *support)
+    sign = 1 if rising else -1
+    ends = np.where((prob == 0) == rising, lower, upper)
+    solvable = (prob > 0) & (prob < 1)
+    x = np.where(np.isfinite(x), np.clip(x, lower, upper), _midpoint(lower, upper))
+    active, previous = solvable, np.full(x.shape, np.inf)
+    with np.errstate(all="ignore"):
+        tolerance = 1e-11 * np.minimum(1, (1 - prob) / prob) + 4e-16
+        for _ in range(200):
+            mass = tail(x)
+            error = sign * np.log(mass / prob)
+            solvable = solvable & ~(np.isnan(mass) & active)
+            lower, upper = np.where(error < 0, x, lower), np.where(error < 0, upper, x)
+            resolution = np.maximum(np.spacing(np.abs(x)), _TINY)
+            active = active & (np.abs(error) > tolerance) & (upper - lower > resolution)
+            if not active.any():
+                break
+            step = error * mass / density(x)
+            active = active & ~(np.abs(step) <= resolution)
+            trusted = (lower < x - step) & (x - step < upper) & (np.abs(error) < previous / 2)
+            previous = np.where(trusted, np.abs(error), np.inf)
+            x = np.where(active, np.where(trusted, x - step, _midpoint(lower, upper)), x)
+    return np.where(solvable, x, np.where((prob == 0) | (prob == 1), ends, np.nan))[()]
+
+
+def _midpoint(lower: Array, upper: Array) -> Array:
+    """The middle float by rank, so that 64 halvings resolve any bracket, however wide."""
+    low, high = (np.where(x < 0, -1, 1) * np.asarray(np.abs(x), float).view(np.int64) for x in (lower, upper))
+    middle = low // 2 + high // 2 + (low & high & 1)
+    return np.sign(middle) * np.asarray(np.abs(middle)).view(float)
+
+
+def find_crossing(curve: Curve, lower: Array, upper: Array, tolerance: float) -> Array:
+    """Where a rising ``curve`` crosses zero, or the end of the bracket nearest to doing so."""
+    from scipy.optimize.elementwise import find_root
+
+    trial = np.array(lower, float)
+
+    def at(x: Array, position: Array) -> Array:
+        # SciPy passes only the unfinished elements, but a curve takes them all.
+        trial.flat[position] = x
+        return np.clip(np.ravel(curve(trial))[position], -1e6, 1e6)
+
+    positions = np.arange(trial.size).reshape(trial.shape)
+    found = find_root(at, (lower, upper), args=(positions,), tolerances={"xatol": tolerance})
+    return np.where(found.status == -1, np.where(found.f_bracket[0] > 0, lower, upper), found.x)
+
+
+def find_peak(curve: Curve, lower: Array, upper: Array) -> Array:
+    """The highest point of ``curve`` within a bracket, by golden-section search."""
+    ratio = (np.sqrt(5) - 1) / 2
+    best = lower + ratio * (upper - lower)
+    height = curve(best)
+    for _ in range(32):
+        far_end = np.where(best - lower > upper - best, lower, upper)
+        trial = best + (1 - ratio) * (far_end - best)
+        trial_height = curve(trial)
+        better = trial_height > height
+        best, loser = np.where(better, trial, best), np.where(better, best, trial)
+        height = np.where(better, trial_height, height)
+        lower, upper = np.where(loser < best, loser, lower), np.where(loser > best, loser, upper)
+    return best
