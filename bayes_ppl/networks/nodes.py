@@ -1,8 +1,9 @@
 """The record of one node, and the checks that make a set of them a Bayesian network."""
 
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -11,10 +12,17 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 
 # Published tables are rounded to two or three digits; a larger gap is a mistake.
-SUM_TOLERANCE = 0.01
+SUM_TOLERANCE = 0.01 + 1e-9
 
 type State = Hashable
 type Nodes = Mapping[str, Node]
+
+
+class TableError(InputError):
+    """A row of one node's table is not a distribution."""
+
+    #: The node, so that a reader can add where the file declares it.
+    name: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +50,7 @@ def validated(nodes: Iterable[Node]) -> dict[str, Node]:
         _check_structure(node, by_name)
     topological_order(by_name)
     return {
-        node.name: replace(
-            node, states=tuple(node.states), parents=tuple(node.parents), table=_normalised(node, by_name)
-        )
+        node.name: Node(node.name, tuple(node.states), tuple(node.parents), _normalised(node, by_name))
         for node in listed
     }
 
@@ -111,13 +117,14 @@ def _normalised(node: Node, nodes: Nodes) -> Array:
         )
     sums = table.sum(axis=-1, keepdims=True)
     gap = np.abs(sums - 1)
-    valid = gap <= SUM_TOLERANCE + 1e-9
-    if not (valid.all() and table.min() >= 0):
-        valid &= table.min(axis=-1, keepdims=True) >= 0
+    if not (gap.max() <= SUM_TOLERANCE and table.min() >= 0):
+        valid = (gap <= SUM_TOLERANCE) & (table.min(axis=-1, keepdims=True) >= 0)
         position = tuple(np.argwhere(~valid)[0][:-1])
-        raise InputError(_row_fault(table[position], describe_row(nodes, node, position)))
+        error = TableError(_row_fault(table[position], describe_row(nodes, node, position)))
+        error.name = node.name
+        raise error
     # Rows that are right to rounding stay as they are, so that a file round trip changes no bit.
-    np.divide(table, sums, out=table, where=gap > 2 * shape[-1] * np.finfo(float).eps)
+    np.divide(table, sums, out=table, where=gap > 2 * shape[-1] * sys.float_info.epsilon)
     table.flags.writeable = False
     return table
 
