@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, sparray
 
 from bayes_ppl.arrays import Array
 
@@ -75,10 +75,15 @@ def triangular_factor(rows: Array) -> Array:
 
 def sum_by_group(values: Array, index: Array, size: int) -> Array:
     """Sum ``values`` of shape (..., rows, columns) over the rows of each group."""
-    rows = np.moveaxis(values, -2, 0)
     members = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape=(size, len(index)))
-    sums = members @ rows.reshape(len(index), int(np.prod(rows.shape[1:])))
-    return np.moveaxis(sums.reshape(size, *rows.shape[1:]), 0, -2)
+    return sparse_product(members, values)
+
+
+def sparse_product(matrix: sparray, values: Array) -> Array:
+    """``matrix @ values`` over the batch axes of ``values``."""
+    rows = np.moveaxis(values, -2, 0)
+    product = matrix @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
+    return np.moveaxis(product.reshape(matrix.shape[0], *rows.shape[1:]), 0, -2)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ _SURVEY = special.ndtr(np.linspace(-4, 4, 41))
 _LEVEL = 1e-6
 
 
+def leading_shape(size: Size) -> tuple[int, ...]:
+    """The axes that a number of draws puts before a distribution's own."""
+    return () if size is None else tuple(np.atleast_1d(size))
+
+
 class Distribution(ABC):
     """An array of random values, described element by element.
 
@@ -91,8 +96,7 @@ class Distribution(ABC):
 
     def rvs(self, size: Size = None, random_seed: Seed = None) -> Array:
         """Independent draws, of shape ``size + shape``."""
-        leading = () if size is None else tuple(np.atleast_1d(size))
-        return np.asarray(self._draw(np.random.default_rng(random_seed), leading))[()]
+        return np.asarray(self._draw(np.random.default_rng(random_seed), leading_shape(size)))[()]
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return self.ppf(rng.random(size + self.shape))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.distributions.base import Distribution
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.conjugate.distributions.base import Distribution, Size, leading_shape
 from bayes_ppl.conjugate.distributions.positive import Gamma
 from bayes_ppl.errors import InputError
 
@@ -113,10 +113,14 @@ class Wishart(Distribution):
         volume = half * np.linalg.slogdet(2 * self.V).logabsdet
         return kernel - volume - special.multigammaln(half, self.dimension)
 
-    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        # Bartlett's decomposition.
-        shape, axis = size + self.shape, np.arange(self.dimension)
+    def draw_factors(self, size: Size = None, random_seed: Seed = None) -> Array:
+        """The Cholesky factors of independent draws, by Bartlett's decomposition."""
+        rng = np.random.default_rng(random_seed)
+        shape, axis = leading_shape(size) + self.shape, np.arange(self.dimension)
         triangle = np.tril(rng.standard_normal(shape), -1)
         triangle[..., axis, axis] = np.sqrt(rng.chisquare(self.nu[..., None] - axis, shape[:-1]))
-        root = self._factor @ triangle
+        return self._factor @ triangle
+
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        root = self.draw_factors(size, rng)
         return root @ root.mT

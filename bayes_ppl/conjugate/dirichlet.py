@@ -1,0 +1,29 @@
+"""A Dirichlet prior on probabilities: Categorical and Multinomial data.
+
+The sufficient statistic is an array of counts with the categories on its last axis, standing for
+the likelihood ``∏ θ^counts``.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.distributions import Dirichlet
+from bayes_ppl.conjugate.special import log_rising
+from bayes_ppl.conjugate.sums import non_negative
+
+
+def update(prior: Dirichlet, counts: ArrayLike) -> Dirichlet:
+    """The posterior."""
+    return Dirichlet(prior.a + non_negative("counts", counts))
+
+
+def log_evidence(prior: Dirichlet, counts: ArrayLike) -> Array:
+    """The log of the prior mean of the likelihood. Under a posterior, the predictive of new counts."""
+    counts = non_negative("counts", counts)
+    return log_rising(prior.a, counts).sum(axis=-1) - log_rising(prior.a.sum(axis=-1), counts.sum(axis=-1))
+
+
+def log_predictive(probabilities: Dirichlet) -> Array:
+    """The log probability that the next row falls in each category."""
+    return np.log(probabilities.mean())
