@@ -1,4 +1,5 @@
 from .chunks import Source as Source
+from .chunks import as_table as as_table
 from .chunks import fold as fold
 from .chunks import is_chunked as is_chunked
 from .chunks import is_one_shot as is_one_shot
@@ -14,4 +15,5 @@ from .options import add_table_options as add_table_options
 from .options import table_options as table_options
 from .printing import format_table as format_table
 from .reader import read_table as read_table
+from .text import decode_text as decode_text
 from .text import read_text as read_text

@@ -41,7 +41,7 @@ def fold[S](source: Source, summarise: Callable[[Any], S]) -> S:
         total = _fold_partitions(source, summarise)
         return summarise(source._meta) if total is None else total  # type: ignore[union-attr]
     if not is_chunked(source):
-        return summarise(_as_table(source))
+        return summarise(as_table(source))
     total, empty = None, None
     for number, chunk in enumerate(source, start=1):
         if _has_no_rows(chunk):
@@ -54,11 +54,11 @@ def fold[S](source: Source, summarise: Callable[[Any], S]) -> S:
         raise InputError(
             "There are no chunks to read. An iterator can be read only once: was it used before?"
         )
-    return summarise(_as_table(empty))
+    return summarise(as_table(empty))
 
 
 def map_chunks(source: Source, transform: Callable[[Any], Any], meta: pd.DataFrame | None = None) -> Any:
-    """Apply ``transform`` to a table; lazily to chunks (giving an iterator) or to a Dask DataFrame (giving one).
+    """Apply ``transform`` to a table; lazily to chunks (an iterator) or a Dask DataFrame (another).
 
     ``meta`` is an empty frame with the result's columns; by default, the transform of no rows.
     """
@@ -66,7 +66,7 @@ def map_chunks(source: Source, transform: Callable[[Any], Any], meta: pd.DataFra
         frame: Any = source
         return frame.map_partitions(transform, meta=transform(frame._meta) if meta is None else meta)
     if not is_chunked(source):
-        return transform(_as_table(source))
+        return transform(as_table(source))
     return (_on_chunk(transform, chunk, number) for number, chunk in enumerate(source, start=1))
 
 
@@ -83,7 +83,8 @@ def _has_no_rows(chunk: Any) -> bool:
     return _is_chunk(chunk) and not isinstance(chunk, Mapping) and len(chunk) == 0
 
 
-def _as_table(chunk: Any) -> Table:
+def as_table(chunk: Any) -> Table:
+    """A DataFrame or mapping as it is, and an Arrow or Polars table as a DataFrame."""
     if isinstance(chunk, pd.DataFrame | Mapping):
         return chunk
     if hasattr(chunk, "to_pandas"):
@@ -100,7 +101,7 @@ def _on_chunk[S](function: Callable[[Any], S], chunk: Any, number: int) -> S:
     """Apply ``function``; row labels may restart in each chunk, so an error also names the chunk."""
     try:
         # A tuple is the caller's own pairing, such as (X, y).
-        return function(chunk if isinstance(chunk, tuple) else _as_table(chunk))
+        return function(chunk if isinstance(chunk, tuple) else as_table(chunk))
     except InputError as error:
         error.args = (f"Chunk {number}: {error}",)
         raise
