@@ -72,6 +72,25 @@ class Binder:
                 batch.gaps |= dict.fromkeys(self.slots[name].outcomes, gaps)
         return batch
 
+    def chunk(self, table: Table) -> Batch:
+        """Match one of many chunks, whose likelihoods are to be multiplied."""
+        if reason := self.why_not_in_chunks():
+            raise InputError(f"This model cannot be fitted in chunks: {reason}. Pass one whole table.")
+        batch = self(table)
+        for name in batch.values:
+            if self.slots[name].in_prior:
+                raise InputError(f"{name!r} is part of a prior, so a chunk cannot set it. Use pm.set_data.")
+        return batch
+
+    def why_not_in_chunks(self) -> str | None:
+        """Why the rows must be seen all at once, if so."""
+        for axis in self.row_axes:
+            if axis.parameters:
+                return f"{axis.parameters[0]!r} has an element for each row"
+            if not axis.is_separable:
+                return f"it combines values along {axis.name}, as a mean or a lag does"
+        return None
+
     def along(self, axis: Axis) -> list[Slot]:
         """The ``pm.Data`` that lie along an axis."""
         return [slot for slot in self.slots.values() if axis in slot.axes]
