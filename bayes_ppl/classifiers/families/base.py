@@ -1,0 +1,115 @@
+"""What a family of features provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.targets import Targets
+from bayes_ppl.conjugate import dirichlet
+from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
+
+# Stands for the logarithm of a zero count. Its exponential is exactly 0, yet a row that rules out
+# every class still has an answer: the limit of ever less smoothing.
+LOG_ZERO = -1e4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """How statistics become parameters."""
+
+    is_bayes: bool
+    #: The pseudo-count added to every count.
+    alpha: float
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A fitted array of shape (classes, labels), for summaries."""
+
+    name: str
+    labels: Sequence[Any]
+    #: The posterior, or the point estimate.
+    value: Distribution | Array
+
+
+class Family(ABC):
+    """The fitted class-conditional distributions of the columns of one family.
+
+    Log likelihoods may leave out terms that are the same for every class. A gap adds nothing.
+    """
+
+    #: Whether sparse input is read without filling in its zeros.
+    keeps_sparse: ClassVar[bool] = False
+    #: The columns that carry evidence. Only these are read when predicting.
+    columns: Names
+
+    @classmethod
+    @abstractmethod
+    def tally(cls, features: Features, targets: Targets) -> Tally:
+        """The sufficient statistics of some training rows."""
+
+    @abstractmethod
+    def __init__(self, tally: Tally, estimate: Estimate) -> None:
+        """Fit to the statistics of all training rows."""
+
+    @staticmethod
+    @abstractmethod
+    def read(features: Features) -> Any:
+        """Validate the cells, and return them as ``log_likelihood`` and ``terms`` take them."""
+
+    @abstractmethod
+    def terms(self, values: Any) -> Array:
+        """The log likelihood of each cell, of shape (classes, rows, columns)."""
+
+    @abstractmethod
+    def log_likelihood(self, values: Any) -> Array:
+        """The sum of ``terms`` over columns, found without forming them."""
+
+    @abstractmethod
+    def drawn(self, rng: np.random.Generator) -> Self:
+        """This family with its parameters fixed at one draw from their posterior."""
+
+    @abstractmethod
+    def parameters(self) -> Iterator[Parameter]:
+        """The fitted parameters."""
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+class Shares:
+    """Probabilities along the last axis, from counts."""
+
+    def __init__(self, counts: Array, estimate: Estimate) -> None:
+        self.posterior: Dirichlet | None = None
+        if estimate.is_bayes:
+            self.posterior = dirichlet.update(Dirichlet([estimate.alpha]), counts)
+            self.log_p = dirichlet.log_predictive(self.posterior)
+        else:
+            smoothed = counts + estimate.alpha
+            # With nothing counted, ever less smoothing leaves equal shares.
+            smoothed += ~smoothed.any(axis=-1, keepdims=True)
+            self.log_p = floored_log(smoothed) - np.log(smoothed.sum(axis=-1, keepdims=True))
+
+    def draw_log_p(self, rng: np.random.Generator) -> Array:
+        """The logarithms of one draw from the posterior."""
+        assert self.posterior is not None
+        return floored_log(self.posterior.rvs(random_seed=rng))
+
+    def fitted(self) -> Distribution | Array:
+        """The posterior if there is one, or else the point estimate."""
+        return np.exp(self.log_p) if self.posterior is None else self.posterior
+
+
+def floored_log(values: Array) -> Array:
+    """The logarithm, with ``LOG_ZERO`` at zero."""
+    return np.log(values, out=np.full(values.shape, LOG_ZERO), where=values > 0)

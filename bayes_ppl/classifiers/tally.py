@@ -1,0 +1,57 @@
+"""Sufficient statistics by class that add, even when each side has classes or categories of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.features import Names
+from bayes_ppl.classifiers.targets import sorted_classes
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Statistics with a row for each class and a column for each key."""
+
+    classes: Array
+    #: Column names, or (column name, category) pairs.
+    keys: Names
+    #: An array, or a record of arrays from ``conjugate``. Zeros stand for no rows.
+    statistics: Any
+
+    def __add__(self, other: "Tally") -> "Tally":
+        same_classes = self.classes is other.classes
+        classes = self.classes if same_classes else sorted_classes(self.classes, other.classes)
+        keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys([*self.keys, *other.keys]))
+        mine, theirs = (tally.widened(classes, keys).statistics for tally in (self, other))
+        return Tally(classes, keys, mine + theirs)
+
+    def widened(self, classes: Array, keys: Names) -> "Tally":
+        """The same statistics among more classes and keys."""
+        if len(classes) == len(self.classes) and keys == self.keys:
+            return Tally(classes, keys, self.statistics)
+        position_of = {key: position for position, key in enumerate(keys)}
+        rows = np.searchsorted(classes, self.classes.astype(classes.dtype))
+        cells = np.ix_(rows, [position_of[key] for key in self.keys])
+
+        def widen(array: Array) -> Array:
+            wide = np.zeros((len(classes), len(keys)))
+            wide[cells] = array
+            return wide
+
+        return Tally(classes, keys, _on_arrays(widen, self.statistics))
+
+    def where(self, keep: Array) -> "Tally":
+        """The keys that ``keep`` marks."""
+        if keep.all():
+            return self
+        keys = tuple(self.keys[position] for position in np.flatnonzero(keep).tolist())
+        return Tally(self.classes, keys, self.statistics[:, keep])
+
+
+def _on_arrays(change: Callable[[Array], Array], statistics: Any) -> Any:
+    if isinstance(statistics, np.ndarray):
+        return change(statistics)
+    return type(statistics)(*(change(getattr(statistics, field.name)) for field in fields(statistics)))

@@ -1,0 +1,136 @@
+"""From training rows, whole or in chunks, to their sufficient statistics."""
+
+import operator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.blocks import map_blocks
+from bayes_ppl.classifiers.choosing import FamilyChoice, choose_families
+from bayes_ppl.classifiers.families import FAMILIES
+from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.targets import Targets, sorted_classes
+from bayes_ppl.errors import InputError
+from bayes_ppl.tables import as_frame, column, fold, is_chunked
+
+_ROWS = ("rows",)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that is kept of the training rows."""
+
+    names: Names
+    #: The weight of each class.
+    rows: Tally
+    #: By family. A column can be in two, if it was all gaps in a chunk and so looked like numbers.
+    tallies: dict[str, Tally]
+
+    def __add__(self, other: "Training") -> "Training":
+        if self.names != other.names and (odd := set(self.names) ^ set(other.names)):
+            listed = ", ".join(sorted(map(repr, odd))[:10])
+            raise InputError(f"Every chunk needs the same columns, but only some have {listed}.")
+        tallies = self.tallies | other.tallies
+        for family in self.tallies.keys() & other.tallies.keys():
+            tallies[family] = self.tallies[family] + other.tallies[family]
+        _require_one_family(tallies)
+        return Training(self.names, self.rows + other.rows, tallies)
+
+    def among(self, classes: Any) -> "Training":
+        """With a row of statistics in every tally for each class, seen or in ``classes``."""
+        every = sorted_classes(self.rows.classes, classes) if len(classes) else self.rows.classes
+        tallies = {family: tally.widened(every, tally.keys) for family, tally in self.tallies.items()}
+        return Training(self.names, self.rows.widened(every, _ROWS), tallies)
+
+    def family_of(self) -> dict[Any, str]:
+        """The family of each column."""
+        families = dict.fromkeys(self.names, "categorical")
+        for family, tally in self.tallies.items():
+            if family != "categorical":
+                families |= dict.fromkeys(tally.keys, family)
+        return families | dict.fromkeys(_labelled(self.tallies), "categorical")
+
+
+def summarise(X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None) -> Training:
+    """Summarise a table or its chunks in one pass. ``names`` are the columns of earlier batches, if any."""
+    if not is_chunked(X):
+        return _summarise_chunk(X, y, sample_weight, choice, names)
+    if hasattr(X, "npartitions"):
+        X, y = _as_column(X, y, "(class)")
+        X, sample_weight = _as_column(X, sample_weight, "(weight)")
+    if not all(value is None or np.isscalar(value) for value in (y, sample_weight)):
+        raise InputError(
+            "With chunks, y and sample_weight must name columns, as in fit(chunks, y='label'); "
+            "or pass an iterator of (X, y) pairs alone."
+        )
+    return fold(X, partial(_summarise_chunk, y=y, sample_weight=sample_weight, choice=choice, names=names))
+
+
+def _as_column(frame: Any, values: Any, name: str) -> tuple[Any, Any]:
+    """Move a Dask Series into the Dask DataFrame, so that they are partitioned alike."""
+    return (frame.assign(**{name: values}), name) if hasattr(values, "npartitions") else (frame, values)
+
+
+def _summarise_chunk(
+    X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None
+) -> Training:
+    if y is None and isinstance(X, tuple) and len(X) == 2:
+        X, y = X
+    if np.isscalar(y):
+        X, y = _without_column(X, y)
+    if isinstance(sample_weight, str):
+        X, sample_weight = _without_column(X, sample_weight)
+    features = Features.of(X) if names is None else Features.of(X).matched_to(names)
+    if not features.names:
+        raise InputError("X has no feature columns.")
+    targets = Targets.of(y, sample_weight, len(features))
+    tallies = {
+        family: _tally(family, features, columns, targets)
+        for family, columns in choose_families(features, choice).items()
+        if len(targets.classes)
+    }
+    return Training(features.names, Tally(targets.classes, _ROWS, targets.counts()[:, None]), tallies)
+
+
+def _without_column(table: Any, name: Any) -> tuple[pd.DataFrame, pd.Series]:
+    frame = as_frame(table)
+    values = column(frame, name)
+    return frame.drop(columns=values.name), values
+
+
+def _tally(family: str, features: Features, columns: Names, targets: Targets) -> Tally:
+    kind = FAMILIES[family]
+
+    def of_block(rows: slice) -> Tally:
+        block, labels = features.take(rows).select(columns), targets.take(rows)
+        if labels.weights is not None and not labels.weights.all():
+            counted: Array = np.flatnonzero(labels.weights)
+            block, labels = block.take(counted), labels.take(counted)
+        return kind.tally(block, labels)
+
+    width = features.row_cells(columns, kind.keeps_sparse)
+    return reduce(
+        operator.add, map_blocks(of_block, len(features), width, len(targets.classes) * len(columns))
+    )
+
+
+def _labelled(tallies: dict[str, Tally]) -> set[Any]:
+    pairs: Any = tallies["categorical"].keys if "categorical" in tallies else ()
+    return {name for name, _ in pairs}
+
+
+def _require_one_family(tallies: dict[str, Tally]) -> None:
+    if not tallies.keys() >= {"gaussian", "categorical"}:
+        return
+    numeric = tallies["gaussian"].where(tallies["gaussian"].statistics.count.any(axis=0)).keys
+    if both := _labelled(tallies).intersection(numeric):
+        name = min(both, key=str)
+        raise InputError(
+            f"Column {name!r} holds numbers in some chunks and labels in others. "
+            f"Read it with one dtype, or name its family, as in families={{{name!r}: 'categorical'}}."
+        )
