@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.nodes import Node, State, validated
+from bayes_ppl.networks.nodes import Node, State, TableError, validated
 
 # A table has an axis for each parent, and NumPy allows 64 axes.
 MAX_PARENTS = 60
@@ -79,7 +79,10 @@ class Declarations:
         for name in self._states:
             if name not in self._nodes:
                 raise LineError(self._lines[name], f"The variable {name!r} has no probabilities.")
-        return validated(self._nodes[name] for name in self._states)
+        try:
+            return validated(self._nodes[name] for name in self._states)
+        except TableError as error:
+            raise LineError(self._lines[error.name], error) from None
 
 
 def numbers(text: str, count: int, name: str, line: int) -> Array:

@@ -4,6 +4,8 @@ import gzip
 import io
 import re
 import zlib
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from bayes_ppl.errors import InputError
@@ -16,10 +18,12 @@ from bayes_ppl.networks.formats.xdsl import parse_xdsl
 from bayes_ppl.networks.formats.xml_tree import parse_xml
 from bayes_ppl.networks.formats.xmlbif import parse_xmlbif, xmlbif_lines
 from bayes_ppl.networks.nodes import Node, Nodes
+from bayes_ppl.tables.text import decode_text
 
 #: The most bytes that a file may hold once unpacked, and the most that its tables may take in memory.
-SIZE_LIMIT = 256 * 2**20
+SIZE_LIMIT = 128 * 2**20
 
+_CHUNK = 2**18
 _GZIP_START = b"\x1f\x8b"
 _XML_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 _HUGIN_START = re.compile(r"\s*(?:%|(?:net|class|node|discrete|continuous|potential)\b)")
@@ -44,12 +48,14 @@ def parse_nodes(content: bytes, encoding: str | None = None, size_limit: int = S
     """Parse the content of a network file."""
     declared = Declarations(size_limit)
     if _XML_START.match(content):
+        # pyAgrum 1.17 to 2.2 writes this comment with too few hyphens.
+        content = re.sub(rb"<!- OUTCOME are not used in pyAgrum[^>]*>", b"", content)
         root = parse_xml(content if encoding is None else _decoded(content, encoding))
         if root.tag not in _XML_PARSERS:
             raise LineError(root.line, f"Expected <BIF> (XMLBIF) or <smile> (XDSL), found <{root.tag}>.")
         _XML_PARSERS[root.tag](root, declared)
     else:
-        text = _decoded(content, encoding or "utf-8")
+        text = _decoded(content, encoding)
         (parse_hugin if _HUGIN_START.match(text) else parse_bif)(text, declared)
     return declared.nodes()
 
@@ -74,7 +80,7 @@ def _unpacked(path: Path, size_limit: int) -> bytes:
         raise too_large
     with path.open("rb") as file:
         # A pipe has no size to ask for, so the read is bounded too.
-        content = file.read(size_limit + 1)
+        content = b"".join(islice(iter(partial(file.read, _CHUNK), b""), size_limit // _CHUNK + 1))
     if len(content) > size_limit:
         raise too_large
     if not content.startswith(_GZIP_START):
@@ -89,15 +95,6 @@ def _unpacked(path: Path, size_limit: int) -> bytes:
         raise InputError(f"The gzip file is damaged: {error}.") from None
 
 
-def _decoded(content: bytes, encoding: str) -> str:
-    try:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"Unknown encoding {encoding!r}.") from None
-    except UnicodeDecodeError as error:
-        raise LineError(
-            content.count(b"\n", 0, error.start) + 1,
-            f"The text is not in the encoding {encoding}. Save it as UTF-8, or give its encoding "
-            "(cp949 for Korean Windows, cp1252 for Western, utf-16).",
-        ) from None
+def _decoded(content: bytes, encoding: str | None) -> str:
+    text = decode_text(content, "The file", encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

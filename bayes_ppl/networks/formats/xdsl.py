@@ -1,5 +1,6 @@
 """Reading GeNIe's XDSL."""
 
+import re
 from math import prod
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayes_ppl.networks.formats.declarations import Declarations, LineError, num
 from bayes_ppl.networks.formats.xml_tree import Element
 
 _KINDS = ("cpt", "deterministic", "noisymax")
+_LAST_KNOWN_AGRUM = (3, 3)
 
 
 def parse_xdsl(root: Element, declared: Declarations) -> None:
@@ -23,8 +25,7 @@ def parse_xdsl(root: Element, declared: Declarations) -> None:
             raise LineError(dynamic.line, "A dynamic network cannot be read; unroll it in GeNIe first.")
     first_parent_fastest = _written_by_agrum(root)
     for element in elements:
-        name = element.attribute("id")
-        parents = [parent for listed in element.all("parents") for parent in listed.text.split()]
+        name, parents = element.attribute("id"), _parents(element)
         shape = declared.reserve_table(name, parents, element.line)
         if element.tag == "deterministic":
             table = _deterministic(element, shape)
@@ -48,10 +49,22 @@ def _states(element: Element) -> list[str]:
     return [state.attribute("id") for state in element.all("state")]
 
 
+def _parents(element: Element) -> list[str]:
+    return [parent for listed in element.all("parents") for parent in listed.text.split()]
+
+
 def _written_by_agrum(root: Element) -> bool:
     """pyAgrum lists tables with the first parent varying fastest, against the format, and signs its files."""
-    editors = [editor for extensions in root.all("extensions") for editor in extensions.all("genie")]
-    return any(editor.attributes.get("app", "").startswith("aGrUM") for editor in editors)
+    for editor in (editor for extensions in root.all("extensions") for editor in extensions.all("genie")):
+        if signature := re.match(r"aGrUM (\d{1,9})\.(\d{1,9})", editor.attributes.get("app", "")):
+            several_parents = any(len(_parents(element)) > 1 for element in root.one("nodes").children)
+            if several_parents and tuple(map(int, signature.groups())) > _LAST_KNOWN_AGRUM:
+                raise LineError(
+                    editor.line,
+                    f"How {signature[0]} orders XDSL tables is not known; save the network as BIF.",
+                )
+            return True
+    return False
 
 
 def _numbers_in(element: Element, tag: str, count: int) -> Array:
