@@ -1,0 +1,177 @@
+"""A log density on a box, seen through coordinates in which every axis is the whole real line."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import NotConjugateError
+
+type LogDensity = Callable[[Array], Array]
+
+# A model can still square and invert numbers of this size.
+_HUGE = 1e60
+# Closer than this share of a bound's size, floating point no longer resolves the distance to it.
+_CLOSEST = 2.0**-44
+# A free coordinate with mass beyond these has run away: on the real line, and as a logarithm.
+_RUNAWAY, _LOG_RUNAWAY = 1e50, 1e7
+
+
+@dataclass(frozen=True)
+class Range:
+    """An interval, and an increasing map onto it from the real line: identity, exponential or logistic."""
+
+    lower: float
+    upper: float
+
+    @cached_property
+    def bounds(self) -> int:
+        """How many of the two ends are finite."""
+        return int(np.isfinite(self.lower)) + int(np.isfinite(self.upper))
+
+    def bounded(self, u: Array) -> Array:
+        """The values at free coordinates ``u``."""
+        if self.bounds == 0:
+            return u
+        if self.bounds == 1:
+            with np.errstate(over="ignore"):
+                return self.lower + np.exp(u) if np.isfinite(self.lower) else self.upper - np.exp(-u)
+        # Measuring from the nearest of the ends and the middle keeps the most digits.
+        width = self.upper - self.lower
+        gap = width * special.expit(-np.abs(u))
+        central = (self.lower + self.upper) / 2 + width / 2 * np.tanh(u / 2)
+        return np.where(np.abs(u) < 1, central, np.where(u < 0, self.lower + gap, self.upper - gap))
+
+    def free(self, x: Array) -> Array:
+        """The free coordinates of values ``x``; infinite at the ends and beyond."""
+        if self.bounds == 0:
+            return np.asarray(x, float)
+        with np.errstate(divide="ignore"):
+            below = np.log(np.maximum(x - self.lower, 0)) if np.isfinite(self.lower) else 0
+            above = np.log(np.maximum(self.upper - x, 0)) if np.isfinite(self.upper) else 0
+        return np.asarray(below - above)
+
+    def log_slope(self, u: Array) -> Array:
+        """The logarithm of the derivative of ``bounded``."""
+        if self.bounds == 2:
+            return np.log(self.upper - self.lower) - np.abs(u) - 2 * np.log1p(np.exp(-np.abs(u)))
+        if self.bounds == 1:
+            return u if np.isfinite(self.lower) else -u
+        return np.zeros_like(u)
+
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """The free coordinates between which a model can be evaluated."""
+        if self.bounds == 0:
+            return -1e100, 1e100
+        width = self.upper - self.lower if self.bounds == 2 else 1.0
+        gaps = [
+            max(abs(end) * _CLOSEST, width / _HUGE) if np.isfinite(end) else _HUGE
+            for end in (self.lower, self.upper)
+        ]
+        low, high = np.log(np.array(gaps) / width)
+        if self.bounds == 2:
+            return min(low, -6), max(-high, 6)
+        return (low, high) if np.isfinite(self.lower) else (-low, -high)
+
+    def is_remote(self, u: Array) -> Array:
+        """Which free coordinates lie near or past the edge of reach."""
+        if self.bounds == 0:
+            return np.abs(u) > _RUNAWAY
+        low, high = self.reach
+        return (u < low + abs(low) / 5) | (u > high - abs(high) / 5)
+
+
+@dataclass(frozen=True)
+class Density:
+    """The log density of the free coordinates; -inf where it is zero and NaN where it is unknown."""
+
+    log_density: LogDensity
+    names: Sequence[str]
+    ranges: Sequence[Range]
+
+    def __call__(self, u: Array) -> Array:
+        low, high = self._reach
+        inside = np.clip(u, low, high)
+        values = self._evaluate(inside)
+        for axis in np.flatnonzero((inside != u).any(axis=0)):
+            rows = inside[:, axis] != u[:, axis]
+            values[rows] += self._continue_tail(inside[rows], axis, (u - inside)[rows, axis])
+        return values
+
+    def _evaluate(self, u: Array) -> Array:
+        x = self.values(u)
+        with np.errstate(all="ignore"):
+            values = np.array(self.log_density(x), float)
+        # The slope belongs to the rounded value, which near a bound is visibly not the one asked for.
+        for axis, span in enumerate(self.ranges):
+            values += span.log_slope(span.free(x[:, axis])) if span.bounds else 0
+        return np.where(values == np.inf, np.nan, values)
+
+    def _continue_tail(self, edge: Array, axis: int, beyond: Array) -> Array:
+        """The change in log density past the edge of reach, if it follows a power law up to there.
+
+        Gamma(0.01, 1) has a quarter of its mass out of reach, and Beta(1, 0.1) has 5%.
+        """
+        span = self.ranges[axis]
+        anchors = np.repeat(edge[None], 3, axis=0)
+        anchors[..., axis] -= np.arange(3)[:, None] * np.sign(beyond)
+        values = self._evaluate(anchors.reshape(-1, edge.shape[1])).reshape(3, -1)
+        with np.errstate(all="ignore"):
+            places = span.free(span.bounded(anchors[..., axis]))
+            outer, inner = np.diff(values, axis=0) / np.diff(places, axis=0)
+            slope = np.where(np.abs(outer) < 1e-9, 0, outer)
+            change = slope * (beyond + edge[:, axis] - places[0])
+            straight = np.abs(outer - inner) <= 1e-3 * np.abs(outer) + 1e-9
+        return np.where(values[0] == -np.inf, 0, np.where(straight, change, np.nan))
+
+    @cached_property
+    def _reach(self) -> Array:
+        return np.transpose([span.reach for span in self.ranges])
+
+    def values(self, u: Array) -> Array:
+        """The scalars at free coordinates ``u``, held within reach."""
+        inside = np.clip(u, *self._reach)
+        return np.stack([span.bounded(inside[..., i]) for i, span in enumerate(self.ranges)], axis=-1)
+
+    def free(self, x: Array) -> Array:
+        """The free coordinates of scalars ``x``, held within reach."""
+        u = np.stack([span.free(x[..., i]) for i, span in enumerate(self.ranges)], axis=-1)
+        return np.clip(u, *self._reach)
+
+    def rounding(self, u: Array) -> Array:
+        """The spacing of floating-point numbers at one point, in each free coordinate."""
+        slopes = np.exp(
+            [span.log_slope(at) for span, at in zip(self.ranges, self.free(self.values(u)), strict=True)]
+        )
+        return np.maximum(np.spacing(np.abs(u)), np.spacing(np.abs(self.values(u))) / slopes)
+
+    def is_remote(self, u: Array) -> Array:
+        """Which points lie near or past the edge of reach."""
+        return np.any([span.is_remote(u[:, i]) for i, span in enumerate(self.ranges)], axis=0)
+
+    def require_decay(self, u: Array) -> None:
+        """Refuse if any of these points, which hold mass, has run away."""
+        limits = np.where([span.bounds for span in self.ranges], _LOG_RUNAWAY, _RUNAWAY)
+        for row, axis in np.argwhere(np.abs(u) > limits)[:1]:
+            span = self.ranges[axis]
+            end = span.upper if u[row, axis] > 0 else span.lower
+            raise NotConjugateError(
+                f"The posterior is improper: its mass does not fall off as {self.names[axis]!r} approaches "
+                f"{end:g}. Give it a proper prior, or data that pin it down."
+            )
+
+    def ridge_error(self) -> NotConjugateError:
+        """The error for a density that is flat along some combination of the scalars."""
+        return NotConjugateError(
+            f"The posterior is improper: it is flat along a combination of {', '.join(map(repr, self.names))}. "
+            "Give them proper priors, or drop one."
+        )
+
+    def refusal(self, reason: str) -> NotConjugateError:
+        """The error for an integral that cannot be vouched for."""
+        listed = ", ".join(map(repr, self.names))
+        return NotConjugateError(f"Quadrature over {listed} cannot meet its tolerance: {reason}.")
