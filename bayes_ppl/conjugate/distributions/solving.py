@@ -32,11 +32,12 @@ def invert_tail(
             solvable = solvable & ~(np.isnan(mass) & active)
             lower, upper = np.where(error < 0, x, lower), np.where(error < 0, upper, x)
             resolution = np.maximum(np.spacing(np.abs(x)), _TINY)
-            active = active & (np.abs(error) > tolerance) & (upper - lower > resolution)
+            active = active & (np.abs(error) > tolerance)
+            closed = active & (upper - lower <= resolution)
+            x, active = np.where(closed, upper, x), active & ~closed
             if not active.any():
                 break
-            step = error * mass / density(x)
-            active = active & ~(np.abs(step) <= resolution)
+            step = np.sign(error) * np.maximum(np.abs(error) * mass / density(x), resolution)
             trusted = (lower < x - step) & (x - step < upper) & (np.abs(error) < previous / 2)
             previous = np.where(trusted, np.abs(error), np.inf)
             x = np.where(active, np.where(trusted, x - step, _midpoint(lower, upper)), x)
