@@ -4,6 +4,8 @@ The sufficient statistic is an array of counts with the categories on its last a
 the likelihood ``∏ θ^counts``.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,6 +13,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.conjugate.special import log_rising
 from bayes_ppl.conjugate.sums import non_negative
+from bayes_ppl.conjugate.tally import Link, Tally, only
 
 
 def update(prior: Dirichlet, counts: ArrayLike) -> Dirichlet:
@@ -27,3 +30,28 @@ def log_evidence(prior: Dirichlet, counts: ArrayLike) -> Array:
 def log_predictive(probabilities: Dirichlet) -> Array:
     """The log probability that the next row falls in each category."""
     return np.log(probabilities.mean())
+
+
+def categorical(y: Array, link: Link) -> Tally:
+    """Rows that each name a category. The link's index has the categories on its last axis."""
+    possible = (y >= 0) & (y < link.index.shape[-1])
+    chosen = np.where(possible, y, 0).astype(np.intp)[:, None]
+    return Tally(np.take_along_axis(link.index, chosen, axis=-1)[:, 0], (1.0,), only(possible))
+
+
+def multinomial(y: Array, link: Link, n: Array) -> Tally:
+    """Rows of counts that sum to ``n``."""
+    possible = (y >= 0).all(axis=-1) & (y.sum(axis=-1) == n)
+    return Tally(link.index, (y,), only(possible, log_rising(1, n) - log_rising(1, y).sum(axis=-1)))
+
+
+def shared_log_evidence(counts: Array) -> Callable[[Dirichlet], float]:
+    """The total log evidence of many rows of counts, as a quick function of one prior for them all."""
+    tallies = [np.unique(column, return_counts=True) for column in (*counts.T, counts.sum(axis=1))]
+
+    def evidence(prior: Dirichlet) -> float:
+        starts = (*prior.a, prior.a.sum())
+        terms = [log_rising(a, steps) @ rows for a, (steps, rows) in zip(starts, tallies, strict=True)]
+        return float(sum(terms[:-1]) - terms[-1])
+
+    return evidence

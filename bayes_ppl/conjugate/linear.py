@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.least_squares import Triangle
+from bayes_ppl.conjugate.least_squares import Triangle, sparse_product
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class LinearFit:
         return self.size / 2 * np.log(2 * np.pi) - logs
 
     def independence(self) -> Array:
-        """For each unknown, the share of its column that the columns before it leave unexplained."""
-        columns = np.concatenate([self.triangle.cross, self.triangle.rest])[:, :-1]
-        lengths = np.linalg.norm(columns, axis=0)
-        return np.concatenate(
-            [self.triangle.diagonal != 0, abs(self._pivots) / np.where(lengths, lengths, 1)]
+        """For each unknown, the share of its column that the columns before it leave unexplained. One node."""
+        squares = sum(
+            (rows[..., :-1] ** 2).sum(axis=-2) for rows in (self.triangle.cross, self.triangle.rest)
         )
+        dense = abs(self._pivots) / np.sqrt(np.where(squares, squares, 1))
+        return np.concatenate([np.ravel(self.triangle.diagonal != 0), dense.ravel()])
 
     @cached_property
     def mean(self) -> Array:
@@ -73,13 +73,13 @@ class LinearFit:
         own_variance = self.triangle.diagonal[..., None] ** -2.0
         mean = variance = dense = np.zeros(())
         for scale, matrix in combinations:
-            mean = mean + scale * _apply(matrix, self.mean[..., None])[..., 0]
+            mean = mean + scale * sparse_product(matrix, self.mean[..., None])[..., 0]
             dense = dense + scale[..., None] * (
-                matrix[:, split:].toarray() - _apply(matrix[:, :split], slopes)
+                matrix[:, split:].toarray() - sparse_product(matrix[:, :split], slopes)
             )
             for other_scale, other in combinations:
                 shared = matrix[:, :split] * other[:, :split]
-                variance = variance + scale * other_scale * _apply(shared, own_variance)[..., 0]
+                variance = variance + scale * other_scale * sparse_product(shared, own_variance)[..., 0]
         return mean, variance + ((dense @ self._inverse) ** 2).sum(axis=-1)
 
     @property
@@ -99,10 +99,3 @@ class LinearFit:
         return np.concatenate(
             [grouped, np.broadcast_to(dense, grouped.shape[:-1] + dense.shape[-1:])], axis=-1
         )
-
-
-def _apply(matrix: csr_array, values: Array) -> Array:
-    """``matrix @ values`` over the batch axes of ``values``."""
-    rows = np.moveaxis(values, -2, 0)
-    product = matrix @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-    return np.moveaxis(product.reshape(matrix.shape[0], *rows.shape[1:]), 0, -2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Pareto
+from bayes_ppl.conjugate.tally import Link, Tally, only
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +33,8 @@ def log_evidence(prior: Pareto, statistics: Extent) -> Array:
         - prior.alpha * np.log1p((bound - prior.m) / prior.m)
         - statistics.count * np.log(bound)
     )
+
+
+def uniform(y: Array, link: Link, lower: Array) -> Tally:
+    """Uniform rows from ``lower``, which is zero, to ``c θ``."""
+    return Tally(link.index, (1.0, y / link.coefficient), only(y >= lower, -np.log(link.coefficient)))

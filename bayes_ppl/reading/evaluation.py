@@ -79,7 +79,9 @@ def _run_thunk(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     return [storage[variable][0] for variable in node.outputs]
 
 
-def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
+def compile_graph(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], stored: Callable[[Variable], Any] = stored_value
+) -> Callable[..., list[Any]]:
     """A function from values of ``inputs``, which may be any variables of the graph, to ``outputs``.
 
     Whatever does not depend on the inputs is computed once, here.
@@ -88,13 +90,13 @@ def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Ca
     fixed: dict[Variable, Any] = {}
     steps = []
     for node in toposort(outputs, blockers=inputs):
-        fixed |= {x: stored_value(x) for x in node.inputs if x.owner is None and x not in varying}
+        fixed |= {x: stored(x) for x in node.inputs if x.owner is None and x not in varying}
         if varying.isdisjoint(node.inputs):
             fixed.update(zip(node.outputs, perform(node, [fixed[x] for x in node.inputs]), strict=True))
         else:
             varying.update(node.outputs)
             steps.append(node)
-    fixed |= {x: stored_value(x) for x in outputs if x.owner is None and x not in varying}
+    fixed |= {x: stored(x) for x in outputs if x.owner is None and x not in varying}
     last_use = {x: node for node in steps for x in node.inputs} | dict.fromkeys(outputs)
     fixed = {x: value for x, value in fixed.items() if x in last_use}
 

@@ -186,7 +186,7 @@ class Forms:
             np.arange(end - prod(f.shape), end).reshape(f.shape) for f, end in zip(forms, ends, strict=True)
         ]
         chosen = perform(x.owner, [*positions, *map(self.graph.value, inputs[moved:])])[x.index]
-        return (forms[0] if moved == 1 else concatenate(forms)).take(np.asarray(chosen, np.intp))
+        return (forms[0].ravel() if moved == 1 else concatenate(forms)).take(np.asarray(chosen, np.intp))
 
 
 def _width(form: Form) -> int:

@@ -58,6 +58,10 @@ class Graph:
         self._values: dict[Variable, Any] = {}
         self._shapes: dict[Variable, tuple[int, ...]] = {}
 
+    def fix(self, variable: Variable, value: Array) -> None:
+        """Take a random variable as observed. Do this before asking about what depends on it."""
+        self._sources[variable], self._values[variable] = frozenset(), value
+
     def sources(self, expression: Variable) -> frozenset[Variable]:
         """The nearest random variables on which the value of an expression depends."""
         known = self._sources

@@ -17,6 +17,8 @@ class Power:
     """``unknown.flat[index] ** exponent``."""
 
     unknown: Any
+    #: The number of elements of the unknown.
+    size: int
     index: Array
     exponent: float = 1.0
 
@@ -92,7 +94,7 @@ class Form:
     def of(cls, unknown: Any, shape: tuple[int, ...]) -> "Form":
         """An unknown itself."""
         index = np.arange(prod(shape)).reshape(*shape, 1)
-        return cls(shape, (Term(np.ones((1,) * index.ndim), (Power(unknown, index),)),))
+        return cls(shape, (Term(np.ones((1,) * index.ndim), (Power(unknown, index.size, index),)),))
 
     @property
     def unknowns(self) -> list[Any]:
@@ -146,25 +148,29 @@ class Form:
         leading = [None] * (len(shape) - len(self.shape))
         return Form(shape, self.transpose([*leading, *range(len(self.shape))]).terms)
 
-    def ravel(self) -> "Form":
-        """As one axis. An array that is the same for every element keeps a single row."""
+    def ravel(self, keep: int = 0) -> "Form":
+        """Merge all but the last ``keep`` axes into rows. An array that is alike in all keeps one row."""
+        merged = self.shape[: len(self.shape) - keep]
 
         def flatten(x: Array) -> Array:
-            if prod(x.shape[:-1]) == 1:
-                return x.reshape(1, x.shape[-1])
-            return np.broadcast_to(x, (*self.shape, x.shape[-1])).reshape(prod(self.shape), x.shape[-1])
+            inner = x.shape[len(merged) :]
+            if prod(x.shape[: len(merged)]) == 1:
+                return x.reshape(1, *inner)
+            return np.broadcast_to(x, merged + inner).reshape(prod(merged), *inner)
 
-        return Form((prod(self.shape),), tuple(term.map(flatten) for term in self.terms))
+        return Form(
+            (prod(merged), *self.shape[len(merged) :]), tuple(term.map(flatten) for term in self.terms)
+        )
 
     def take(self, positions: Array) -> "Form":
-        """The elements at flat ``positions``, in their shape."""
+        """Index the first axis."""
 
         def pick(x: Array) -> Array:
             return (
-                x.reshape(*(1,) * positions.ndim, x.shape[-1]) if len(x) == 1 else x.take(positions, axis=0)
+                x.reshape((1,) * positions.ndim + x.shape[1:]) if len(x) == 1 else x.take(positions, axis=0)
             )
 
-        return Form(positions.shape, tuple(term.map(pick) for term in self.ravel().terms))
+        return Form(positions.shape + self.shape[1:], tuple(term.map(pick) for term in self.terms))
 
     def sum(self, axes: Sequence[int]) -> "Form":
         """Sum over axes, which become summands."""

@@ -1,0 +1,1 @@
+"""The closed forms of a model's conjugate blocks, given its remaining scalars."""

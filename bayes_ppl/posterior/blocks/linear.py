@@ -1,0 +1,170 @@
+"""Jointly Normal variables, with a known or conjugate variance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate import gamma
+from bayes_ppl.conjugate.distributions import Distribution, Gamma, Normal, StudentT
+from bayes_ppl.conjugate.least_squares import Triangle, merge
+from bayes_ppl.conjugate.linear import LinearFit
+from bayes_ppl.conjugate.tally import only
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
+from bayes_ppl.posterior.blocks.design import Design, Layout
+from bayes_ppl.reading.records import At, LinearBlock, LinearTerm, product_at
+
+
+class LinearSolver(Solver):
+    """Stacks the rows of priors and data, and factorises them at each node."""
+
+    def __init__(self, block: LinearBlock) -> None:
+        self.block, self.layout = block, Layout.of(block)
+        self.designs = [Design(equation, self.layout) for equation in block.equations]
+        self.names = (*block.shapes, *([block.variance.name] if block.variance else []))
+        is_independent = self.layout.size == self.layout.n_grouped and not block.variance
+        self.coupled = () if is_independent or self.layout.size + bool(block.variance) == 1 else self.names
+        self.has_statistics = all(design.compresses for design in self.designs if design.equation.outcome)
+        rows = sum(self.layout.size + 1 if d.compresses else d.equation.rows for d in self.designs)
+        self.width = rows * self.layout.n_columns
+
+    def summarise(self) -> Summaries:
+        return self._summaries(observed=True)
+
+    @cached_property
+    def _prior_summaries(self) -> Summaries:
+        return self._summaries(observed=False)
+
+    def _summaries(self, observed: bool) -> Summaries:
+        return {
+            (design.equation.name, stratum): summary
+            for design in self.designs
+            if design.compresses and bool(design.equation.outcome) == observed
+            for stratum, summary in design.summarise()
+        }
+
+    def condition(self, summaries: Summaries | None, at: At) -> "LinearPosterior":
+        layout, known = self.layout, {**self._prior_summaries, **(summaries or {})}
+        empty = np.zeros((layout.n_grouped, layout.n_columns))
+        triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0
+        for design in self.designs:
+            if design.compresses:
+                for (name, stratum), summary in known.items():
+                    if name == design.equation.name:
+                        triangle, constant = design.rescaled(stratum, summary, at)
+                        triangles.append(triangle)
+                        log_constant, rows = log_constant + constant, rows + summary.rows
+            elif summaries is not None or design.equation.outcome is None:
+                columns, groups, constants = design.rows_at(at)
+                triangles.append(Triangle.of(columns, groups))
+                log_constant, rows = log_constant + constants.sum(axis=-1), rows + design.equation.rows
+        # The empty triangle only matters when no row holds the grouped variable.
+        is_needed = not any(triangle.diagonal.size for triangle in triangles[1:])
+        return LinearPosterior(self, at, LinearFit(merge(triangles[not is_needed :])), log_constant, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPosterior(Conditional):
+    """A Normal over θ; with a conjugate variance, a Student-t."""
+
+    solver: LinearSolver
+    at: At
+    fit: LinearFit
+    log_constant: Array
+    rows: int
+
+    @property
+    def _residuals(self) -> gamma.Events:
+        """What is left for the variance once θ is integrated out."""
+        return gamma.Events(np.asarray(max(self.rows - self.fit.size, 0) / 2), self.fit.squares / 2)
+
+    @cached_property
+    def variance(self) -> Any:
+        """The posterior of the conjugate variance or precision as a scalar, or None."""
+        prior = self.solver.block.variance
+        return prior and gamma.update(prior.at(self.at, ()), self._residuals)
+
+    def log_evidence(self) -> Array:
+        prior = self.solver.block.variance
+        spread = -self.fit.squares / 2
+        if prior:
+            spread = only(prior.is_valid(self.at), gamma.log_evidence(prior.at(self.at, ()), self._residuals))
+        return only(self.log_constant > -np.inf, self.log_constant + self.fit.log_volume + spread)
+
+    def marginal(self, name: str) -> Distribution:
+        block = self.solver.block
+        if name not in block.shapes:
+            assert block.variance is not None
+            return self.variance[(..., *[None] * len(block.variance.shape))]
+        index = np.arange(self.solver.layout.slots[name].stop - self.solver.layout.slots[name].start)[:, None]
+        mean, spread = self.moments([LinearTerm(name, np.ones((1, 1)), index, ())], len(index), {})
+        return self.distribution(mean, spread, block.shapes[name])
+
+    def moments(self, terms: Sequence[LinearTerm], rows: int, at: At) -> tuple[Array, Array]:
+        """The mean of a sum of terms by row, and its variance when the conjugate one is 1."""
+        combinations = []
+        for term in terms:
+            assert term.variable is not None
+            coefficient, index = (
+                np.broadcast_to(x, (rows, x.shape[1])) for x in (term.coefficient, term.index)
+            )
+            cells = (
+                np.repeat(np.arange(rows), index.shape[1]),
+                index.ravel() + self.solver.layout.slots[term.variable].start,
+            )
+            matrix = csr_array((coefficient.ravel(), cells), shape=(rows, self.fit.size))
+            combinations.append((product_at(term.factors, at), matrix))
+        return self.fit.moments(combinations)
+
+    def distribution(self, mean: Array, spread: Array, shape: tuple[int, ...]) -> Distribution:
+        """The marginals that have these ``moments``."""
+        parameters = [mean, np.sqrt(spread)]
+        if self.variance:
+            alpha, beta = self.variance.alpha[..., None], self.variance.beta[..., None]
+            parameters = [2 * alpha, mean, np.sqrt(spread * beta / alpha)]
+        shaped = (value.reshape(value.shape[:-1] + shape) for value in np.broadcast_arrays(*parameters))
+        return StudentT(*shaped) if self.variance else Normal(*shaped)
+
+    def log_density(self, values: Values) -> Array:
+        theta = np.concatenate([np.zeros(0), *(np.ravel(values[name]) for name in self.solver.layout.slots)])
+        density, precision = -self.fit.log_volume, 1.0
+        if prior := self.solver.block.variance:
+            value = np.ravel(values[prior.name])[0]
+            density, precision = density + self.variance.logpdf(value), value**self._precision_exponent
+        return density + self.fit.size / 2 * np.log(precision) - precision * self.fit.distance(theta) / 2
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
+        block, drawn = self.solver.block, {}
+        lead = np.broadcast_shapes(
+            size + self.fit.squares.shape, self.variance.shape if self.variance else ()
+        )
+        deviation = self.fit.deviation(rng.standard_normal((*lead, self.fit.size)))
+        if block.variance:
+            value = np.asarray(self.variance.rvs(size, rng))
+            drawn[block.variance.name] = value.reshape(lead + block.variance.shape)
+            deviation = deviation * value[..., None] ** (-self._precision_exponent / 2)
+        theta = self.fit.mean + deviation
+        slots = self.solver.layout.slots
+        return drawn | {
+            name: theta[..., slot].reshape(lead + block.shapes[name]) for name, slot in slots.items()
+        }
+
+    @property
+    def _precision_exponent(self) -> float:
+        return 1.0 if isinstance(self.variance, Gamma) else -1.0
+
+    def require_determined(self, tolerance: float) -> None:
+        block, weak = self.solver.block, self.fit.independence() < tolerance
+        if names := [name for name, slot in self.solver.layout.slots.items() if weak[..., slot].any()]:
+            raise NotConjugateError(
+                f"The posterior is improper: with flat priors on {list(block.flat)}, the data do not determine "
+                f"{names} (collinear columns, an empty group or too few rows). Use proper priors."
+                if block.flat
+                else f"No exact posterior: the columns of {names} are collinear, and their priors too wide to "
+                "tell them apart in double precision. Drop a column or narrow the priors."
+            )

@@ -1,0 +1,78 @@
+"""The numeric guard: prior times likelihood, by PyMC, must equal evidence times posterior, by our formulas."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Wishart
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.blocks.base import Conditional, Solver, Values
+from bayes_ppl.posterior.solution import Solution
+from bayes_ppl.reading.logp import ModelLogp
+from bayes_ppl.reading.variables import listed
+
+
+def verify(solution: Solution) -> None:
+    """Raise unless the two sides match at points from the posterior and from the prior."""
+    problem = solution.problem
+    structure, model = problem.structure, problem.model
+    if not problem.solvers:
+        return
+    terms = [x for x in model.basic_RVs if x not in structure.direct and x not in structure.predicted]
+    logp, rng = ModelLogp(problem.variables, terms), np.random.default_rng(0)
+    compared = 0
+    with np.errstate(all="ignore"):
+        for node, from_prior in _occasions(solution, rng):
+            point = {k: v[0] for k, v in problem.scalars.values(node).items()} if structure.remaining else {}
+            claimed = 0.0
+            for solver in problem.solvers:
+                posterior = solution.conditional(solver, node)
+                source = _prior_or(posterior, solution, solver, node) if from_prior else posterior
+                values = _probe(source, solver, solver in solution.varying, rng)
+                claimed += np.asarray(posterior.log_evidence() + posterior.log_density(values)).item()
+                point |= values
+            if gap := logp.differs(point, claimed):
+                raise NotConjugateError(
+                    f"No exact posterior: the model looks conjugate, but its own logp of {listed(terms)} differs "
+                    f"from the closed form's by {gap:.3g} at a test point. bp.sample takes any model."
+                )
+            compared += np.isfinite(claimed)
+    if not compared:
+        raise NotConjugateError(
+            f"No exact posterior: the logp of {listed(terms)} is not finite at any test point."
+        )
+
+
+def _occasions(solution: Solution, rng: np.random.Generator) -> Iterator[tuple[Array, bool]]:
+    """A node, and whether the conjugate variables come from their prior there."""
+    nodes = solution.integral.draw(2, rng) if solution.integral else np.zeros((2, 0))
+    yield nodes[:1], False
+    yield nodes[1:], False
+    yield solution.start if solution.integral else nodes[:1], True
+
+
+def _prior_or(posterior: Conditional, solution: Solution, solver: Solver, node: Array) -> Conditional:
+    """The block's prior, unless it is flat and cannot be drawn from."""
+    with suppress(NotConjugateError):
+        prior = solver.condition(None, solution.problem.at(node) if solver in solution.varying else {})
+        prior.require_determined(1e-12)
+        return prior
+    return posterior
+
+
+def _probe(source: Conditional, solver: Solver, has_node_axis: bool, rng: np.random.Generator) -> Values:
+    drawn = source.draw(rng, ())
+    values = {name: _inside(drawn[name], source.marginal(name)) for name in solver.names}
+    return {name: value[0] for name, value in values.items()} if has_node_axis else values
+
+
+def _inside(value: Array, distribution: Distribution) -> Array:
+    """Any point will do, so move one that has rounded onto the edge of the support, or overflowed."""
+    if isinstance(distribution, Wishart):
+        return value
+    lower, upper = distribution.support()
+    margin = 1e-4 if np.all(upper == 1) else 1e-30
+    value = np.clip(np.nan_to_num(value), np.maximum(lower + margin, -1e30), np.minimum(upper - margin, 1e30))
+    return value / value.sum(axis=-1, keepdims=True) if isinstance(distribution, Dirichlet) else value
