@@ -1,21 +1,88 @@
-"""One table layout for every result."""
+"""``summary``: one table layout for every result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.layout import Interval, element_labels
 
 
-def summary(result: Any, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-    """Summarise a result as a table with a row per element, at full precision."""
-    if isinstance(result, pd.Series):
-        return result.to_frame()
-    if isinstance(result, pd.DataFrame):
-        return result.copy()
+def summary(
+    result: Any,
+    ci_prob: float | None = None,
+    ci_kind: str | None = None,
+    *,
+    var_names: str | Sequence[str] | None = None,
+    group: str = "posterior",
+) -> pd.DataFrame:
+    """Summarise a result as a table with a row for each element, at full precision.
+
+    Parameters
+    ----------
+    result
+        An exact posterior or one marginal, draws (a ``DataTree`` or a dict of (chain, draw, ...) arrays), a
+        histogram, any check, a network's answer, a ranking or a fitted classifier.
+    ci_prob, ci_kind
+        The interval, by default as in ArviZ's ``rcParams``.
+    var_names
+        Keep only the rows of these variables.
+    group
+        The group of a ``DataTree`` to summarise.
+    """
+    names = [var_names] if isinstance(var_names, str) else var_names
+    # Looking on the type keeps a variable or column named "summary" from passing for the method.
     if callable(getattr(type(result), "summary", None)):
-        return result.summary(ci_prob=ci_prob, ci_kind=ci_kind)
-    if isinstance(result, Mapping):
-        raise InputError("Draws cannot be summarised yet.")
-    raise InputError(f"Cannot summarise a {type(result).__name__}.")
+        table = result.summary(ci_prob=ci_prob, ci_kind=ci_kind)
+    elif isinstance(result, pd.DataFrame):
+        table = result.copy()
+    elif isinstance(result, pd.Series) and result.name == "probability":
+        table = result.to_frame()
+    else:
+        table = _of_draws_or_marginal(result, Interval.resolve(ci_prob, ci_kind), names, group)
+    return table if names is None else _rows_of(table, names)
+
+
+def _of_draws_or_marginal(
+    result: Any, interval: Interval, names: Sequence[str] | None, group: str
+) -> pd.DataFrame:
+    from xarray import DataArray
+
+    from bayes_ppl.checking.describe import describe_draws
+    from bayes_ppl.checking.draws import read_draws
+    from bayes_ppl.conjugate.distributions import Distribution
+    from bayes_ppl.sampling.histogram import Histogram
+
+    if isinstance(result, Distribution):
+        columns = {name: values.ravel() for name, values in result.describe(interval).items()}
+        return pd.DataFrame(columns, index=element_labels(type(result).__name__, result.shape, (), {}))
+    if isinstance(result, Histogram):
+        table = describe_draws(read_draws({"draws": result.draws}), interval).set_axis(result.labels)
+        return table.assign(mode=result.mode.ravel(), mode_error=result.mode_error.ravel())
+    if isinstance(result, DataArray):
+        result = {str(result.name or "x"): result}
+    if not isinstance(result, Mapping):
+        raise InputError(
+            f"Cannot summarise a {type(result).__name__}. Pass an exact posterior, a trace, a dict of "
+            "(chain, draw, ...) arrays, a check, a network's answer, a ranking or a fitted classifier."
+        )
+    draws = read_draws(result, group)
+    if names and set(names) <= set(draws):
+        draws = {name: draws[name] for name in names}
+    return describe_draws(draws, interval)
+
+
+def _rows_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    labels = [str(label) for label in table.index.get_level_values(0)]
+    rows = []
+    for name in names:
+        found = [
+            row
+            for row, label in enumerate(labels)
+            if label == name or label.startswith((f"{name}[", f"{name}="))
+        ]
+        if not found:
+            raise unknown_name("variable", name, labels)
+        rows += found
+    return table.iloc[rows]

@@ -1,0 +1,232 @@
+"""``calibrate``: simulation-based calibration."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from xarray import Dataset, DataTree
+
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.checking.cells import Cells
+from bayes_ppl.checking.display import Judged, Verdict
+from bayes_ppl.checking.findings import Finding
+from bayes_ppl.checking.marginals import STATISTICS, compare_marginal
+from bayes_ppl.checking.ranks import LIKELIHOOD, Inference, Ranker, Simulation, rank_all
+from bayes_ppl.checking.routes import given_model
+from bayes_ppl.checking.significance import LEVEL
+from bayes_ppl.checking.simulation import simulate_prior
+from bayes_ppl.conjugate.distributions import Beta
+from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
+from bayes_ppl.layout import Interval, element_labels
+from bayes_ppl.posterior.exact import exact
+from bayes_ppl.progress import with_progress
+from bayes_ppl.reading.graph import Graph
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+
+FEWEST_SIMULATIONS = 20
+MOST_FAILURES = 0.05
+MOST_PANELS = 12
+MOST_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Judged):
+    """The group ``prior_sbc`` of ``ranks`` has the rank, from 0 to 1, of each true value in its posterior.
+
+    ``failures`` gives the reason for each simulation that had no posterior.
+    """
+
+    verdict: Verdict
+    reason: str
+    table: pd.DataFrame
+    ranks: DataTree
+    method: str
+    failures: list[str]
+
+    def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
+        """The table, with how often each equal-tailed interval held the true value."""
+        interval = Interval.resolve(ci_prob, "eti")
+        covered = np.abs(self.ranks["prior_sbc"]["rank"].to_numpy()[0] - 0.5) < interval.prob / 2
+        table = self.table.copy()
+        table.insert(1, interval.columns[0].replace("_lb", "_coverage"), covered.mean(axis=0))
+        return table
+
+    def plot(self, **options: Any) -> "PlotCollection":
+        """ArviZ's ``plot_ecdf_pit`` of at most twelve rows; the curve of a calibrated one stays near zero."""
+        from arviz_plots import plot_ecdf_pit
+
+        from bayes_ppl.plotting.labeller import PlainLabeller
+        from bayes_ppl.plotting.style import styled
+
+        shown = self.ranks["prior_sbc"]["rank"].isel(parameter=self.telling_rows(MOST_PANELS))
+        named = {
+            str(one["parameter"].item()).replace("/", "|"): one.drop_vars("parameter")
+            for one in shown.transpose("parameter", "chain", "draw")
+        }
+        tree = DataTree.from_dict({"prior_sbc": Dataset(named)})
+        with styled():
+            return plot_ecdf_pit(tree, **{"labeller": PlainLabeller(), **options})
+
+    def overview(self) -> pd.DataFrame:
+        return self.summary().map(lambda value: f"{value:.3g}" if isinstance(value, float) else value)
+
+    def notes(self) -> list[str]:
+        failed = f"; {len(self.failures)} more had no posterior" if self.failures else ""
+        return [f"{self.ranks['prior_sbc'].sizes['draw']:,} simulations, fitted by {self.method}{failed}."]
+
+
+def calibrate(
+    model: pm.Model | None = None,
+    simulations: int | None = None,
+    *,
+    method: str | Inference | None = None,
+    client: Any = None,
+    random_seed: Seed = None,
+    **sample_options: Any,
+) -> Calibration:
+    """Draw parameters from the prior and data from them, fit, and test that the true values rank uniformly.
+
+    Parameters
+    ----------
+    simulations
+        By default 1,000 for a closed form and 200 otherwise.
+    method
+        "exact", "sample", or your own ``infer(outcomes, random_seed)``, which gets the simulated data by
+        observed variable and returns draws or an exact posterior. By default "exact" where that is possible.
+    client
+        A ``dask.distributed.Client`` to spread the fits over. The result is the same as without it.
+    sample_options
+        For "sample": ``draws``, ``tune``, ``chains``, ``target_accept`` and so on.
+    """
+    model = given_model(model)
+    method, usual = _resolve(model, method, sample_options)
+    count = usual if simulations is None else simulations
+    if not isinstance(count, int | np.integer) or count < FEWEST_SIMULATIONS:
+        raise InputError(
+            f"simulations must be a whole number of at least {FEWEST_SIMULATIONS}, got {count!r}."
+        )
+    cases = _simulate(model, count, np.random.default_rng(random_seed))
+    if client is None:
+        results = list(map(Ranker(model, method, sample_options), with_progress(cases, "Calibrating")))
+    else:
+        # Each task prepares the model anew, so there is one for each worker.
+        shares = batched(cases, -(-count // max(1, len(client.nthreads()))))
+        futures = [
+            client.submit(rank_all, share, model, method, sample_options, pure=False) for share in shares
+        ]
+        results = [result for part in client.gather(futures) for result in part]
+    return _judge(
+        model, results, method if isinstance(method, str) else getattr(method, "__name__", "a function")
+    )
+
+
+def _resolve(
+    model: pm.Model, method: str | Inference | None, options: Mapping[str, Any]
+) -> tuple[str | Inference, int]:
+    """The method, and its usual number of simulations."""
+    if not model.free_RVs:
+        raise InputError("The model has no unknowns, so there is no inference to calibrate.")
+    if not callable(method) and method not in (None, "exact", "sample"):
+        raise unknown_name("method", method, ("exact", "sample"))
+    if options and method not in (None, "sample"):
+        raise InputError(f"{list(options)} are options of method='sample'.")
+    if callable(method) or method == "sample" or options:
+        return method or "sample", 200
+    try:
+        return "exact", 1000 if exact(model).method == "closed form" else 200
+    except NotConjugateError:
+        if method == "exact":
+            raise
+        return "sample", 200
+
+
+def _simulate(model: pm.Model, count: int, rng: np.random.Generator) -> list[Simulation]:
+    size = sum(int(np.prod(Graph().shape(rv))) for rv in model.basic_RVs)
+    if size * count > MOST_VALUES:
+        raise InputError(
+            f"{count:,} simulations of {size:,} values exceed the limit of {MOST_VALUES:,} values. "
+            "Calibrate the model on fewer rows."
+        )
+    drawn = simulate_prior(model, count, rng)
+    seeds = rng.integers(2**63, size=count).tolist()
+    return [
+        Simulation({name: np.asarray(values[i]) for name, values in drawn.items()}, seeds[i])
+        for i in range(count)
+    ]
+
+
+def _judge(model: pm.Model, results: Sequence[dict[str, Array] | str], method: str) -> Calibration:
+    failures = [result for result in results if isinstance(result, str)]
+    found = [result for result in results if not isinstance(result, str)]
+    if len(found) < FEWEST_SIMULATIONS // 2:
+        raise InputError(f"Only {len(found)} of {len(results)} simulations had a posterior. {failures[0]}")
+    labels = [
+        label
+        for name, ranks in found[0].items()
+        for label in element_labels(name, ranks.shape, model.named_vars_to_dims.get(name, ()), model.coords)
+    ]
+    ranks = np.array([np.concatenate([np.ravel(part) for part in result.values()]) for result in found])[None]
+    table, findings = _test_uniformity(ranks, labels)
+    group = Dataset({"rank": (("chain", "draw", "parameter"), ranks)}, {"parameter": labels})
+    verdict, reason = _decide(table, findings, failures, len(results))
+    return Calibration(verdict, reason, table, DataTree.from_dict({"prior_sbc": group}), method, failures)
+
+
+def _test_uniformity(ranks: Array, labels: list[str]) -> tuple[pd.DataFrame, list[Finding]]:
+    """Right ranks are independent draws from a uniform distribution, and are tested as any draws are."""
+    uniform = Beta(np.ones(len(labels)), 1)
+    ess = np.full(len(labels), float(ranks.shape[1]))
+    tests = compare_marginal(uniform, Cells.of(uniform, np.dtype(float)), ranks, ess, len(labels))
+    findings = [
+        max(map(Finding, STATISTICS, z, p), key=lambda finding: finding.strength)
+        for z, p in zip(tests.z.T, tests.p.T, strict=True)
+    ]
+    table = pd.DataFrame(
+        {
+            "mean_rank": ranks.mean(axis=(0, 1)),
+            "statistic": [finding.statistic for finding in findings],
+            "z": [finding.z for finding in findings],
+            "p_value": [finding.p for finding in findings],
+            "unseen_shift": tests.unseen_shift,
+        },
+        index=labels,
+    )
+    passing = np.where(table["unseen_shift"] < 1, "agree", "inconclusive")
+    return table.assign(verdict=np.where(table["p_value"] < LEVEL, "disagree", passing)), findings
+
+
+def _decide(
+    table: pd.DataFrame, findings: list[Finding], failures: list[str], count: int
+) -> tuple[Verdict, str]:
+    if (wrong := np.flatnonzero(table["verdict"] == "disagree")).size:
+        # A wrong parameter moves the likelihood too, and says more.
+        row = max(wrong, key=lambda row: (table.index[row] != LIKELIHOOD, findings[row].strength))
+        return "disagree", f"The inference is miscalibrated: {_fault(table.index[row], findings[row])}."
+    unseen = table["unseen_shift"].max()
+    if len(failures) > MOST_FAILURES * count:
+        return "inconclusive", f"{len(failures)} of {count} simulations had no posterior. {failures[0]}"
+    if (table["verdict"] == "inconclusive").any():
+        return (
+            "inconclusive",
+            f"{count} simulations are too few: a bias of {unseen:.2g} sd could have gone unseen.",
+        )
+    return "agree", f"The true values rank uniformly; a bias under {unseen:.2g} sd could have gone unseen."
+
+
+def _fault(label: str, finding: Finding) -> str:
+    if label == LIKELIHOOD:
+        return "the likelihood at the true values ranks unevenly, as when data or dependence are ignored"
+    if finding.statistic == "mean":
+        return f"the posterior of {label} is too {'low' if finding.z > 0 else 'high'}"
+    if finding.statistic == "spread":
+        return f"the posterior of {label} is too {'narrow' if finding.z > 0 else 'wide'}"
+    if finding.statistic.endswith("quantile"):
+        how = "often" if finding.z > 0 else "rarely"
+        return f"the true {label} lies below its posterior's {finding.statistic} too {how}"
+    return f"a true value of {label} lies impossibly far out in its posterior"

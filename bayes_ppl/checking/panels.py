@@ -1,0 +1,93 @@
+"""The arrays behind the picture of a check."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from xarray import DataArray
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.checking.describe import interval_of
+from bayes_ppl.checking.draws import labels_of
+from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
+from bayes_ppl.layout import Interval
+from bayes_ppl.sampling.bins import SUPPORT_ATTRS
+from bayes_ppl.sampling.histogram import Histogram, histogram
+
+if TYPE_CHECKING:
+    from bayes_ppl.plotting.overlay import Panel
+
+CURVE_POINTS = 240
+
+
+def marginal_mode(marginal: Distribution) -> Array:
+    """The peak of each element's own density, which is what a histogram estimates."""
+    if isinstance(marginal, Dirichlet):
+        return marginal.marginals().mode()
+    return Distribution.mode(marginal) if marginal.mode_kind == "joint" else marginal.mode()
+
+
+def panels_of(
+    variable: DataArray,
+    marginal: Distribution | None,
+    elements: Array,
+    verdicts: list[str],
+    interval: Interval,
+) -> list["Panel"]:
+    """A panel for each of the chosen elements of one variable."""
+    from bayes_ppl.plotting.overlay import Layer, Panel
+
+    if not len(elements):
+        return []
+    labels = labels_of(variable)
+    values = variable.to_numpy().reshape(*variable.shape[:2], -1)[..., elements].astype(float)
+    bounds = interval_of(values, interval)
+    binned = [_histogram(variable, element, values[..., i]) for i, element in enumerate(elements)]
+    sampled = [
+        Layer(h.edges, h.density, float(h.mode), bound) for h, bound in zip(binned, bounds, strict=True)
+    ]
+    views = np.array([_view(h) for h in binned])
+    exact: list[Layer | None] = [None] * len(elements)
+    if marginal is not None:
+        views, points, density = _curves(marginal, elements, views)
+        ends = (marginal.hdi if interval.kind == "hdi" else marginal.eti)(interval.prob).reshape(-1, 2)
+        modes = np.ravel(marginal_mode(marginal))
+        exact = [Layer(points[:, e], density[:, e], modes[e], ends[e]) for e in elements]
+    return [
+        Panel(f"{labels[element]}: {verdicts[element]}", views[i], sampled[i], exact[i])
+        for i, element in enumerate(elements)
+    ]
+
+
+def _histogram(variable: DataArray, element: int, values: Array) -> Histogram:
+    recorded = {key: np.ravel(variable.attrs[key]) for key in SUPPORT_ATTRS if key in variable.attrs}
+    support = {key: bound[min(element, len(bound) - 1)] for key, bound in recorded.items()}
+    # Infinite draws join the outer bins.
+    values = np.clip(values, -1e300, 1e300)
+    return histogram({"draws": DataArray(values, dims=("chain", "draw"), attrs=support)})
+
+
+def _view(binned: Histogram) -> tuple[float, float]:
+    """The outer bins stretch to the most extreme draws; show only a bin's width of them."""
+    edges = binned.edges
+    if len(edges) < 4:
+        return edges[0], edges[-1]
+    width = edges[2] - edges[1]
+    return max(edges[0], edges[1] - width), min(edges[-1], edges[-2] + width)
+
+
+def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Array, Array, Array]:
+    """Views widened to hold the exact bulk, and each element's density across its view."""
+    column = (-1, *[1] * len(marginal.shape))
+    quantiles = marginal.ppf(np.reshape([0.002, 0.25, 0.75, 0.998], column)).reshape(4, -1)
+    least, first, third, most = np.clip(quantiles, -1e300, 1e300)
+    reach = 3 * (third - first)
+    bulk = np.array([np.maximum(least, first - reach), np.minimum(most, third + reach)])
+    start, stop = bulk.copy()
+    start[elements] = np.minimum(start[elements], views[:, 0])
+    stop[elements] = np.maximum(stop[elements], views[:, 1])
+    # Half the points go to the bulk, in case the draws are far wider or far away.
+    points = np.sort(
+        np.vstack([np.linspace(*ends, CURVE_POINTS // 2) for ends in (bulk, (start, stop))]), axis=0
+    )
+    density = marginal.pdf(points.reshape(-1, *marginal.shape)).reshape(points.shape)
+    return np.column_stack([start, stop])[elements], points, density

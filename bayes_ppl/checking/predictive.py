@@ -1,0 +1,167 @@
+"""``predictive_check``: could the model have produced data like these?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from xarray import DataArray, Dataset, DataTree
+
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.checking.describe import interval_of
+from bayes_ppl.checking.discrepancies import Statistics, evaluate, named_statistics, tail_probabilities
+from bayes_ppl.checking.display import Judged, Verdict
+from bayes_ppl.checking.draws import Trace
+from bayes_ppl.checking.routes import given_model
+from bayes_ppl.checking.simulation import observed_values, replicate
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.layout import Interval
+from bayes_ppl.reading.data import with_data
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+
+USUAL_DRAWS = 2000
+FEWEST_DRAWS = 200
+USUAL_VALUES = 20_000_000
+MOST_VALUES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictiveCheck(Judged):
+    """``table`` has a row for each observed variable and statistic.
+
+    ``values`` has each row's statistic for every replicated data set; ``draws`` holds those and the data.
+    """
+
+    verdict: Verdict
+    reason: str
+    table: pd.DataFrame
+    draws: DataTree
+    values: Array
+    group: str
+
+    @property
+    def flagged(self) -> list[tuple[str, str]]:
+        """The variables and statistics that the model fails to reproduce."""
+        return self.table.index[self.table["verdict"] == "disagree"].tolist()
+
+    def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
+        """Each statistic's predictive distribution, observed value and tail probabilities."""
+        interval = Interval.resolve(ci_prob, ci_kind)
+        rows = [
+            (part.mean(), part.std(ddof=1), *interval_of(part.reshape(1, -1, 1), interval)[0])
+            for part in (series[~np.isnan(series)] for series in self.values)
+        ]
+        described = pd.DataFrame(rows, self.table.index, ["mean", "sd", *interval.columns])
+        return described.join(self.table.drop(columns="predicted"))
+
+    def plot(self, kind: str = "dist", **options: Any) -> "PlotCollection":
+        """ArviZ's ``plot_ppc_<kind>``: "dist", "tstat", "rootogram", "pit" or "interval"."""
+        import arviz_plots
+
+        from bayes_ppl.plotting.labeller import PlainLabeller
+        from bayes_ppl.plotting.style import styled
+
+        kinds = ("dist", "tstat", "rootogram", "pit", "interval")
+        if kind not in kinds:
+            raise unknown_name("kind of plot", kind, kinds)
+        options = {"group": self.group, "labeller": PlainLabeller(), **options}
+        if kind == "dist":
+            # ArviZ leaves the data out of a prior predictive plot unless asked.
+            options["visuals"] = {"observed_dist": {}, **options.get("visuals", {})}
+        with styled():
+            return getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
+
+    def overview(self) -> pd.DataFrame:
+        shown = {"observed": "{:.6g}", "predicted": "{:.6g}", "p_lower": "{:.3f}", "p_upper": "{:.3f}"}
+        return self.table.assign(**{name: self.table[name].map(form.format) for name, form in shown.items()})
+
+    def notes(self) -> list[str]:
+        return [f"{self.values.shape[1]:,} data sets from the {self.group.replace('_', ' ')}."]
+
+
+def predictive_check(
+    model: pm.Model | None = None,
+    trace: Trace | None = None,
+    *,
+    group: Literal["posterior", "prior"] = "posterior",
+    statistics: Statistics | None = None,
+    var_names: str | Sequence[str] | None = None,
+    draws: int | None = None,
+    data: Any = None,
+    random_seed: Seed = None,
+) -> PredictiveCheck:
+    """Compare the observed data with data sets simulated from the prior or the posterior.
+
+    Parameters
+    ----------
+    trace
+        Posterior draws to simulate from. By default the exact posterior, or else the model is sampled.
+    statistics
+        Names ("mean", "sd", "median", "min", "max", "zeros", "misfit"), functions of one data set that return
+        a number, or a dict of either.
+    var_names
+        The observed variables to check; by default all.
+    draws
+        The number of simulated data sets: by default 2,000, falling to 200 for large data.
+    data
+        A table that replaces the model's data.
+    """
+    if group not in ("posterior", "prior") or (group == "prior" and trace is not None):
+        raise InputError(f"group must be 'posterior' or, without a trace, 'prior'; got {group!r}.")
+    chosen = None if statistics is None else named_statistics(statistics)
+    model = given_model(model) if data is None else with_data(given_model(model), data)
+    everything = observed_values(model)
+    observed = _chosen(everything, var_names)
+    count = _count(draws, sum(values.size for values in everything.values()))
+    replicated = replicate(model, group, trace, count, random_seed)[list(observed)]
+    values = {
+        name: evaluate(seen, replicated[name].to_numpy().reshape(-1, *seen.shape), chosen)
+        for name, seen in observed.items()
+    }
+    table = pd.concat(
+        {name: tail_probabilities(found) for name, found in values.items()}, names=["variable", "statistic"]
+    )
+    seen = {name: DataArray(observed[name], dims=replicated[name].dims[2:]) for name in observed}
+    coords = replicated.drop_vars(["chain", "draw"], errors="ignore").coords
+    tree = DataTree.from_dict({f"{group}_predictive": replicated, "observed_data": Dataset(seen, coords)})
+    series = np.array([part[1:] for found in values.values() for part in found.values()])
+    return PredictiveCheck(*_decide(table), table, tree, series, f"{group}_predictive")
+
+
+def _chosen(observed: Mapping[str, Array], var_names: str | Sequence[str] | None) -> dict[str, Array]:
+    names = [var_names] if isinstance(var_names, str) else var_names or list(observed)
+    if unknown := [name for name in names if name not in observed]:
+        raise unknown_name("observed variable", unknown[0], observed)
+    chosen = {name: observed[name] for name in names if not np.isnan(observed[name]).all()}
+    if not chosen:
+        raise InputError("The model has no observed data to compare its predictions with.")
+    return chosen
+
+
+def _count(draws: int | None, size: int) -> int:
+    if draws is None:
+        draws = int(np.clip(USUAL_VALUES // size, FEWEST_DRAWS, USUAL_DRAWS))
+    if not isinstance(draws, int | np.integer) or draws < FEWEST_DRAWS:
+        raise InputError(f"Tail probabilities need draws of at least {FEWEST_DRAWS}, got {draws!r}.")
+    if draws * size > MOST_VALUES:
+        raise InputError(
+            f"{draws:,} data sets of {size:,} values exceed the limit of {MOST_VALUES:,} values. "
+            "Check a random subset of the rows with data=."
+        )
+    return draws
+
+
+def _decide(table: pd.DataFrame) -> tuple[Verdict, str]:
+    flagged = table[table["verdict"] == "disagree"]
+    if flagged.empty:
+        return "agree", "No statistic of the data lies far out in its predictive distribution."
+    listed = "; ".join(
+        f"the {statistic} of {variable} is {row.observed:.6g} against about {row.predicted:.6g} "
+        f"(tail probability {min(row.p_lower, row.p_upper):.2g})"
+        for (variable, statistic), row in flagged.iterrows()
+    )
+    return "disagree", f"The model does not reproduce the data: {listed}."

@@ -1,0 +1,62 @@
+"""The exact and the sampled posterior of one model and one set of data."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import pymc as pm
+
+from bayes_ppl.arrays import Seed
+from bayes_ppl.checking.draws import Trace
+from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.posterior.exact import ExactPosterior, exact
+from bayes_ppl.reading.data import with_data
+from bayes_ppl.sampling.convergence import ConvergenceWarning
+from bayes_ppl.sampling.sample import sample
+from bayes_ppl.tables import is_chunked
+
+
+class Routes(NamedTuple):
+    """``refusal`` says why ``posterior`` is None."""
+
+    model: pm.Model
+    posterior: ExactPosterior | None
+    refusal: str
+    trace: Trace
+
+
+def given_model(model: pm.Model | None) -> pm.Model:
+    """The model, by default that of the enclosing ``with`` block."""
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    if not isinstance(model, pm.Model):
+        raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
+    return model
+
+
+def both_routes(
+    model: pm.Model | ExactPosterior | None,
+    data: Any,
+    trace: Trace | None,
+    random_seed: Seed,
+    options: dict[str, Any],
+) -> Routes:
+    """Solve exactly if possible, and sample unless a trace is given."""
+    if isinstance(model, ExactPosterior):
+        if trace is None or data is not None:
+            raise InputError("An exact posterior is checked against a trace, and takes no data=.")
+        return Routes(model.model, model, "", trace)
+    model = given_model(model)
+    if not model.free_RVs:
+        raise InputError("The model has no unknowns, so it has no posterior to check.")
+    if data is not None and not is_chunked(data):
+        model, data = with_data(model, data), None
+    posterior, refusal = None, ""
+    try:
+        posterior = exact(model, data=data)
+    except NotConjugateError as error:
+        refusal = str(error)
+    if trace is None:
+        with warnings.catch_warnings():
+            # The verdict reports on mixing.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            trace = sample(model, data=data, random_seed=random_seed, **options)
+    return Routes(model, posterior, refusal, trace)
