@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.labels import state_index
+from bayes_ppl.networks.labels import plain_label, state_index
 from bayes_ppl.networks.nodes import Node, State
 
 
@@ -18,7 +18,7 @@ def build_nodes(
     for name in (*parents, *tables):
         if name not in states:
             raise unknown_name("variable", name, states)
-    labels = {name: _state_tuple(name, listed) for name, listed in states.items()}
+    labels = {name: state_tuple(name, listed) for name, listed in states.items()}
     nodes = []
     for name in labels:
         listed = parents.get(name, ())
@@ -49,10 +49,11 @@ def by_state(name: str, states: Sequence[State], values: Any, kind: str) -> Arra
     return numbers
 
 
-def _state_tuple(name: str, states: Sequence[State]) -> tuple[State, ...]:
+def state_tuple(name: str, states: Sequence[State]) -> tuple[State, ...]:
+    """A node's declared states, in order."""
     if isinstance(states, str | set | frozenset) or not np.iterable(states):
         raise InputError(f"The states of {name!r} must be a list of labels, got {states!r}.")
-    return tuple(state.item() if isinstance(state, np.generic) else state for state in states)
+    return tuple(map(plain_label, states))
 
 
 def _table(name: str, parents: tuple[str, ...], states: Mapping[str, tuple[State, ...]], rows: Any) -> Array:

@@ -83,6 +83,21 @@ def ancestral_set(nodes: Nodes, names: Iterable[str]) -> set[str]:
     return found
 
 
+def intervened(nodes: Nodes, do: Iterable[tuple[str, int]]) -> Nodes:
+    """The nodes with each one in ``do`` cut from its parents and held at the state in that position."""
+    held = {}
+    for name, position in do:
+        states = nodes[name].states
+        held[name] = Node(name, states, (), (np.arange(len(states)) == position).astype(float))
+    return {**nodes, **held} if held else nodes
+
+
+def by_variable(nodes: Nodes, values: Array) -> dict[str, Array]:
+    """Split an array whose first axis runs over every state of every node, in the order declared."""
+    ends = np.cumsum([len(node.states) for node in nodes.values()])
+    return dict(zip(nodes, np.split(values, ends[:-1]), strict=True))
+
+
 def describe_row(nodes: Nodes, node: Node, position: Sequence[int]) -> str:
     """Name one distribution of a table: ``'wet' given sprinkler=on, rain=no``."""
     given = ", ".join(

@@ -1,0 +1,98 @@
+"""Questions about every row of a table of cases."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.networks.coding import distinct_rows, encode, match_columns, refuse_misspelt_columns
+from bayes_ppl.networks.engine import FEW_USES, MANY_USES, Engine
+from bayes_ppl.networks.evidence import Given, abridged
+from bayes_ppl.networks.passes import MemoryLimitError
+from bayes_ppl.tables import as_frame
+from bayes_ppl.tables.columns import Table
+
+# Finding a row's duplicates costs about this many multiplications.
+_WORTH_COMPARING = 1000
+# More rows than this repay a longer search for a plan.
+_MANY_ROWS = 100
+
+
+@dataclass(frozen=True)
+class RowQuery:
+    """One question put to each row. It can be pickled, to run on the partitions of a Dask DataFrame."""
+
+    engine: Engine
+    targets: tuple[str, ...]
+    do: tuple[tuple[str, int], ...]
+    allow_impossible: bool
+
+    def probabilities(self, table: Table) -> pd.DataFrame:
+        """The distribution of the targets in each row."""
+        frame = as_frame(table)
+        return pd.DataFrame(self._answers(frame)[:, 1:], frame.index, self.engine.state_labels(self.targets))
+
+    def log_evidence(self, table: Table) -> pd.Series:
+        """The log probability of the filled cells of each row."""
+        frame = as_frame(table)
+        return pd.Series(self._answers(frame)[:, 0], frame.index, name="log_evidence")
+
+    def _answers(self, frame: pd.DataFrame) -> Array:
+        columns = self._evidence_columns(frame)
+        codes = encode(self.engine.nodes, frame, columns)
+        answers = self._run(tuple(columns), codes)
+        impossible = answers[:, 0] == -np.inf
+        if impossible.any() and not self.allow_impossible:
+            rows = frame.index[impossible].tolist()
+            raise ImpossibleEvidenceError(
+                f"The evidence has probability zero in row{'s' * (len(rows) > 1)} {abridged(rows, 20)}."
+            )
+        return answers
+
+    def _evidence_columns(self, frame: pd.DataFrame) -> Mapping[str, Hashable]:
+        nodes = self.engine.nodes
+        matched = match_columns(nodes, frame)
+        if len(frame.columns) and not matched:
+            raise InputError(
+                f"None of the columns ({abridged(frame.columns.tolist())}) is a variable of the network "
+                f"({abridged(list(nodes))})."
+            )
+        # A target's own column holds the label to be predicted, so it is no evidence.
+        refuse_misspelt_columns(
+            {name: nodes[name] for name in nodes if name not in self.targets}, frame, matched
+        )
+        return {name: column for name, column in matched.items() if name not in self.targets}
+
+    def _run(self, names: tuple[str, ...], codes: Array, uses: int | None = None) -> Array:
+        """Answer cases with one plan, whatever their gaps. ``codes`` has a row for each name."""
+        engine, n_cases = self.engine, codes.shape[1]
+        if not n_cases:
+            return np.empty((0, 1 + (len(engine.state_labels(self.targets)) if self.targets else 0)))
+        gap_codes = engine.n_states[[engine.numbers[name] for name in names]]
+        observed = np.flatnonzero(codes.max(axis=1) < gap_codes).tolist()
+        optional = sorted(set(np.flatnonzero(codes.min(axis=1) < gap_codes).tolist()).difference(observed))
+        given = Given(tuple(names[k] for k in observed), tuple(names[k] for k in optional), self.do)
+        try:
+            passes = engine.joint(
+                given, self.targets, uses or (MANY_USES if n_cases > _MANY_ROWS else FEW_USES)
+            )
+        except MemoryLimitError:
+            if not optional:
+                raise
+            return self._run_by_pattern(names, codes, codes == gap_codes[:, None])
+        cases = codes[observed + optional].T
+        if passes.cost < _WORTH_COMPARING:
+            return passes.run(np.ascontiguousarray(cases))
+        distinct, which = distinct_rows(cases, gap_codes[observed + optional] + 1)
+        return passes.run(distinct).take(which, axis=0)
+
+    def _run_by_pattern(self, names: tuple[str, ...], codes: Array, gaps: Array) -> Array:
+        """A plan that allows every gap at once may not fit where one for each pattern of gaps does."""
+        _, pattern = distinct_rows(gaps.T, [2] * len(names))
+        order = np.argsort(pattern, kind="stable")
+        groups = np.split(order, np.bincount(pattern).cumsum()[:-1])
+        answers = np.concatenate([self._run(names, codes[:, rows], FEW_USES) for rows in groups])
+        return answers[np.argsort(order)]

@@ -1,0 +1,156 @@
+"""What learning keeps of the data: a count for each cell of each table, and the rows that have gaps.
+
+The cells of all tables are laid end to end in one vector, in the order of the nodes.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.networks.coding import distinct_rows, encode, match_columns
+from bayes_ppl.networks.evidence import Given
+from bayes_ppl.networks.nodes import Nodes
+from bayes_ppl.tables import as_frame, cell_error
+from bayes_ppl.tables.columns import Table
+
+
+class Cells:
+    """The layout of that vector."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes = nodes
+        sizes = [node.table.size for node in nodes.values()]
+        self.starts, self.size = np.cumsum([0, *sizes[:-1]]), sum(sizes)
+        self._row_lengths = np.concatenate(
+            [np.full(node.table.size // len(node.states), len(node.states)) for node in nodes.values()]
+        )
+        self._row_starts = self._row_lengths.cumsum() - self._row_lengths
+
+    def tables(self) -> Array:
+        """The nodes' own tables."""
+        return np.concatenate([node.table.ravel() for node in self.nodes.values()])
+
+    def split(self, values: Array) -> dict[str, Array]:
+        """Each node's part of the last axis, shaped like its table."""
+        return {
+            name: values[..., start : start + node.table.size].reshape(values.shape[:-1] + node.table.shape)
+            for start, (name, node) in zip(self.starts, self.nodes.items(), strict=True)
+        }
+
+    def row_sums(self, values: Array) -> Array:
+        """For each cell, the sum over the states of its node, with the parents as they are."""
+        return np.add.reduceat(values, self._row_starts).repeat(self._row_lengths)
+
+    def normalised(self, counts: Array) -> Array:
+        """The probabilities that counts give; a row without any is uniform."""
+        filled = np.where(self.row_sums(counts) > 0, counts, 1.0)
+        return filled / self.row_sums(filled)
+
+    def rows_by_length(self) -> list[Array]:
+        """The cells of all rows of each length, as a matrix."""
+        lengths = np.unique(self._row_lengths)
+        return [self._row_starts[self._row_lengths == length, None] + np.arange(length) for length in lengths]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of data, reduced as far as they can be. Samples add."""
+
+    #: How many complete rows fall in each cell.
+    complete: Array
+    #: The distinct rows with gaps, as codes with a column for each node, and how often each occurs.
+    incomplete: Array
+    repeats: Array
+
+    @classmethod
+    def of(cls, nodes: Nodes, table: Table, *, allow_gaps: bool = True) -> Self:
+        """Count the rows of a table that has a column for each node."""
+        frame = as_frame(table)
+        columns = match_columns(nodes, frame)
+        for name in nodes:
+            if name not in columns:
+                hint = unknown_name("column", name, [c for c in frame.columns if c not in columns.values()])
+                raise type(hint)(f"{hint} To learn a variable that is never observed, add an empty column.")
+        codes = encode(nodes, frame, columns)
+        gaps = codes == np.array([[len(node.states)] for node in nodes.values()])
+        has_gap = gaps.any(axis=0)
+        if not has_gap.any():
+            return cls(_cell_counts(nodes, codes), codes.T[:0].copy(), np.zeros(0, np.int64))
+        if not allow_gaps:
+            first = int(gaps.any(axis=1).argmax())
+            raise cell_error(frame, list(columns.values())[first], gaps[first], _ONE_PASS)
+        # A wholly empty row says nothing.
+        incomplete = codes.T[has_gap & ~gaps.all(axis=0)]
+        return cls(_cell_counts(nodes, codes[:, ~has_gap]), *_merged(incomplete, None))
+
+    def __add__(self, other: Self) -> Self:
+        rows = np.concatenate([self.incomplete, other.incomplete])
+        repeats = np.concatenate([self.repeats, other.repeats])
+        return type(self)(self.complete + other.complete, *_merged(rows, repeats))
+
+    def as_cases(self, nodes: Nodes) -> tuple[Given, Array]:
+        """The incomplete rows as cases for a plan."""
+        names, gaps = list(nodes), self.incomplete == [len(node.states) for node in nodes.values()]
+        observed = np.flatnonzero(~gaps.any(axis=0)).tolist()
+        optional = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)).tolist()
+        given = Given(tuple(names[k] for k in observed), tuple(names[k] for k in optional))
+        return given, np.ascontiguousarray(self.incomplete[:, observed + optional])
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """The Dirichlet counts of a network, kept in the parts that an update needs."""
+
+    #: All zero for maximum likelihood.
+    prior: Array
+    sample: Sample
+    #: The incomplete rows, shared out among the cells by EM.
+    expected: Array
+
+    @property
+    def known(self) -> Array:
+        """The counts that depend on no gap."""
+        return self.prior + self.sample.complete
+
+    @property
+    def counts(self) -> Array:
+        return self.known + self.expected
+
+    @property
+    def n_incomplete(self) -> int:
+        return int(self.sample.repeats.sum())
+
+
+def require_learned(learned: Learned | None, purpose: str) -> Learned:
+    """Refuse what needs counts in a network that has none."""
+    if learned is None:
+        raise InputError(
+            f"{purpose} needs Dirichlet counts, and this network has tables alone. Call fit first; "
+            "fit(table, prior=network, weight=...) starts from these tables. Only .nc files keep counts."
+        )
+    return learned
+
+
+_ONE_PASS = (
+    "calls for EM, which keeps the incomplete rows and goes over them many times, but an iterator is for "
+    "one pass. Give a DataFrame, a list of chunks or a Dask DataFrame"
+)
+
+
+def _cell_counts(nodes: Nodes, codes: Array) -> Array:
+    by_name, counts = dict(zip(nodes, codes, strict=True)), []
+    for node in nodes.values():
+        cell = np.zeros(codes.shape[1], np.intp)
+        for name in (*node.parents, node.name):
+            cell *= len(nodes[name].states)
+            cell += by_name[name]
+        counts.append(np.bincount(cell, minlength=node.table.size))
+    return np.concatenate(counts)
+
+
+def _merged(rows: Array, repeats: Array | None) -> tuple[Array, Array]:
+    distinct, which = distinct_rows(rows, rows.max(axis=0, initial=0) + 1)
+    return distinct, np.bincount(which, repeats).astype(np.int64)

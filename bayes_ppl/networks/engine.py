@@ -1,0 +1,134 @@
+"""A network's nodes together with the plans made for it so far."""
+
+import threading
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_ppl.networks.evidence import CODE, Case, Given
+from bayes_ppl.networks.factors import factors_for
+from bayes_ppl.networks.nodes import Nodes
+from bayes_ppl.networks.passes import Passes
+from bayes_ppl.networks.plan import add_backward_pass
+from bayes_ppl.networks.schedule import Storage
+
+#: How many cases a plan is expected to serve: a query may be repeated, a batch or hot loop is long.
+FEW_USES, MANY_USES = 10, 10_000
+
+_MOST_KEPT = 128
+# Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.
+_SMALL_NETWORK = 300_000
+
+
+class Engine:
+    """Makes each plan once, and keeps the latest ones while they fit in the memory limit together."""
+
+    def __init__(self, nodes: Nodes, memory_limit: float) -> None:
+        self.nodes, self.memory_limit = nodes, memory_limit
+        self._kept: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Nodes, float]]:
+        return Engine, (self.nodes, self.memory_limit)
+
+    def remember[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        """``make()``, or what it gave for this key before."""
+        value = self._kept.get(key)
+        if value is None:
+            value = make()
+            with self._lock:
+                self._kept[key] = value
+                while len(self._kept) > _MOST_KEPT or (len(self._kept) > 1 and self._is_full()):
+                    del self._kept[next(iter(self._kept))]
+        return value
+
+    def joint(self, given: Given, targets: tuple[str, ...], uses: int = FEW_USES) -> Passes:
+        """Passes for the probability of a case and the joint distribution of ``targets``."""
+
+        def make() -> Passes:
+            factors = factors_for(self.nodes, given, targets)
+            return Passes(
+                factors.plan(targets, uses), factors.tables, Storage.FOLDED, uses, self.memory_limit
+            )
+
+        return self.remember(("joint", given, targets, uses), make)
+
+    def marginals(self, given: Given) -> Passes:
+        """Passes for the distribution of each node that is not always observed, in the order declared."""
+
+        def make() -> Passes:
+            factors = factors_for(self.nodes, given, prune=False)
+            plan = factors.plan((), FEW_USES)
+            add_backward_pass(plan, [(axis,) for axis in factors.axis.values() if axis >= factors.n_columns])
+            return Passes(plan, factors.tables, Storage.FOLDED, FEW_USES, self.memory_limit)
+
+        return self.remember(("marginals", given), make)
+
+    def traced(self, given: Given) -> Passes:
+        """Passes that complete a case. Their store begins with the table of every node."""
+
+        def make() -> Passes:
+            factors = factors_for(self.nodes, given, prune=False)
+            return Passes(factors.plan((), FEW_USES), factors.tables, Storage.TRACED, 1, self.memory_limit)
+
+        return self.remember(("traced", given), make)
+
+    def generalised(self, case: Case) -> Case:
+        """In a small network, the case with every node optional, so that one plan serves any evidence."""
+        if case.given.do or case.given.soft or not self._is_small:
+            return case
+        codes = self.n_states[None].copy()
+        codes[0, [self.numbers[name] for name in case.given.observed]] = case.codes[0]
+        return Case(self._all_optional, codes)
+
+    def state_labels(self, targets: tuple[str, ...]) -> pd.Index:
+        """The states of one target, or every combination of those of several."""
+
+        def make() -> pd.Index:
+            levels = [pd.Index(self.nodes[name].states, name=name, tupleize_cols=False) for name in targets]
+            return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+
+        # A copy, because the names of an index can be changed in place.
+        return self.remember(("labels", targets), make).copy()
+
+    @cached_property
+    def all_states(self) -> pd.MultiIndex:
+        """Every ``(variable, state)``, in the order declared."""
+        levels: list[dict[Hashable, int]] = [self.numbers, {}]  # type: ignore[list-item]
+        states = [state for node in self.nodes.values() for state in node.states]
+        codes = [levels[1].setdefault(state, len(levels[1])) for state in states]
+        return pd.MultiIndex(
+            [pd.Index(list(level), tupleize_cols=False) for level in levels],
+            [np.repeat(np.arange(len(self.nodes)), self.n_states), codes],
+            names=["variable", "state"],
+        )
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """The position of each node in the order declared."""
+        return {name: number for number, name in enumerate(self.nodes)}
+
+    @cached_property
+    def n_states(self) -> np.ndarray:
+        """How many states each node has, which is also the code of a gap."""
+        return np.array([len(node.states) for node in self.nodes.values()], dtype=CODE)
+
+    @cached_property
+    def _all_optional(self) -> Given:
+        return Given(optional=tuple(self.nodes))
+
+    @cached_property
+    def _is_small(self) -> bool:
+        most = min(_SMALL_NETWORK, self.memory_limit / 1000)
+        if sum(node.table.size for node in self.nodes.values()) + 500 * len(self.nodes) > most:
+            return False
+        return factors_for(self.nodes, Given(), prune=False).plan((), 1).multiplications() <= most
+
+    def _is_full(self) -> bool:
+        return (
+            sum(value.nbytes for value in self._kept.values() if isinstance(value, Passes))
+            > self.memory_limit
+        )

@@ -1,0 +1,142 @@
+"""What is given in a query: observations, likelihoods and interventions, checked and numbered."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.networks.building import by_state
+from bayes_ppl.networks.labels import find_state, is_empty, state_index
+from bayes_ppl.networks.nodes import Node, Nodes, State, find_node
+
+type Evidence = Mapping[str, State] | None
+type SoftEvidence = Mapping[str, Mapping[State, float] | Sequence[float]] | None
+
+#: The type of a state's position. A gap is coded as the position after the last state.
+CODE = np.int32
+
+
+class Given(NamedTuple):
+    """All that a plan depends on; a case adds a code for each name in ``columns``."""
+
+    #: Observed in every case.
+    observed: tuple[str, ...] = ()
+    #: Observed in some cases.
+    optional: tuple[str, ...] = ()
+    #: Names and the positions of the states that they are held at.
+    do: tuple[tuple[str, int], ...] = ()
+    #: Names and their likelihoods, scaled to a largest value of one.
+    soft: tuple[tuple[str, tuple[float, ...]], ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.observed + self.optional
+
+
+class Case(NamedTuple):
+    """One case, as a batch of one row."""
+
+    given: Given
+    codes: Array
+    #: The logarithm of what the likelihoods were divided by.
+    log_scale: float = 0.0
+
+    def positions(self) -> dict[str, int]:
+        """The position of each observed state."""
+        return dict(zip(self.given.observed, self.codes[0].tolist(), strict=False))
+
+    def impossible(self, nodes: Nodes) -> ImpossibleEvidenceError:
+        """The error to raise if this case has probability zero."""
+        held = dict(self.given.do)
+        parts = [
+            ("do({}={})" if name in held else "{}={}").format(name, nodes[name].states[position])
+            for name, position in self.positions().items()
+        ]
+        parts += [f"the likelihoods of {name}" for name, _ in self.given.soft]
+        return ImpossibleEvidenceError(f"The evidence has probability zero: {abridged(parts)}.")
+
+
+def read_case(
+    nodes: Nodes, evidence: Evidence, soft_evidence: SoftEvidence = None, do: Evidence = None
+) -> Case:
+    """Check and number one case. A value of ``None`` or NaN in ``evidence`` is no observation."""
+    seen = {}
+    for name, value in _items("evidence", evidence):
+        node = find_node(nodes, name)
+        code = cell_code(node, value)
+        if code < len(node.states):
+            seen[name] = code
+    held = read_interventions(nodes, do)
+    for name, position in held:
+        if seen.setdefault(name, position) != position:
+            raise ImpossibleEvidenceError(f"{name!r} is observed in another state than do holds it at.")
+    soft, log_scale = [], 0.0
+    for name, values in _items("soft_evidence", soft_evidence):
+        likelihoods = _likelihoods(find_node(nodes, name), values)
+        soft.append((name, tuple(likelihoods / likelihoods.max())))
+        log_scale += math.log(likelihoods.max())
+    observed = tuple(sorted(seen, key=str))
+    codes = np.array([[seen[name] for name in observed]], dtype=CODE)
+    return Case(Given(observed, (), held, tuple(soft)), codes, log_scale)
+
+
+def read_interventions(nodes: Nodes, do: Evidence) -> tuple[tuple[str, int], ...]:
+    """Check and number the states that ``do`` sets."""
+    return tuple(
+        (name, state_index(name, find_node(nodes, name).states, value)) for name, value in _items("do", do)
+    )
+
+
+def read_names(nodes: Nodes, names: str | Iterable[str], kind: str) -> tuple[str, ...]:
+    """One variable's name or several, checked."""
+    single = isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in nodes)
+    listed = tuple(find_node(nodes, name).name for name in ([names] if single else names))  # type: ignore[list-item]
+    if len(set(listed)) < len(listed):
+        raise InputError(f"A variable is named twice in {kind}: {list(listed)}.")
+    return listed
+
+
+def read_targets(nodes: Nodes, target: str | Iterable[str]) -> tuple[str, ...]:
+    """The one or more variables asked about."""
+    targets = read_names(nodes, target, "the targets")
+    if not targets:
+        raise InputError("Name at least one target.")
+    return targets
+
+
+def cell_code(node: Node, value: Any) -> int:
+    """The position of an observed state, or the code of a gap if the value is empty."""
+    if value.__class__ is str and value in node.states:
+        return node.states.index(value)
+    if is_empty(value) and find_state(node.states, value) is None:
+        return len(node.states)
+    return state_index(node.name, node.states, value)
+
+
+def abridged(parts: Sequence[object], most: int = 12) -> str:
+    """A list for a message."""
+    rest = f" and {len(parts) - most:,} more" if len(parts) > most else ""
+    return ", ".join(map(str, parts[:most])) + rest
+
+
+def _items(argument: str, mapping: Any) -> Iterable[tuple[str, Any]]:
+    if mapping is None:
+        return ()
+    if not hasattr(mapping, "items") or isinstance(mapping, pd.DataFrame):
+        raise InputError(f"{argument} must be a mapping by variable name, got {type(mapping).__name__}.")
+    return mapping.items()
+
+
+def _likelihoods(node: Node, values: Any) -> Array:
+    likelihoods = by_state(node.name, node.states, values, "likelihoods")
+    if not (np.isfinite(likelihoods).all() and likelihoods.min() >= 0):
+        raise InputError(
+            f"The likelihoods of {node.name!r} must be finite and not negative, got {likelihoods.tolist()}."
+        )
+    if not likelihoods.any():
+        raise ImpossibleEvidenceError(f"The likelihoods of {node.name!r} are zero for every state.")
+    return likelihoods

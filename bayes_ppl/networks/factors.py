@@ -1,0 +1,66 @@
+"""The tables whose product is the probability of a case, with their axes numbered for a plan."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.networks.evidence import Given
+from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
+from bayes_ppl.networks.plan import Axes, Plan, forward_plan
+
+
+class Factors(NamedTuple):
+    """The tables of ``nodes``, in order, then those that bring in optional and soft evidence."""
+
+    nodes: list[Node]
+    tables: list[Array]
+    sources: list[Axes]
+    sizes: list[int]
+    n_columns: int
+    #: The axis of each node: a case column if it is always observed, else a variable.
+    axis: dict[str, int]
+
+    def plan(self, targets: Iterable[str], uses: int) -> Plan:
+        """The forward pass for the joint distribution of ``targets``."""
+        kept = tuple(self.axis[name] for name in targets)
+        return forward_plan(self.sources, self.sizes, self.n_columns, kept, uses)
+
+    def variables(self, source: int) -> Axes:
+        """The axes of a table that no case fixes."""
+        return tuple(axis for axis in self.sources[source] if axis >= self.n_columns)
+
+
+def factors_for(nodes: Nodes, given: Given, targets: Iterable[str] = (), *, prune: bool = True) -> Factors:
+    """The factors of a query. Unless told not to, leaves out the nodes below all that is given or asked.
+
+    Such nodes sum to one. Nodes merely independent of the targets stay, for they can make a case impossible.
+    """
+    nodes = intervened(nodes, given.do)
+    needed = ancestral_set(nodes, [*targets, *given.columns, *dict(given.soft)]) if prune else nodes
+    kept = [node for name, node in nodes.items() if name in needed]
+    sliced = set(given.observed).difference(targets)
+    axis = {name: column for column, name in enumerate(given.columns) if name in sliced}
+    sizes = [len(nodes[name].states) + (name not in sliced) for name in given.columns]
+    for node in kept:
+        if node.name not in sliced:
+            axis[node.name] = len(sizes)
+            sizes.append(len(node.states))
+    tables = [node.table for node in kept]
+    sources = [tuple(axis[name] for name in (*node.parents, node.name)) for node in kept]
+    for column, name in enumerate(given.columns):
+        if name not in sliced:
+            tables.append(_indicator(len(nodes[name].states)))
+            sources.append((column, axis[name]))
+    for name, likelihoods in given.soft:
+        tables.append(np.array(likelihoods))
+        sources.append((axis[name],))
+    return Factors(kept, tables, sources, sizes, len(given.columns), axis)
+
+
+def _indicator(n_states: int) -> Array:
+    """The likelihood of each state for each code, so that one plan serves every pattern of gaps."""
+    table = np.eye(n_states + 1, n_states)
+    table[-1] = 1
+    return table

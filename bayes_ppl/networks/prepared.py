@@ -1,0 +1,68 @@
+"""A query planned once, for hot loops."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.networks.engine import MANY_USES, Engine
+from bayes_ppl.networks.evidence import CODE, Case, Given, read_case
+from bayes_ppl.networks.nodes import State
+from bayes_ppl.networks.queries import run_case
+
+
+class PreparedQuery:
+    """Call it with a state for each observed variable to get the target's probabilities, in state order.
+
+    Several targets give one axis each. Threads may share it.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        targets: tuple[str, ...],
+        observed: tuple[str, ...],
+        do: tuple[tuple[str, int], ...],
+    ) -> None:
+        nodes = engine.nodes
+        self._engine, self._targets, self._given = engine, targets, Given(observed, do=do)
+        self._shape = tuple(len(nodes[name].states) for name in targets)
+        self._positions = [
+            (name, {state: k for k, state in enumerate(nodes[name].states)}) for name in observed
+        ]
+        self._passes = engine.joint(self._given, targets, MANY_USES)
+
+    def __call__(self, evidence: Mapping[str, State]) -> Array:
+        try:
+            codes = [positions[evidence[name]] for name, positions in self._positions]
+        except (KeyError, TypeError, IndexError):
+            return self._with_care(evidence)
+        if len(evidence) != len(codes):
+            return self._with_care(evidence)
+        case = np.array([codes], CODE)
+        answer = self._passes.run_one(case)
+        if answer[0] == -math.inf:
+            raise Case(self._given, case).impossible(self._engine.nodes)
+        return answer[1:] if len(self._shape) == 1 else answer[1:].reshape(self._shape)
+
+    def __repr__(self) -> str:
+        return f"PreparedQuery(targets={list(self._targets)}, observed={list(self._given.observed)})"
+
+    def _with_care(self, evidence: Mapping[str, State]) -> Array:
+        """Explain a mistake, or answer evidence that has a gap or another spelling of a state."""
+        nodes, observed = self._engine.nodes, self._given.observed
+        positions = read_case(nodes, evidence).positions()
+        named = dict({} if evidence is None else evidence)
+        for name in named:
+            if name not in observed:
+                raise unknown_name("observed variable of this prepared query:", name, observed)
+        for name in observed:
+            if name not in named:
+                raise InputError(f"The evidence leaves out {name!r}. Give it as None if it was not observed.")
+        given = self._given if len(positions) == len(observed) else Given((), observed, self._given.do)
+        codes = np.array([[positions.get(name, len(nodes[name].states)) for name in observed]], CODE)
+        passes = self._engine.joint(given, self._targets, MANY_USES)
+        as_given = read_case(nodes, evidence)
+        return run_case(self._engine, passes, Case(given, codes), as_given)[1:].reshape(self._shape)
