@@ -127,11 +127,12 @@ def _compare_pair(
     if max(pair) < len(exact):
         expected, exact_influence = _correlation(*exact[rows].astype(float))
         variance, reference_error = exact_influence.var(), 1 / exact.shape[1]
-    ess = np.minimum(
-        effective_size(influence.reshape(chains, -1)), min(len(influence), 3 * ess_bulk[rows].max())
-    )
     # Products have long tails. Taking the larger variance keeps a few large ones from raising an alarm.
     variance = max(variance, influence.var())
+    ess = np.minimum(len(influence), 3 * ess_bulk[rows].max())
+    # The pair's own estimate can only lower that cap, so it matters only where the difference is large.
+    if abs(found - expected) > 2 * np.sqrt(variance / ess):
+        ess = np.minimum(ess, effective_size(influence.reshape(chains, -1)))
     z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + RESOLUTION**2)
     return found, expected, float(z), float(corrected(p_value(z, ess), "dependence", comparisons))
 

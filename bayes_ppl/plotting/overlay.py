@@ -12,6 +12,9 @@ from matplotlib.patches import Patch
 from bayes_ppl.arrays import Array
 from bayes_ppl.plotting.style import EXACT, MUTED, SAMPLED, new_panels, plain, styled
 
+# The tallest exact density shown, relative to one that is flat across the panel.
+TALLEST = 12
+
 
 class Layer(NamedTuple):
     """``x`` holds the bin edges of a histogram, or the points of a curve."""
@@ -55,8 +58,8 @@ def _draw(ax: Axes, panel: Panel) -> None:
     top = sampled.density.max()
     if exact:
         ax.plot(exact.x, exact.density, color=EXACT)
-        # A pole at a bound would flatten everything else.
-        top = max(top, np.max(exact.density[2:-2], where=np.isfinite(exact.density[2:-2]), initial=0))
+        # A pole at a bound would flatten everything else, so only so much of a narrow spike is shown.
+        top = max(top, min(np.nanmax(exact.density), TALLEST / (stop - start)))
     for layer, colour, height in ((exact, EXACT, -0.06), (sampled, SAMPLED, -0.13)):
         if layer:
             ax.plot(np.clip(layer.interval, start, stop), [height * top] * 2, color=colour, linewidth=2.5)

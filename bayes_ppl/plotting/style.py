@@ -57,7 +57,8 @@ def new_panels(count: int, size: tuple[float, float] = (4.2, 3.0)) -> tuple[Figu
     """A figure of ``count`` panels, each of ``size`` inches, at most three to a row."""
     columns = 2 if count == 4 else min(count, 3)
     rows = ceil(count / columns)
-    figure = plt.figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.8), layout="constrained")
+    figure = plt.figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.8))
+    figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
 
 
