@@ -1,4 +1,4 @@
-"""Sufficient statistics of weighted linear residuals, kept as QR factors because sums of squares lose digits."""
+"""Sufficient statistics of linear residuals, kept as QR factors because sums of squares lose digits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -111,6 +111,11 @@ class LeastSquares:
         """The sum of squares in the original columns."""
         whole = self._about(np.zeros_like(self.origin))
         return Triangle(whole.diagonal, whole.cross[:, 1:], whole.rest[:, 1:])
+
+    def residuals(self, v: Array) -> tuple[Array, Array]:
+        """``cross @ v`` and ``rest @ v``. A large offset that ``v`` explains cancels before any rounding."""
+        weights = np.concatenate([np.vecdot(v, self.origin)[..., None], v], axis=-1)
+        return weights @ self.shifted.cross.T, weights @ self.shifted.rest.T
 
     def _about(self, origin: Array) -> Triangle:
         shift = np.append(0, self.origin - origin)

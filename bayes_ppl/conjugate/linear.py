@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.least_squares import Triangle, sparse_product
+from bayes_ppl.conjugate.least_squares import Groups, Triangle, sparse_product
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class LinearFit:
     """
 
     triangle: Triangle
+    #: The point from which the triangle measures the dense unknowns.
+    anchor: Array
 
     @property
     def n_grouped(self) -> int:
@@ -42,18 +44,28 @@ class LinearFit:
         return self.size / 2 * np.log(2 * np.pi) - logs
 
     def independence(self) -> Array:
-        """For each unknown, the share of its column that the columns before it leave unexplained. One node."""
+        """For each unknown, the share of its column that earlier columns leave unexplained, at one node."""
         squares = sum(
             (rows[..., :-1] ** 2).sum(axis=-2) for rows in (self.triangle.cross, self.triangle.rest)
         )
         dense = abs(self._pivots) / np.sqrt(np.where(squares, squares, 1))
         return np.concatenate([np.ravel(self.triangle.diagonal != 0), dense.ravel()])
 
+    def has_large_offset(self) -> bool:
+        """Whether the fitted values so dwarf the residuals that rounding the former blurs the latter."""
+        fitted = abs(self.triangle.rest[..., :-1, -1]).max(axis=-1, initial=0)
+        return bool(np.any(fitted**2 > 1e8 * self.squares) and np.all(self._pivots))
+
+    def dense_mean(self) -> Array:
+        """The least-squares solution for the dense unknowns, less the anchor."""
+        return np.linalg.solve(self._factor, -self.triangle.rest[..., :-1, -1:])[..., 0]
+
     @cached_property
     def mean(self) -> Array:
         """The least-squares solution."""
-        dense = np.linalg.solve(self._factor, -self.triangle.rest[..., :-1, -1:])[..., 0]
-        return self._with_grouped(dense, -self.triangle.cross[..., -1])
+        mean = self._with_grouped(self.dense_mean(), -self.triangle.cross[..., -1])
+        mean[..., self.n_grouped :] += self.anchor
+        return mean
 
     def deviation(self, noise: Array) -> Array:
         """Turn standard Normal ``noise`` into draws of θ - mean."""
@@ -81,6 +93,23 @@ class LinearFit:
                 shared = matrix[:, :split] * other[:, :split]
                 variance = variance + scale * other_scale * sparse_product(shared, own_variance)[..., 0]
         return mean, variance + ((dense @ self._inverse) ** 2).sum(axis=-1)
+
+    def influence(self, columns: Array, groups: Groups | None, together: int) -> tuple[Array, Array]:
+        """For runs of ``together`` fitted rows: their residuals, and their block of the hat matrix."""
+        slopes, own = columns[..., :-1], np.zeros(())
+        residuals = np.matvec(slopes, self.mean[..., self.n_grouped :]) + columns[..., -1]
+        if groups:
+            residuals = residuals + groups.loading * self.mean[..., groups.index]
+            share = groups.loading / self.triangle.diagonal[..., groups.index]
+            slopes = slopes - share[..., None] * self.triangle.cross[..., groups.index, :-1]
+            share, index = (
+                share.reshape(*share.shape[:-1], -1, together, 1),
+                groups.index.reshape(-1, together, 1),
+            )
+            own = share * share.mT * (index == index.mT)
+        white = slopes @ self._inverse
+        white = white.reshape(*white.shape[:-2], white.shape[-2] // together, together, white.shape[-1])
+        return residuals.reshape(*residuals.shape[:-1], -1, together), own + white @ white.mT
 
     @property
     def _factor(self) -> Array:

@@ -60,6 +60,7 @@ def _normal_marginal(
                 [term for term in affine.terms if term.variable in solver.names], rows, at
             )
             mean, spread = mean + own[0], spread + own[1]
+        assert isinstance(posterior, LinearPosterior)
         return posterior.distribution(mean, spread, affine.shape)
 
     if not factors and all(solver in solution.settled for solver in solvers):

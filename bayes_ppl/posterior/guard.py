@@ -1,4 +1,4 @@
-"""The numeric guard: prior times likelihood, by PyMC, must equal evidence times posterior, by our formulas."""
+"""The numeric guard: PyMC's prior times likelihood must equal our evidence times posterior."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -35,8 +35,8 @@ def verify(solution: Solution) -> None:
                 point |= values
             if gap := logp.differs(point, claimed):
                 raise NotConjugateError(
-                    f"No exact posterior: the model looks conjugate, but its own logp of {listed(terms)} differs "
-                    f"from the closed form's by {gap:.3g} at a test point. bp.sample takes any model."
+                    f"No exact posterior: the model looks conjugate, but its own logp of {listed(terms)} "
+                    f"differs from the closed form's by {gap:.3g} at a test point. Use bp.sample."
                 )
             compared += np.isfinite(claimed)
     if not compared:

@@ -83,8 +83,7 @@ class Problem:
         """The remaining scalars, of which there must be some."""
         from bayes_ppl.reading.scalars import read_scalars
 
-        outcomes = {variable.name: values for variable, values in self.variables.observed.items()}
-        return read_scalars(self.model, self.structure.remaining, self.direct, outcomes=outcomes)
+        return read_scalars(self.variables, self.structure.remaining, self.direct)
 
     def evaluator(self, factors: "Iterable[Power]") -> "Callable[[Array], At]":
         """A function from quadrature nodes to the values that some factors need."""

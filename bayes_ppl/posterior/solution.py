@@ -65,7 +65,7 @@ class Solution:
         total = np.array(self.problem.scalars.log_density(nodes), float)
         with np.errstate(all="ignore"):
             for rows in (
-                _batches(len(nodes), sum(solver.width for solver in self.varying)) if self.varying else ()
+                batches(len(nodes), sum(solver.width for solver in self.varying)) if self.varying else ()
             ):
                 at, excluded = self.problem.at(nodes[rows]), total[rows] == -np.inf
                 blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
@@ -99,7 +99,7 @@ class Solution:
 
         def batched(nodes: Array) -> Distribution:
             with np.errstate(all="ignore"):
-                parts = [components(nodes[rows]) for rows in _batches(len(nodes), width)]
+                parts = [components(nodes[rows]) for rows in batches(len(nodes), width)]
             return type(parts[0])(
                 **{k: np.concatenate([p.params[k] for p in parts]) for k in parts[0].params}
             )
@@ -116,12 +116,13 @@ class Solution:
             drawn |= self.problem.scalars.values(nodes)
             for solver in self.varying:
                 parts = [
-                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in _batches(n, solver.width)
+                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in batches(n, solver.width)
                 ]
                 drawn |= {name: np.concatenate([part[name] for part in parts]) for name in solver.names}
         return drawn
 
 
-def _batches(n: int, width: int) -> Iterator[slice]:
+def batches(n: int, width: int) -> Iterator[slice]:
+    """Runs of nodes that fit in memory, when each needs ``width`` numbers."""
     step = max(_CELLS_AT_ONCE // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, max(n, 1), step))

@@ -50,7 +50,10 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     """The outputs of one node for the given input values."""
     op = node.op
     if isinstance(op, RNGConsumerOp):
-        raise NotConjugateError(f"The model draws random numbers ({op}) outside its named variables.")
+        raise NotConjugateError(
+            f"The model draws random numbers outside its named variables ({op}), as a minibatch or a bare "
+            ".dist() does. Pass all the rows, and name every random variable."
+        )
     if isinstance(op, OpFromGraph):
         return compile_graph(op.inner_inputs, op.inner_outputs)(*inputs)
     if isinstance(op, Elemwise) and (function := _array_function(op)):

@@ -11,7 +11,9 @@ import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import LogOddsTransform, LogTransform, SimplexTransform
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
+from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
@@ -82,6 +84,8 @@ class Forms:
             return self._rearranged
         if isinstance(op, DimShuffle | ViewOp | SpecifyShape | Alloc | Sum | CumOp):
             return self._along_axes
+        if isinstance(op, OpFromGraph):
+            return self._inlined
         return self._matrix_product if isinstance(core_op(x), Dot) else None
 
     def _elementwise(self, x: Variable) -> Form | None:
@@ -112,8 +116,7 @@ class Forms:
                 return self.read(inputs[1]).broadcast_to(self.graph.shape(x))
             case scalar.Switch() if not self.graph.sources(inputs[0]):
                 chosen = self.graph.value(inputs[0]) != 0
-                masks = Form.constant(chosen), Form.constant(~chosen)
-                return masks[0] * self.read(inputs[1]) + masks[1] * self.read(inputs[2])
+                return self.read(inputs[1]).where(chosen) + self.read(inputs[2]).where(~chosen)
         return None
 
     def _raised(self, base: Variable, exponent: float) -> Form | None:
@@ -159,10 +162,14 @@ class Forms:
             case CumOp():
                 if op.mode != "add" or len(axes) != 1 or operand.shape[0] ** 2 > _MOST_SUMMANDS:
                     return None
-                return (Form.constant(np.tri(*operand.shape)) * operand.transpose([None, 0])).sum([1])
+                return (Form.constant(np.tri(operand.shape[0])) * operand.transpose([None, 0])).sum([1])
             case Alloc():
                 return operand.broadcast_to(self.graph.shape(x))
         return operand
+
+    def _inlined(self, x: Variable) -> Form:
+        """Look inside an operation that wraps a graph, such as ``einsum``."""
+        return self.read(inline_ofg_node(x.owner)[x.index])
 
     def _matrix_product(self, x: Variable) -> Form | None:
         left, right = map(self.read, x.owner.inputs)

@@ -38,7 +38,7 @@ def value_inputs(variable: Variable) -> list[Variable]:
 def inputs_first(
     root: Variable, inputs: Callable[[Variable], Iterable[Variable]], done: Container[Variable]
 ) -> Iterator[Variable]:
-    """Walk up to ``root``; the caller adds each variable to ``done``. Models built in loops are too deep to recurse."""
+    """Walk up to ``root``, as the caller adds each variable to ``done``. Recursion would overflow."""
     stack = [root]
     while stack:
         if stack[-1] in done:

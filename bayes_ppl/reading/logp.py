@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
+from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import GammaLn
@@ -14,6 +15,21 @@ from bayes_ppl.reading.graph import scalar_op
 from bayes_ppl.reading.variables import Variables
 
 type Point = Mapping[str, Array]
+
+_STOCK_MODULES = (
+    "pytensor.tensor.random.basic",
+    "pymc.distributions.continuous",
+    "pymc.distributions.discrete",
+)
+# The others whose support moves have bounds in their default transform.
+_MOVING_SUPPORT = ("wald", "discrete_uniform", "hypergeometric")
+
+
+def has_fixed_support(variable: Variable) -> bool:
+    """Whether this is a stock distribution whose possible values do not move with its parameters."""
+    op = variable.owner.op
+    is_stock = type(op).__module__ in _STOCK_MODULES and op.name not in _MOVING_SUPPORT
+    return is_stock and not hasattr(_default_transform(op, variable), "args_fn")
 
 
 class ModelLogp:

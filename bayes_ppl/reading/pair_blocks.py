@@ -149,4 +149,5 @@ def _describe_link(rule: LikelihoodRule, variable: Variable) -> str:
     orientation = PRIORS[type(variable.owner.op)].orientation
     if callable(rule.power):
         return f"with a scale of c · θ^({-orientation}/alpha), for a known alpha"
-    return f"with a {'mean or scale' if rule.power != -0.5 else 'sigma'} of c · θ^{rule.power * orientation:g}, one element a row"
+    parameter = "sigma" if rule.power == -0.5 else "mean or scale"
+    return f"with a {parameter} of c · θ^{rule.power * orientation:g}, one element a row"

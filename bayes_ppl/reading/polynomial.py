@@ -115,8 +115,13 @@ class Form:
     def __neg__(self) -> "Form":
         return Form(self.shape, tuple(replace(term, coefficient=-term.coefficient) for term in self.terms))
 
+    def where(self, kept: Array) -> "Form":
+        """Zero the other elements, even those that are not finite."""
+        terms = (replace(t, coefficient=np.where(kept[..., None], t.coefficient, 0)) for t in self.terms)
+        return Form(np.broadcast_shapes(self.shape, kept.shape), tuple(terms))
+
     def is_monomial(self) -> bool:
-        """Whether each element has at most one summand, as ``stack([a, b])[group]`` has and ``a + b`` has not."""
+        """Whether each element has at most one summand: ``stack([a, b])[group]`` has, ``a + b`` has not."""
         if any(term.width > 1 for term in self.terms):
             return False
         return len(self.terms) == 1 or bool(np.all(sum(term.coefficient != 0 for term in self.terms) <= 1))

@@ -14,16 +14,20 @@ from bayes_ppl.conjugate.tally import Link, Tally
 from bayes_ppl.errors import InputError
 from bayes_ppl.reading.polynomial import Power
 
-#: The flattened value, at each quadrature node, of every expression of the remaining scalars. The keys are opaque.
+#: The flat value at each quadrature node of every expression of the remaining scalars, under opaque keys.
 type At = Mapping[Any, Array]
 
 
 def product_at(factors: tuple[Power, ...], at: At) -> Array:
-    """The product of powers of the remaining scalars' expressions: (nodes, rows), or just (1,) if there is none."""
+    """The product of the factors, of shape (nodes, rows), or just (1,) if there is none."""
     product = np.ones(1)
     for factor in factors:
         product = product * at[factor.unknown][..., factor.index] ** factor.exponent
     return product
+
+
+def _factors_of(*parts: Any) -> tuple[Power, ...]:
+    return tuple(factor for part in parts for factor in part.factors)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,7 @@ class Prior:
     parameters: tuple[Given, ...]
 
     def at(self, at: At, shape: tuple[int, ...] | None = None) -> Any:
-        """The distribution, in another ``shape`` if need be, behind an axis of nodes if it depends on them."""
+        """The distribution, perhaps in another ``shape``, behind an axis of nodes if it depends on them."""
         shape = self.shape if shape is None else shape
         values = [
             _positive_or_nan(given.at(at)) if given.factors else given.at(at) for given in self.parameters
@@ -108,8 +112,8 @@ class Outcome:
         flat = row if self.positions is None else self.positions[row]
         position = [int(index) for index in np.unravel_index(flat, self.shape)]
         return InputError(
-            f"'{self.name}' is {self.values[row]} at position {position}, which is outside the support of its "
-            f"{self.distribution} likelihood for the parameters given there."
+            f"'{self.name}' is {self.values[row]} at position {position}, which is outside the support of "
+            f"its {self.distribution} likelihood for the parameters given there."
         )
 
 
@@ -134,7 +138,7 @@ class Sample:
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the rows depend on the remaining scalars."""
-        return tuple(factor for given in (self.coefficient, *self.known) for factor in given.factors)
+        return _factors_of(self.coefficient, *self.known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +151,7 @@ class PairBlock:
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the block depends on the remaining scalars."""
-        return tuple(factor for part in (*self.prior.parameters, *self.samples) for factor in part.factors)
+        return _factors_of(*self.prior.parameters, *self.samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,12 +174,12 @@ def offset_at(terms: Iterable[LinearTerm], at: At) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """Rows in which the sum of the terms is Normal about zero: data minus mean, or variable minus prior mean."""
+    """Rows whose terms sum to a Normal about zero: data less their mean, or a variable less its own."""
 
     name: str
     rows: int
     terms: tuple[LinearTerm, ...]
-    #: The sd is ``noise``, times the root of element ``variance_index`` of the block's variance if it has one.
+    #: The sd is ``noise``, times the root of the block's variance at ``variance_index`` if it has one.
     noise: Given
     variance_index: Array | None
     #: The log Jacobian of the map from the variable to these rows.
@@ -186,7 +190,7 @@ class Equation:
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the rows depend on the remaining scalars; those of the noise come last."""
-        return (*(factor for term in self.terms for factor in term.factors), *self.noise.factors)
+        return _factors_of(*self.terms, self.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,8 +206,7 @@ class LinearBlock:
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the block depends on the remaining scalars."""
-        parts = (*self.equations, *(self.variance.parameters if self.variance else ()))
-        return tuple(factor for part in parts for factor in part.factors)
+        return _factors_of(*self.equations, *(self.variance.parameters if self.variance else ()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,8 +70,8 @@ def _search(variables: Variables, predicted: Sequence[Variable]) -> Structure:
     for variable in free:
         if not variable.dtype.startswith("float"):
             raise NotConjugateError(
-                f"'{variable.name}' is a discrete unknown ({distribution_name(variable)}). Exact posteriors are of "
-                "continuous variables; sum it out or observe it, or use bp.sample."
+                f"'{variable.name}' is a discrete unknown ({distribution_name(variable)}). Exact posteriors "
+                "are of continuous variables; sum it out or observe it, or use bp.sample."
             )
     forced = {variable: reason for variable in free if (reason := _why_never_conjugate(variables, variable))}
 
@@ -97,10 +97,11 @@ def _search(variables: Variables, predicted: Sequence[Variable]) -> Structure:
                 ) from None
     scalars, _, reasons = queue[0]
     causes = list(dict.fromkeys(reasons.values()))
+    shown = "; ".join(causes[:4]) + "; ..." * (len(causes) > 4)
     raise NotConjugateError(
-        f"No exact posterior: {'; '.join(causes[:4])}{'; ...' * (len(causes) > 4)}. That leaves {scalars} scalars "
-        f"({listed(reasons)}) for quadrature, which takes at most {MOST_SCALARS}. Conjugate priors on them "
-        "or fewer of them would work, and bp.sample takes any model."
+        f"No exact posterior: {shown}. That leaves {scalars} scalars ({listed(reasons)}) for quadrature, "
+        f"which takes at most {MOST_SCALARS}. Conjugate priors on them or fewer of them would work, "
+        "and bp.sample takes any model."
     )
 
 

@@ -26,8 +26,8 @@ def read_wishart(
     """The block of a group that holds a Wishart variable."""
     precision, *means = sorted(group, key=has_wishart_prior, reverse=True)
     obstacle = Obstacle(
-        f"the Wishart '{precision.name}' is conjugate only as one matrix of known parameters that is the tau= of "
-        f"MvNormal data, whose mean is known or has the prior MvNormal(mu, tau=k * {precision.name})"
+        f"the Wishart '{precision.name}' is conjugate only as one matrix of known parameters that is "
+        f"the tau= of MvNormal data, whose mean is known or MvNormal(mu, tau=k * {precision.name})"
     )
     graph = variables.graph
     if variables.parents[precision] or precision.ndim != 2 or len(means) > 1:

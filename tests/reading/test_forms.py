@@ -16,6 +16,9 @@ POINT = {b: rng.normal(size=3), s: np.array(0.7), g: rng.gamma(2, size=3)}
 POLYNOMIALS = {
     "matmul": X @ b,
     "dot": pt.dot(X, b) - 3,
+    "einsum": pt.einsum("ij,j->i", X, b),
+    "tensordot": pt.tensordot(X, b, axes=1),
+    "diagonal": pt.diag(g) @ b,
     "from the left": b @ X.T,
     "summed product": (X * b).sum(axis=1),
     "mean": (X * b).mean(axis=1),
@@ -28,6 +31,7 @@ POLYNOMIALS = {
     "reference level": pt.concatenate([[0.0], b[:2]])[GROUP],
     "set": pt.zeros(4)[1:].set(b),
     "switch": pt.switch(GROUP == 1, s, g[0]) ** -0.5,
+    "switch past NaN": pt.switch(X[:, 0] > 0, pt.log(X[:, 0]) * s, 0),
     "reshape": (b[:, None] * X.T).reshape((5, 3)).T[1],
     "repeat": pt.repeat(b, 2) + pt.tile(g, 2),
     "cumulative sum": pt.cumsum(b * s),

@@ -15,7 +15,7 @@ type Values = Mapping[str, Array]
 
 
 class Conditional(ABC):
-    """A block's posterior. If it depends on the remaining scalars, every array has a leading axis of nodes."""
+    """A block's posterior. If it depends on the remaining scalars, arrays have a leading axis of nodes."""
 
     @abstractmethod
     def log_evidence(self) -> Array:

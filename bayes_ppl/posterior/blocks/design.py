@@ -1,9 +1,8 @@
-"""Arranging linear equations as matrices, compressed where the remaining scalars only rescale whole columns."""
+"""Linear equations as matrices, compressed where the remaining scalars only rescale whole columns."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import islice
 from math import prod
 from operator import add
 
@@ -14,6 +13,7 @@ from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, Triangle
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.statistics import Summary
+from bayes_ppl.reading.polynomial import Power
 from bayes_ppl.reading.records import At, Equation, LinearBlock, LinearTerm, product_at
 
 MOST_DENSE = 3000
@@ -125,8 +125,8 @@ class Design:
         for term, band in self._bands.items():
             add_summands(columns[:, band], _pick(term.coefficient, rows), _pick(term.index, rows))
         groups = None
-        if term_or_none := self._grouped:
-            index, loading = (_pick(x, rows)[:, 0] for x in (term_or_none.index, term_or_none.coefficient))
+        if grouped := self._grouped:
+            index, loading = (_pick(x, rows)[:, 0] for x in (grouped.index, grouped.coefficient))
             groups = self._groups(index, loading, count)
         sd = _pick(self.equation.noise.coefficient, rows)
         log_constant = np.broadcast_to(
@@ -138,33 +138,44 @@ class Design:
         by_row = np.broadcast_to(loading, (*loading.shape[:-1], count))
         return Groups(np.broadcast_to(index, count), by_row, self._layout.n_grouped)
 
-    def rescaled(self, stratum: Sequence[int], summary: Summary, at: At) -> tuple[Triangle, Array]:
-        """The compressed rows at some nodes, and the log constant of their density."""
-        elements = iter(stratum)
+    def rescaled(
+        self, stratum: Sequence[int], summary: Summary, at: At, anchor: Array
+    ) -> tuple[Triangle, Array]:
+        """The compressed rows at some nodes, in θ less an ``anchor``, and their log constant."""
+        elements, layout = iter(stratum), self._layout
 
-        def scale(factors: Sequence) -> Array:
-            fixed = zip(factors, islice(elements, len(factors)), strict=True)
-            return product_at(tuple(replace(f, index=np.array([element])) for f, element in fixed), at)
+        def scale(factors: Sequence[Power]) -> Array:
+            return product_at(
+                tuple(replace(factor, index=np.array([next(elements)])) for factor in factors), at
+            )
 
         scales = {term: scale(term.factors) for term in self.equation.terms}
         sd = scale(self.equation.noise.factors)
-        nodes = np.broadcast_shapes(sd.shape, *(value.shape for value in scales.values()))[:-1]
+        nodes = np.broadcast_shapes(*(value.shape[:-1] for value in (sd, anchor, *scales.values())))
         stored = summary.statistic.triangle()
+        bands = {band.start: (term, band) for term, band in self._bands.items()}.values()
+        point = np.zeros((*nodes, stored.rest.shape[-1]))
+        for term, band in bands:
+            point[..., band] = scales[term] * (
+                anchor[..., layout.columns(term.variable)] if term.variable else 1
+            )
 
-        def mixed(matrix: Array) -> Array:
-            columns = np.zeros((*nodes, len(matrix), self._layout.n_columns))
-            for term, band in {band.start: (term, band) for term, band in self._bands.items()}.values():
-                columns[..., self._layout.columns(term.variable)] += (
-                    matrix[:, band] * (scales[term] / sd)[..., None]
-                )
+        def mixed(matrix: Array, residual: Array) -> Array:
+            columns = np.zeros((*nodes, len(matrix), layout.n_columns))
+            columns[..., -1] = residual / sd
+            for term, band in bands:
+                if term.variable:
+                    columns[..., layout.columns(term.variable)] += (
+                        matrix[:, band] * (scales[term] / sd)[..., None]
+                    )
             return columns
 
         diagonal = stored.diagonal * (scales[self._grouped] / sd if self._grouped else 1)
-        triangle = Triangle(diagonal, mixed(stored.cross), mixed(stored.rest))
-        return triangle, summary.log_constant - summary.rows * _log_or_inf(sd[..., 0])
+        cross, rest = map(mixed, (stored.cross, stored.rest), summary.statistic.residuals(point))
+        return Triangle(diagonal, cross, rest), summary.log_constant - summary.rows * _log_or_inf(sd[..., 0])
 
     def rows_at(self, at: At) -> tuple[Array, Groups | None, Array]:
-        """Every row at some nodes, divided by its sd: the columns, the groups, and each row's log constant."""
+        """Every row at some nodes, divided by its sd: columns, groups, and each row's log constant."""
         equation = self.equation
         sd = equation.noise.at(at)
         scales = {term: product_at(term.factors, at) / sd for term in equation.terms}

@@ -12,12 +12,12 @@ from bayes_ppl.conjugate.normal import Moments, NormalInverseGamma
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.conjugate.tally import only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
-from bayes_ppl.posterior.statistics import Summary
+from bayes_ppl.posterior.statistics import Key, Summary
 from bayes_ppl.reading.records import At, Equation, GroupedNormalBlock, offset_at
 
 
 def as_measurements(equation: Equation, at: At) -> tuple[Array, Array, Array]:
-    """Each row as a measurement of its group's mean: the value, its precision weight, and its log constant."""
+    """Each row as a measurement of its group's mean: its value, precision weight and log constant."""
     [slope] = (term.coefficient[:, 0] for term in equation.terms if term.variable)
     offset = offset_at(equation.terms, at)
     sd = equation.noise.at(at)
@@ -39,7 +39,7 @@ class GroupedNormalSolver(Solver):
         self._prior, *self.samples = block.equations
 
     def summarise(self) -> Summaries:
-        summaries = {}
+        summaries: dict[Key, Summary] = {}
         for equation in self.samples:
             value, weight, log_constant = as_measurements(equation, {})
             group = np.broadcast_to(np.asarray(equation.variance_index), equation.rows)

@@ -49,6 +49,13 @@ class LinearSolver(Solver):
         }
 
     def condition(self, summaries: Summaries | None, at: At) -> "LinearPosterior":
+        rough = self._solve(summaries, at, np.zeros(self.layout.n_columns - 1))
+        if not (all(design.compresses for design in self.designs) and rough.fit.has_large_offset()):
+            return rough
+        # Solving again about the first answer recovers the digits that the offset took.
+        return self._solve(summaries, at, np.nan_to_num(rough.fit.dense_mean(), posinf=0, neginf=0))
+
+    def _solve(self, summaries: Summaries | None, at: At, anchor: Array) -> "LinearPosterior":
         layout, known = self.layout, {**self._prior_summaries, **(summaries or {})}
         empty = np.zeros((layout.n_grouped, layout.n_columns))
         triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0
@@ -56,7 +63,7 @@ class LinearSolver(Solver):
             if design.compresses:
                 for (name, stratum), summary in known.items():
                     if name == design.equation.name:
-                        triangle, constant = design.rescaled(stratum, summary, at)
+                        triangle, constant = design.rescaled(stratum, summary, at, anchor)
                         triangles.append(triangle)
                         log_constant, rows = log_constant + constant, rows + summary.rows
             elif summaries is not None or design.equation.outcome is None:
@@ -65,7 +72,9 @@ class LinearSolver(Solver):
                 log_constant, rows = log_constant + constants.sum(axis=-1), rows + design.equation.rows
         # The empty triangle only matters when no row holds the grouped variable.
         is_needed = not any(triangle.diagonal.size for triangle in triangles[1:])
-        return LinearPosterior(self, at, LinearFit(merge(triangles[not is_needed :])), log_constant, rows)
+        return LinearPosterior(
+            self, at, LinearFit(merge(triangles[not is_needed :]), anchor), log_constant, rows
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,9 +171,9 @@ class LinearPosterior(Conditional):
         block, weak = self.solver.block, self.fit.independence() < tolerance
         if names := [name for name, slot in self.solver.layout.slots.items() if weak[..., slot].any()]:
             raise NotConjugateError(
-                f"The posterior is improper: with flat priors on {list(block.flat)}, the data do not determine "
-                f"{names} (collinear columns, an empty group or too few rows). Use proper priors."
+                f"The posterior is improper: with flat priors on {list(block.flat)}, the data do not "
+                f"determine {names} (collinear columns, an empty group or too few rows). Use proper priors."
                 if block.flat
-                else f"No exact posterior: the columns of {names} are collinear, and their priors too wide to "
-                "tell them apart in double precision. Drop a column or narrow the priors."
+                else f"No exact posterior: the columns of {names} are collinear, and their priors too wide "
+                "to tell them apart in double precision. Drop a column or narrow the priors."
             )

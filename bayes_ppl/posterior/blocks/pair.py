@@ -12,7 +12,7 @@ from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 from bayes_ppl.conjugate.least_squares import sum_by_group
 from bayes_ppl.conjugate.tally import Tally, only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
-from bayes_ppl.posterior.statistics import Summary
+from bayes_ppl.posterior.statistics import Key, Summary
 from bayes_ppl.reading.records import At, PairBlock, Prior, Sample
 
 
@@ -28,7 +28,7 @@ class PairSolver(Solver):
         self.width = prod(self.prior.shape) + sum(len(sample.outcome.values) for sample in self._varying)
 
     def summarise(self) -> Summaries:
-        summaries = {}
+        summaries: dict[Key, Summary] = {}
         for sample in self.block.samples:
             if not sample.factors:
                 tally, rows = self.tally(sample, {}), len(sample.outcome.values)
@@ -63,7 +63,7 @@ class PairSolver(Solver):
             elif summaries is not None:
                 summary = summaries[sample.outcome.name, (sample.part,)]
                 statistics, log_constant = statistics + summary.statistic, log_constant + summary.log_constant
-        return PairPosterior(self.prior, at, statistics, log_constant)
+        return PairPosterior(self, at, statistics, log_constant)
 
     def _total(self, tally: Tally, sample: Sample) -> Any:
         shape, family = self.prior.shape, self.prior.family
@@ -100,10 +100,15 @@ def _reduce(reducer: np.ufunc, column: Array, index: Array, cells: tuple[int, ..
 class PairPosterior(Conditional):
     """A prior and the statistics of its data."""
 
-    prior: Prior
+    solver: PairSolver
     at: At
     statistics: Any
     log_constant: Array
+
+    @property
+    def prior(self) -> Prior:
+        """The variable."""
+        return self.solver.prior
 
     @cached_property
     def distribution(self) -> Any:

@@ -36,14 +36,14 @@ class WishartSolver(Solver):
         for sample in block.samples if summaries else ():
             total += summaries[sample.name, ()]  # type: ignore[index]
         prior = NormalWishart(block.centre, block.kappa, block.prior) if block.mean else block.prior
-        return WishartPosterior(self.names, prior, total)
+        return WishartPosterior(self, prior, total)
 
 
 @dataclass(frozen=True, eq=False)
 class WishartPosterior(Conditional):
     """A Wishart or a normal-Wishart."""
 
-    names: tuple[str, ...]
+    solver: WishartSolver
     prior: Wishart | NormalWishart
     data: Summary
 
@@ -58,11 +58,11 @@ class WishartPosterior(Conditional):
     def marginal(self, name: str) -> Distribution:
         if isinstance(joint := self.joint, Wishart):
             return joint
-        return joint.location() if name == self.names[0] else joint.precision
+        return joint.location() if name == self.solver.names[0] else joint.precision
 
     def log_density(self, values: Values) -> Array:
-        return self.joint.joint_logpdf(*(values[name] for name in self.names))
+        return self.joint.joint_logpdf(*(values[name] for name in self.solver.names))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         drawn = self.joint.rvs(size, rng)
-        return dict(zip(self.names, drawn if isinstance(drawn, tuple) else [drawn], strict=True))
+        return dict(zip(self.solver.names, drawn if isinstance(drawn, tuple) else [drawn], strict=True))

@@ -1,0 +1,139 @@
+"""Exact leave-one-out cross-validation."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_base import dict_to_dataset
+from arviz_stats.utils import ELPDDataLOO
+from pymc.backends.arviz import coords_and_dims_for_inferencedata
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
+from bayes_ppl.posterior.blocks.pointwise import pointwise
+from bayes_ppl.posterior.quadrature.expectation import TOLERANCE
+from bayes_ppl.posterior.solution import Solution, batches
+from bayes_ppl.reading.logp import ModelLogp, has_fixed_support
+
+MOST_REFITS = 300
+
+
+def leave_one_out(solution: Solution, var_name: str | None) -> ELPDDataLOO:
+    """The log predictive density of each element of an observed variable, given all the others."""
+    problem = solution.problem
+    variable = _choose(solution, var_name)
+    values = problem.variables.observed[variable]
+    shape = values.shape[: values.ndim - variable.owner.op.ndim_supp]
+    present = ~np.isnan(values).reshape(prod(shape), -1).any(axis=1) if values.size else np.zeros(0, bool)
+    if not present.any():
+        raise InputError(f"'{variable.name}' has no data to leave out.")
+    densities = _densities(solution, variable, shape)
+    with np.errstate(all="ignore"):
+        left_out, left_in = (
+            _averaged(solution, densities) if solution.integral else densities(np.zeros((1, 0)))[0]
+        )
+    if variable in problem.direct and not has_fixed_support(variable):
+        # Without such a row the posterior reaches values that the full one excludes.
+        left_out[:] = np.nan
+
+    delicate = np.flatnonzero(present & ~np.isfinite(left_out))
+    if len(delicate) > MOST_REFITS:
+        raise NotConjugateError(
+            f"No exact leave-one-out: {len(delicate):,} rows of '{variable.name}' would each need a fit of "
+            f"their own, and the limit is {MOST_REFITS}. Use az.loo on the draws of bp.sample."
+        )
+    for row in delicate:
+        left_out[row] = solution.log_evidence - _evidence_without(
+            solution, variable, np.unravel_index(row, shape)
+        )
+
+    scores = left_out[present]
+    return ELPDDataLOO(
+        elpd=float(scores.sum()),
+        se=float(np.sqrt(len(scores) * scores.var())),
+        p=float((left_in[present] - scores).sum()),
+        n_samples=0,
+        n_data_points=len(scores),
+        scale="log",
+        warning=False,
+        good_k=None,  # type: ignore[arg-type]
+        elpd_i=_labelled(
+            solution, variable.name, left_out.reshape(shape) if present.all() else scores, shape
+        ),
+    )
+
+
+def _choose(solution: Solution, var_name: str | None) -> Any:
+    observed = {variable.name: variable for variable in solution.problem.variables.observed}
+    if var_name is None:
+        if len(observed) != 1:
+            raise InputError(
+                f"loo needs one observed variable; choose among {list(observed)} with var_name=."
+            )
+        [var_name] = observed
+    for name in (var_name, f"{var_name}_observed"):
+        if name in observed:
+            return observed[name]
+    raise unknown_name("observed variable", var_name, observed)
+
+
+def _densities(solution: Solution, variable: Any, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+    """From nodes to the log densities of the rows, left out and left in: (nodes, 2, rows)."""
+    problem, size = solution.problem, prod(shape)
+    logp = ModelLogp(problem.variables, [variable]) if variable in problem.structure.direct else None
+
+    def at(nodes: Array) -> Array:
+        densities = np.zeros((len(nodes), 2, size))
+        if logp:
+            points = problem.scalars.values(nodes) if nodes.size else {}
+            for node in range(len(nodes)):
+                [scores] = logp.elements({name: values[node] for name, values in points.items()})
+                _require_shape(variable.name, scores.shape, shape)
+                densities[node] = scores.ravel()
+            return densities
+        for solver in problem.solvers:
+            for part in pointwise(solution.conditional(solver, nodes), variable.name):
+                _require_shape(variable.name, part.outcome.shape, shape)
+                rows = slice(None) if part.outcome.positions is None else part.outcome.positions
+                densities[:, 0, rows], densities[:, 1, rows] = part.left_out, part.left_in
+        return densities
+
+    width = 8 * size + sum(solver.width for solver in problem.solvers)
+    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in batches(len(nodes), width)])
+
+
+def _require_shape(name: str, scored: tuple[int, ...], observed: tuple[int, ...]) -> None:
+    if scored != observed:
+        raise InputError(
+            f"The data of '{name}' have shape {observed}, but are each scored more than once: {scored}."
+        )
+
+
+def _averaged(solution: Solution, densities: Callable[[Array], Array]) -> Array:
+    """Average over the remaining scalars: the density of a row left in, its reciprocal for one left out."""
+    integral = solution.integral
+    assert integral is not None
+    typical = np.nan_to_num(densities(integral.nodes[[integral.weights.argmax()]])[0])
+    signs = np.array([[-1], [1]])
+    found = integral.expect(lambda nodes: np.exp(signs * (densities(nodes) - typical)))
+    averaged = typical + signs * np.log(found.value)
+    averaged[0, ~(found.error[0] <= TOLERANCE * found.value[0])] = np.nan
+    return averaged
+
+
+def _evidence_without(solution: Solution, variable: Any, position: tuple[Any, ...]) -> float:
+    observed = solution.problem.variables.observed
+    values = observed[variable].astype(float)
+    values[position] = np.nan
+    problem = solution.problem.reread(
+        outcomes={x.name: y for x, y in observed.items()} | {variable.name: values}
+    )
+    return Solution(problem, problem.summarise()).log_evidence
+
+
+def _labelled(solution: Solution, name: str, scores: Array, shape: tuple[int, ...]) -> xr.DataArray:
+    coords, dims = coords_and_dims_for_inferencedata(solution.problem.model)
+    own: Any = {name: dims.get(name, [])[: len(shape)]} if scores.shape == shape else None
+    return dict_to_dataset({name: scores}, coords=coords, dims=own, sample_dims=[])[name]

@@ -1,0 +1,58 @@
+"""Draws, Deterministics and predictions of an exact posterior."""
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import stats
+
+import bayes_ppl as bp
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    with pm.Model(coords={"product": ["A", "B"]}) as model:
+        p = pm.Beta("p", 1, 1, dims="product")
+        pm.Deterministic("percent bad", 100 * (1 - p), dims="product")
+        pm.Deterministic("gap", p[0] - p[1])
+        pm.Bernoulli("next", p, dims="product")
+        pm.Binomial("good", n=[3, 100], p=p, observed=[2, 60], dims="product")
+    return bp.exact(model)
+
+
+def test_draws_hold_deterministics_and_predictions_and_survive_saving(posterior, tmp_path):
+    tree = posterior.draw(3000, random_seed=1)
+    drawn = tree.posterior
+    assert drawn["p"].dims == ("chain", "draw", "product")
+    assert stats.kstest(drawn["p"].sel(product="B").values.ravel(), stats.beta(61, 41).cdf).pvalue > 1e-3
+    np.testing.assert_allclose(drawn["gap"], drawn["p"][..., 0] - drawn["p"][..., 1])
+    np.testing.assert_allclose(drawn["next"].mean(["chain", "draw"]), [3 / 5, 61 / 102], atol=0.035)
+    tree.to_netcdf(tmp_path / "draws.nc")
+    assert xr.load_datatree(tmp_path / "draws.nc").equals(posterior.draw(3000, random_seed=1))
+
+
+def test_the_predictive_is_beta_binomial(posterior):
+    good = (
+        posterior.predictive(3000, random_seed=2).posterior_predictive["good"].sel(product="A").values.ravel()
+    )
+    assert stats.chisquare(np.bincount(good), 3000 * stats.betabinom(3, 3, 2).pmf(range(4))).pvalue > 1e-3
+
+
+def test_a_rescaled_variable_has_a_marginal(posterior):
+    reference, marginal = stats.beta([2, 41], [3, 61], scale=100), posterior["percent bad"]
+    for method in ("pdf", "cdf"):
+        np.testing.assert_allclose(getattr(marginal, method)(35), getattr(reference, method)(35))
+    np.testing.assert_allclose(marginal.eti(0.9), np.transpose(reference.interval(0.9)))
+    np.testing.assert_allclose(marginal.std(), reference.std())
+
+
+def test_other_names_say_where_to_look(posterior):
+    assert list(posterior) == ["p", "percent bad"]
+    with pytest.raises(KeyError, match=r"draw\(\)"):
+        posterior["gap"]
+    with pytest.raises(KeyError, match="Did you mean 'p'"):
+        posterior["P"]
+
+
+def test_refit_takes_other_outcomes(posterior):
+    assert repr(posterior.refit({"good": np.array([0, 1])})["p"]) == "Beta(alpha=[1, 2], beta=[4, 100])"
