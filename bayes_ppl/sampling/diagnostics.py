@@ -12,7 +12,7 @@ from scipy import fft, special
 from bayes_ppl.arrays import Array
 
 FEWEST_DRAWS = 8
-TAIL = 0.05
+TAIL = 0.11  # Where ArviZ puts the tails by default: the complement of its 89% interval.
 VALUES_PER_BATCH = 200_000
 
 

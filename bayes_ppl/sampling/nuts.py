@@ -1,0 +1,132 @@
+"""Running nutpie's NUTS on a compiled program."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import nutpie
+import pyarrow
+from numba import types
+from nutpie.compile_pymc import CompiledPyMCModel
+from pymc.progress_bar import NutpieProgressBarManager
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.reading.parameters import Parameters
+from bayes_ppl.sampling.options import Settings
+from bayes_ppl.sampling.program import Program
+from bayes_ppl.sampling.starts import approach
+
+_DOUBLES = types.CPointer(types.double)
+_POINT = "point"
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Unconstrained points by (chain, draw, coordinate), and the sampler's statistics by (chain, draw)."""
+
+    points: Array
+    stats: dict[str, Array]
+
+    @property
+    def pooled(self) -> Array:
+        return self.points.reshape(-1, self.points.shape[2])
+
+    def by_chain(self, pooled: dict[str, Array]) -> dict[str, Array]:
+        """Give values computed from ``pooled`` their chain and draw axes."""
+        return {name: x.reshape(*self.points.shape[:2], *x.shape[1:]) for name, x in pooled.items()}
+
+    def __getitem__(self, draws: slice) -> "Chains":
+        return Chains(self.points[:, draws], {name: values[:, draws] for name, values in self.stats.items()})
+
+
+@dataclass(frozen=True)
+class Run:
+    warmup: Chains
+    kept: Chains
+    seconds: float
+
+
+def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed: int) -> Run:
+    """Tune and draw. An interrupt keeps the draws that all started chains have made."""
+
+    def start(chain_seed: int) -> Array:
+        return approach(program, parameters.jittered(np.random.default_rng(chain_seed), 1)[0])
+
+    began = time.perf_counter()
+    with _progress(settings) as report:
+        raw = nutpie.sample(
+            _as_nutpie_model(program, start),
+            seed=seed,
+            progress_bar=False,
+            progress_callback=report,
+            return_raw_trace=True,
+            **settings.for_nutpie(),
+        )
+    chains = _read_arrow(*raw.get_arrow_trace(), program.size)
+    tuned = int(chains.stats["tuning"][0].sum())
+    return Run(chains[:tuned], chains[tuned:], time.perf_counter() - began)
+
+
+@contextmanager
+def _progress(settings: Settings) -> Iterator[Callable[..., None] | None]:
+    if not settings.shows_progress:
+        yield None
+        return
+    style = settings.progressbar or True
+    with NutpieProgressBarManager(settings.chains, settings.draws, style, settings.progressbar_theme) as bars:
+        yield bars.update
+
+
+@numba.cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)
+def _store_point(size: int, _stored_size: int, point: Any, stored: Any, _layout: Any) -> int:
+    for position in range(size):
+        stored[position] = point[position]
+    return 0
+
+
+def _as_nutpie_model(program: Program, start: Callable[[int], Array]) -> CompiledPyMCModel:
+    """nutpie stores the bare points. NumPy turns them into variables faster than that could be compiled."""
+    return CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=program.code,
+        compiled_expand_func=_store_point,
+        initial_point_func=start,
+        shared_data={},
+        shared_var_keys={},
+        user_data=program.layout,
+        n_expanded=program.size,
+        shape_info=([_POINT], [slice(0, program.size)], [(program.size,)]),
+        logp_func=program,  # Keeps alive the arrays to which the layout points.
+        expand_func=None,
+        _n_dim=program.size,
+        _shapes={_POINT: (program.size,)},
+        _coords={},
+    )
+
+
+def _read_arrow(draw_batches: list[Any], stat_batches: list[Any], size: int) -> Chains:
+    pairs = [tuple(map(pyarrow.record_batch, pair)) for pair in zip(draw_batches, stat_batches, strict=True)]
+    pairs = [(draws, stats) for draws, stats in pairs if stats["tuning"].false_count]
+    if not pairs:
+        raise KeyboardInterrupt
+    length = min(len(draws) for draws, _ in pairs)
+    points = np.stack([draws[_POINT].flatten().to_numpy().reshape(-1, size)[:length] for draws, _ in pairs])
+    table = pyarrow.Table.from_batches([stats[:length] for _, stats in pairs])
+    names = [field.name for field in table.schema if not pyarrow.types.is_nested(field.type)]
+    stats = {
+        name: _filled(table[name]).reshape(-1, length) for name in names if name not in ("chain", "draw")
+    }
+    return Chains(points, stats)
+
+
+def _filled(column: pyarrow.ChunkedArray) -> Array:
+    """Only divergent draws have some statistics. netCDF cannot hold None."""
+    if pyarrow.types.is_integer(column.type):
+        column = column.fill_null(0)
+    elif pyarrow.types.is_string(column.type):
+        column = column.fill_null("")
+    return column.to_numpy()

@@ -1,0 +1,114 @@
+"""Compiling a log density once for each structure, into a C function that nutpie can call."""
+
+import ctypes
+import threading
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+from math import prod
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+from numba import types
+from nutpie.compile_pymc import address_as_void_pointer
+from pytensor.compile.mode import get_mode
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.reading.skeleton import Skeleton, split_numbers
+
+CACHE_SIZE = 32
+
+_DOUBLES = types.CPointer(types.double)
+_SIGNATURE = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
+_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+# PyTensor's rewriting is not thread-safe, and two threads should not compile the same program.
+_compiling = threading.Lock()
+
+# The layout gives each input's place and then its shape. A positive result tells nutpie of a divergence.
+_SOURCE = """
+def log_density(size, point, gradient, logp, layout):
+    arguments = ({arguments},)
+    try:
+        value, {slopes} = inner(*arguments)
+    except Exception:
+        return 1
+    total = logp[0] = value.item()
+    position = 0
+{copies}
+    return 0 if np.isfinite(total) else 2
+"""
+_COPY = """
+    for slope in slope{0}.flat:
+        gradient[position] = slope
+        total += slope
+        position += 1"""
+
+
+class Program:
+    """A model's log density and gradient over the unconstrained vector: shared code, and its own numbers."""
+
+    def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
+        skeleton, self._numbers = split_numbers(model.logp(), model.value_vars)
+        with _compiling:
+            self.code = compile_skeleton(skeleton, model.check_bounds)
+        ends = np.cumsum([0, *map(prod, shapes)])
+        self.size = int(ends[-1])
+        places = [*zip(8 * ends, shapes, strict=False), *((x.ctypes.data, x.shape) for x in self._numbers)]
+        self.layout = np.array([entry for place, shape in places for entry in (place, *shape)], np.int64)
+        self._call = _CALL(self.code.address)
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        """The log density and its gradient; minus infinity where either is not finite."""
+        point, result = np.ascontiguousarray(point, float), np.zeros(self.size + 1)
+        address = result.ctypes.data
+        failed = self._call(self.size, point.ctypes.data, address + 8, address, self.layout.ctypes.data)
+        return -np.inf if failed else result[0], result[1:]
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def compile_skeleton(skeleton: Skeleton, check_bounds: bool) -> Any:
+    """The C function for a structure. Its machine code is also kept in PyTensor's cache on disk."""
+    inputs, logp = skeleton.build()
+    checks = "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
+    logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+    slopes = pytensor.grad(logp, inputs[: skeleton.n_free], disconnected_inputs="ignore")
+    mode = get_mode("NUMBA").including(checks)
+    inner = pytensor.function(inputs, [logp, *slopes], mode=mode, on_unused_input="ignore").vm.jit_fn
+    source = _wrapper_source(skeleton)
+    inner_key = CACHED_SRC_FUNCTIONS.get(inner.py_func)
+    key = inner_key and sha256(f"{inner_key}{source}".encode()).hexdigest()
+    names = {"inner": inner, "np": np, "carray": numba.carray, "pointer": address_as_void_pointer}
+    names |= {"address": _address, "__name__": __name__}
+    wrapper = compile_numba_function_src(source, "log_density", names, cache_key=key)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Cannot cache compiled function", numba.NumbaWarning)
+        return numba.cfunc(_SIGNATURE, cache=key is not None)(wrapper)
+
+
+def _wrapper_source(skeleton: Skeleton) -> str:
+    arguments, entry = [], 0
+    for position, type_ in enumerate(skeleton.input_types):
+        origin = "address(point) + " if position < skeleton.n_free else ""
+        shape = "".join(f"layout[{entry + 1 + axis}], " for axis in range(type_.ndim))
+        dtype = "bool_" if type_.dtype == "bool" else type_.dtype
+        arguments.append(f"carray(pointer({origin}layout[{entry}]), ({shape}), np.{dtype})")
+        entry += 1 + type_.ndim
+    return _SOURCE.format(
+        slopes=", ".join(f"slope{position}" for position in range(skeleton.n_free)),
+        arguments=", ".join(arguments),
+        copies="".join(map(_COPY.format, range(skeleton.n_free))),
+    )
+
+
+@numba.extending.intrinsic
+def _address(context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], context.get_value_type(types.int64))
+
+    return types.int64(pointer), generate

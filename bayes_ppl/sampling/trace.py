@@ -1,0 +1,75 @@
+"""The ``DataTree`` that ``pm.sample`` would have returned for the user's own model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import nutpie
+import pymc as pm
+from arviz_base import dict_to_dataset, make_attrs
+from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
+from xarray import Dataset, DataTree
+
+from bayes_ppl.reading.parameters import Parameters, known_support
+from bayes_ppl.sampling.bins import SUPPORT_ATTRS
+from bayes_ppl.sampling.nuts import Chains, Run
+
+# Longer attributes do not fit in a netCDF header.
+_MOST_BOUNDS = 1000
+
+
+def trace_of(run: Run, parameters: Parameters, names: Sequence[str], keep_warmup: bool) -> DataTree:
+    """The free variables, the Deterministics among ``names``, and the sampler's statistics."""
+    groups = {}
+    for prefix, chains in {"": run.kept, **({"warmup_": run.warmup} if keep_warmup else {})}.items():
+        groups[f"{prefix}posterior"] = _posterior(chains, parameters, names)
+        groups[f"{prefix}sample_stats"] = _statistics(chains)
+    groups["posterior"].attrs |= {"sampling_time": run.seconds, "tuning_steps": run.warmup.points.shape[1]}
+    return DataTree.from_dict(groups)
+
+
+def add_data(trace: DataTree, model: pm.Model) -> None:
+    """Set the groups of observed and constant data to the model's."""
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    for group, values in (
+        ("constant_data", find_constants(model)),
+        ("observed_data", find_observations(model)),
+    ):
+        trace[group] = dict_to_dataset(values, inference_library=pm, coords=coords, dims=dims, sample_dims=[])
+
+
+def record_support(trace: DataTree, model: pm.Model) -> None:
+    """Note each free variable's bounds, for ``histogram``."""
+    for rv in model.free_RVs:
+        variable = trace["posterior"].variables.get(rv.name)
+        if variable is None or (support := known_support(model, rv)) is None:
+            continue
+        for key, bound in zip(SUPPORT_ATTRS, support, strict=True):
+            bounds = np.broadcast_to(bound, variable.shape[2:]).ravel()
+            if len(np.unique(bounds)) == 1:
+                variable.attrs[key] = bounds[0]
+            elif len(bounds) <= _MOST_BOUNDS:
+                variable.attrs[key] = bounds
+
+
+def _posterior(chains: Chains, parameters: Parameters, names: Sequence[str]) -> Dataset:
+    model = parameters.model
+    wanted = [variable for variable in model.deterministics if variable.name in names]
+    values = parameters.free_values(chains.pooled) | parameters.deterministics(wanted, chains.pooled)
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    return dict_to_dataset(
+        chains.by_chain(values),
+        inference_library=nutpie,
+        coords=coords,
+        dims=dims,
+        sample_dims=["chain", "draw"],
+        check_conventions=False,
+    )
+
+
+def _statistics(chains: Chains) -> Dataset:
+    count, length = chains.points.shape[:2]
+    return Dataset(
+        {name: (("chain", "draw"), values) for name, values in chains.stats.items() if name != "tuning"},
+        {"chain": np.arange(count), "draw": np.arange(length)},
+        make_attrs(inference_library=nutpie, sample_dims=["chain", "draw"]),
+    )
