@@ -1,0 +1,161 @@
+"""The scalars that remain for quadrature: their ranges, and PyMC's own log density of them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.tensor.random.op import RandomVariable
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.layout import element_labels
+from bayes_ppl.reading.batching import Batched, split_nodes
+from bayes_ppl.reading.evaluation import compile_graph
+from bayes_ppl.reading.reduction import constant_difference
+from bayes_ppl.reading.reduction_rules import read_likelihood
+from bayes_ppl.reading.support import read_bounds, transform_cut
+from bayes_ppl.reading.variables import Variables
+
+_log = logging.getLogger(__name__)
+
+# With fewer rows, compressing a likelihood takes longer than it saves.
+_MANY_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One scalar: its label, the interval it lies in, and a value that its prior finds plausible."""
+
+    name: str
+    lower: float
+    upper: float
+    start: float
+
+
+def read_scalars(variables: Variables, unknowns: Sequence[Variable], terms: Sequence[Variable]) -> "Scalars":
+    """Free variables, and the variables and potentials whose logp depends on no other unknown."""
+    axes: list[Axis] = []
+    starts: dict[Variable, Array] = {}
+    for variable in unknowns:
+        lower, upper = read_bounds(variables, variable)
+        shape = variables.graph.shape(variable)
+        start = _inside(np.broadcast_to(_guess(variables, variable, starts), shape).ravel(), lower, upper)
+        starts[variable] = start.reshape(shape)
+        axes += map(Axis, element_labels(variable.name, shape, (), {}), lower, upper, start)
+    return Scalars(variables, unknowns, terms, axes)
+
+
+def _guess(variables: Variables, variable: Variable, earlier: dict[Variable, Array]) -> Array:
+    """The user's initial value, or else the point at which PyMC would start."""
+    initial = variables.model.rvs_to_initial_values.get(variable)
+    if not (initial is None or isinstance(initial, str | Variable)):
+        return np.asarray(initial, float)
+    # Any start will do, so a distribution without one is no obstacle.
+    with suppress(Exception):
+        function = compile_graph(list(earlier), [support_point(variable)], variables.graph.value)
+        return function(*earlier.values())[0]
+    return np.zeros(())
+
+
+def _inside(start: Array, lower: Array, upper: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        choices = [start, lower / 2 + upper / 2, lower + 1 + abs(lower), upper - 1 - abs(upper)]
+        return np.select([(lower < x) & (x < upper) for x in choices], choices, 0.0)
+
+
+class Scalars:
+    """Functions of ``(m, d)`` nodes, whose columns are the unknowns' elements in order."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        unknowns: Sequence[Variable],
+        terms: Sequence[Variable],
+        axes: Sequence[Axis],
+    ) -> None:
+        self.axes = axes
+        self._variables, self._unknowns = variables, unknowns
+        self._constant = 0.0
+        cuts = (transform_cut(variables, unknown) for unknown in unknowns)
+        logps = [*map(self._logp, terms), *(cut for cut in cuts if cut is not None)]
+        self._logps = self.function(logps)
+
+    def function(self, expressions: Sequence[Variable]) -> Batched:
+        """From nodes to the value of each expression, with a leading axis of nodes."""
+        return Batched(self._variables.graph, self._unknowns, expressions)
+
+    def values(self, nodes: Array) -> dict[str, Array]:
+        """The unknowns by name."""
+        shapes = [self._variables.graph.shape(unknown) for unknown in self._unknowns]
+        return {x.name: value for x, value in zip(self._unknowns, split_nodes(nodes, shapes), strict=True)}
+
+    def log_density(self, nodes: Array) -> Array:
+        """The sum of the terms' logp."""
+        logps = np.array([np.full(len(nodes), self._constant), *self._logps(nodes, summed=True)])
+        # Outside one term's support, the others may be anything.
+        with np.errstate(invalid="ignore"):
+            return np.where((logps == -np.inf).any(axis=0), -np.inf, logps.sum(axis=0))
+
+    def _logp(self, term: Variable) -> Variable:
+        if term in self._variables.model.potentials:
+            return term
+        if term not in self._variables.observed:
+            return self._logp_at(term, term)
+        values = self._variables.observed[term]
+        gaps = np.isnan(values)
+        # Any possible outcome can stand in for a missing one, since its logp is dropped.
+        filled = np.where(gaps, values[~gaps][:1].sum(), values) if gaps.any() else values
+        outcome = pt.constant(filled.astype(term.dtype, copy=False))
+        logp = self._logp_at(term, outcome)
+        if gaps.any():
+            return pt.switch(gaps.any(axis=tuple(range(-term.owner.op.ndim_supp, 0))), 0.0, logp)
+        if values.size >= _MANY_ROWS:
+            try:
+                return self._compressed(term, outcome, logp)
+            except Exception:  # A model may hold any operation, and can always be scored as written.
+                _log.debug("Cannot reduce %s", term.name, exc_info=True)
+        return logp
+
+    def _logp_at(self, term: Variable, value: Variable) -> Variable:
+        if isinstance(term.owner.op, RandomVariable):
+            return pm.logp(term, value, warn_rvs=False)
+        # Deriving a logp may rewrite the random variables above it, so they are hidden meanwhile.
+        hidden = {x: x.type() for x in self._variables.model.basic_RVs if x is not term}
+        logp = pm.logp(graph_replace(term, hidden, strict=False), given := value.type(), warn_rvs=False)
+        return graph_replace(logp, {given: value} | {v: x for x, v in hidden.items()}, strict=False)
+
+    def _compressed(self, term: Variable, outcome: Variable, logp: Variable) -> Variable:
+        """The likelihood from sufficient statistics, if it has few and they agree with ``logp``."""
+        likelihood = read_likelihood(term, outcome, self._variables.graph)
+        most = len(likelihood.table) / 2
+        table = likelihood.table.compressed(most)
+        if len(table) > most:
+            return logp
+        terms = likelihood.loaded(table).terms
+        reduced = self.function([terms, abs(terms)])
+        nodes = self._trial_nodes(lambda nodes: reduced(nodes, summed=True)[0])
+        original = self.function([logp, abs(logp)])
+        offset = constant_difference(*(np.transpose(f(nodes, summed=True)) for f in (original, reduced)))
+        if offset is None or np.isnan(offset):
+            return logp
+        self._constant += offset
+        return terms
+
+    def _trial_nodes(self, score: Callable[[Array], Array]) -> Array:
+        """Three points of a random climb. The last is near the peak, where an offset is most precise."""
+        rng = np.random.default_rng(0)
+        lower, upper, best = np.transpose([(axis.lower, axis.upper, axis.start) for axis in self.axes])
+        visited = [best]
+        for _ in range(6):
+            moves = rng.standard_normal((32, len(best))) * 10 ** rng.uniform(-1.5, 1.5, (32, 1))
+            nodes = np.vstack([best, best + moves * (np.abs(best) + 0.1)])
+            nodes = np.where((lower < nodes) & (nodes < upper), nodes, best)
+            order = np.argsort(np.nan_to_num(score(nodes), nan=-np.inf))
+            best, other = nodes[order[-1]], nodes[order[-8]]
+        return np.array([*visited, other, best])
