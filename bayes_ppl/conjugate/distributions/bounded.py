@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.distributions.base import Distribution
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.conjugate.distributions.base import Distribution, Size, leading_shape
 from bayes_ppl.conjugate.distributions.elementwise import Elementwise, positive
 from bayes_ppl.conjugate.special import log_gamma_kernel
 from bayes_ppl.errors import InputError
@@ -135,11 +135,16 @@ class Dirichlet(Distribution):
         kernels = log_gamma_kernel(self.a, total[..., None] * x) - np.log(x)
         return kernels.sum(axis=-1) - log_gamma_kernel(total, total)
 
-    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        shape = size + self.shape
-        if np.all(self.a.max(axis=-1) >= 0.5):
-            weights = rng.standard_gamma(self.a, shape)
-            return weights / weights.sum(axis=-1, keepdims=True)
-        # Gamma draws of a small shape can all underflow to zero; their logarithms cannot.
+    def log_rvs(self, size: Size = None, random_seed: Seed = None) -> Array:
+        """The logarithms of joint draws, which stay finite where the draws underflow to zero."""
+        rng, shape = np.random.default_rng(random_seed), leading_shape(size) + self.shape
         logs = np.log(rng.standard_gamma(self.a + 1, shape)) - rng.standard_exponential(shape) / self.a
-        return special.softmax(logs, axis=-1)
+        return special.log_softmax(logs, axis=-1)
+
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        if np.any(self.a.max(axis=-1) < 0.5):  # Gamma draws this small can all underflow.
+            return np.exp(self.log_rvs(size, rng))
+        weights = rng.standard_gamma(self.a, size + self.shape)
+        # On a short last axis, einsum is several times quicker than sum.
+        weights /= np.einsum("...k->...", weights)[..., None]
+        return weights

@@ -1,0 +1,107 @@
+"""What a ranking rests on: the kind of data and the prior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate import beta, dirichlet, gamma
+from bayes_ppl.conjugate.distributions import Beta, Dirichlet, Distribution, Gamma
+from bayes_ppl.decisions.stars import Ratings
+from bayes_ppl.decisions.tally import Columns, Tally
+from bayes_ppl.errors import InputError
+
+type Prior = str | float | Sequence[float] | Distribution
+
+_FAMILIES = {"successes": Beta, "events": Gamma, "stars": Dirichlet}
+_LIMITS = (1e-9, 1e15)  # On a posterior's parameters; a float holds whole numbers only up to 9e15.
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The fields are plain values, because a result keeps them in its ``attrs``."""
+
+    kind: str
+    #: The prior in words.
+    prior: str
+    prior_params: list[float]
+    #: The worth of each level of rating; empty for other data.
+    levels: list[float]
+    lower_is_better: bool
+    draws: int
+    n_missing: int
+
+    @classmethod
+    def of(cls, columns: Columns, tally: Tally, prior: Prior, lower_is_better: bool, draws: int) -> "Basis":
+        """Settle the prior for a tally."""
+        if (huge := tally.totals[:, 0 if columns.kind == "events" else slice(None)] > _LIMITS[1]).any():
+            raise InputError(f"The counts of {tally.labels[huge.nonzero()[0][0]]!r} exceed {_LIMITS[1]:g}.")
+        params = _prior_parameters(columns.kind, tally.totals, prior)
+        if columns.kind == "events" and (unseen := tally.totals[:, 1] + params[1] == 0).any():
+            raise InputError(
+                f"{tally.labels[unseen.argmax()]!r} has no exposure, so a flat prior leaves its rate "
+                "unbounded. Use the pooled prior, or give a Gamma prior's shape and rate."
+            )
+        words = f"{_FAMILIES[columns.kind].__name__}({', '.join(f'{value:.6g}' for value in params)})"
+        words += f", {prior}" if isinstance(prior, str) else ""
+        levels = columns.star_levels().tolist() if columns.kind == "stars" else []
+        return cls(columns.kind, words, params.tolist(), levels, lower_is_better, draws, tally.n_missing)
+
+    @classmethod
+    def from_attrs(cls, attrs: Mapping[Any, Any]) -> "Basis":
+        """The basis of a result."""
+        if "prior_params" not in attrs:
+            raise InputError("This table has lost its attrs, as happens when different rankings are joined.")
+        return cls(**{field.name: attrs[field.name] for field in fields(cls)})
+
+    @property
+    def total_names(self) -> list[str]:
+        """What a result calls the columns of the tally."""
+        if self.kind == "stars":
+            return [f"rated_{level:g}" for level in self.levels]
+        return [self.kind, "exposure" if self.kind == "events" else "failures"]
+
+    def posterior(self, totals: Array) -> Beta | Gamma | Ratings:
+        """The posterior of the items with these totals."""
+        if self.kind == "stars":
+            return Ratings(dirichlet.update(Dirichlet(self.prior_params), totals).a, np.array(self.levels))
+        if self.kind == "successes":
+            return beta.update(Beta(*self.prior_params), beta.Trials(*totals.T))
+        shape, rate = self.prior_params
+        # A flat prior has rate zero, which is the limit of proper ones.
+        return gamma.update(Gamma(shape, rate or np.finfo(float).tiny), gamma.Events(*totals.T))
+
+
+def _prior_parameters(kind: str, totals: Array, prior: Prior) -> Array:
+    if not isinstance(prior, str):
+        return _given_parameters(kind, totals.shape[1], prior)
+    if prior == "uniform":
+        return np.array([1.0, 0.0]) if kind == "events" else np.ones(totals.shape[1])
+    if prior != "pooled":
+        raise InputError(f"prior must be 'uniform', 'pooled' or the prior's parameters, got {prior!r}.")
+    if np.count_nonzero(totals.any(axis=1)) < 2:
+        raise InputError("A pooled prior needs at least two items with data.")
+    from bayes_ppl.decisions import pooling
+
+    return pooling.pool_events(totals) if kind == "events" else pooling.pool_counts(totals)
+
+
+def _given_parameters(kind: str, width: int, prior: Any) -> Array:
+    family = _FAMILIES[kind]
+    problem = InputError(
+        f"The prior for {kind} is a {family.__name__}, and needs {width} parameters between "
+        f"{_LIMITS[0]:g} and {_LIMITS[1]:g}; got {prior!r}."
+    )
+    try:
+        params = np.ravel(np.array(list(prior.params.values()) if type(prior) is family else prior, float))
+    except (TypeError, ValueError):
+        raise problem from None
+    if len(params) == 1 and family is not Gamma:
+        params = params.repeat(width)
+    # A Gamma's rate has the user's units, so it may be of any size.
+    lowest, highest = ([_LIMITS[0], 0], [_LIMITS[1], 1e300]) if family is Gamma else _LIMITS
+    if len(params) != width or not np.all((params >= lowest) & (params <= highest)):
+        raise problem
+    return params

@@ -1,0 +1,182 @@
+"""Average star ratings under Dirichlet posteriors.
+
+The mean and sd are exact. The average has no closed-form distribution, so the rest is simulated
+and comes with its Monte Carlo error.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import batched
+from numbers import Integral
+
+import numpy as np
+
+from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.conjugate.distributions import Dirichlet
+from bayes_ppl.errors import InputError
+from bayes_ppl.layout import Interval
+
+DRAWS = 10_000
+_DRAW_LIMITS = (100, 10_000_000)
+_BLOCK = 50_000  # Simulated ratings sorted at a time.
+_CACHE = 10_000_000  # Gamma draws kept for reuse.
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The long-run average rating of each item."""
+
+    #: Dirichlet parameters, a row an item and a column a level.
+    a: Array
+    levels: Array
+
+    def __getitem__(self, rows: Array | list[int]) -> "Ratings":
+        return Ratings(self.a[rows], self.levels)
+
+    def mean(self) -> Array:
+        return Dirichlet(self.a).mean() @ self.levels
+
+    def var(self) -> Array:
+        spread = np.vecdot(Dirichlet(self.a).mean(), (self.levels - self.mean()[:, None]) ** 2)
+        return spread / (self.a.sum(axis=1) + 1)
+
+    def draw(self, draws: int, rng: np.random.Generator) -> Array:
+        """Independent draws, a row an item."""
+        return np.array([Dirichlet(a).rvs(draws, rng) @ self.levels for a in self.a]).reshape(-1, draws)
+
+
+class _SharedDraws:
+    """Draws that are right for each item alone, but reuse a Gamma variable wherever a count recurs."""
+
+    def __init__(self, levels: Array, draws: int, rng: np.random.Generator) -> None:
+        self._levels, self._draws, self._rng = levels, draws, rng
+        self._gamma = lru_cache(_CACHE // draws)(lambda level, shape: rng.standard_gamma(shape, draws))
+        self._sums = np.stack([levels, np.ones(len(levels))])
+
+    def of(self, a: Array) -> Array:
+        if a.max() < 0.5:  # Gamma draws this small can all underflow.
+            return Dirichlet(a).rvs(self._draws, self._rng) @ self._levels
+        return np.divide(*(self._sums @ [self._gamma(*key) for key in enumerate(a)]))
+
+
+class _Contest:
+    """The best rating in each draw and the item that has it, among the items entered so far."""
+
+    def __init__(self, ratings: Ratings, first: int, draws: int, rng: np.random.Generator) -> None:
+        self._ratings, self._rng = ratings, rng
+        self.best, self.winner = ratings[[first]].draw(draws, rng)[0], np.full(draws, first)
+        self._ties = np.ones(draws)
+
+    def enter(self, rows: Array) -> None:
+        """Add items, simulating only those of their draws that exceed the lowest best rating.
+
+        An item does so where ``y = Σ (level - lowest) g`` is positive, for its Gamma variables ``g``.
+        Chernoff's bound is the chance that a draw is proposed; proposals are tilted by ``exp(tilt y)``
+        and kept with probability ``exp(-tilt y)``, which makes the shortcut exact.
+        """
+        a, levels, rng = self._ratings.a[rows], self._ratings.levels, self._rng
+        gaps = levels - self.best.min()
+        tilt = _chernoff_tilt(a, gaps)
+        log_rates = np.log1p(-tilt[:, None] * gaps)
+        log_bound = -np.vecdot(a, log_rates)
+        useless = log_bound > 0
+        tilt[useless] = log_rates[useless] = log_bound[useless] = 0
+        proposals = rng.binomial(len(self.best), np.exp(log_bound))
+        for item in np.flatnonzero(proposals):
+            count = proposals[item]
+            weights = Dirichlet(a[item]).rvs(count, rng) * np.exp(-log_rates[item])
+            y = rng.standard_gamma(a[item].sum(), count) * (weights @ gaps)
+            kept = weights[(y >= 0) & (rng.standard_exponential(count) >= tilt[item] * y)]
+            where = rng.choice(len(self.best), len(kept), replace=False)
+            self._challenge(rows[item], where, kept @ levels / kept.sum(axis=1))
+
+    def _challenge(self, row: int, where: Array, values: Array) -> None:
+        rivals = values >= self.best[where]
+        where, values = where[rivals], values[rivals]
+        # Under a tiny prior, draws can round to the top level; tied items then win equally often.
+        self._ties[where] = np.where(values > self.best[where], 1, self._ties[where] + 1)
+        won = self._rng.random(len(where)) * self._ties[where] < 1
+        self.best[where], self.winner[where[won]] = values, row
+
+
+def _chernoff_tilt(a: Array, gaps: Array) -> Array:
+    """Roughly minimise ``∏ (1 - tilt gaps)^-a`` by Newton steps, damped to keep every factor positive."""
+    tilt = np.zeros(len(a))
+    for _ in range(4):
+        tilted = gaps / (1 - tilt[:, None] * gaps)
+        step = -np.vecdot(a, tilted) / np.vecdot(a, tilted**2)
+        tilt = np.maximum(tilt + step / (1 + 1.01 * np.abs(step) * tilted.max(axis=1)), 0)
+    return tilt
+
+
+def describe(ratings: Ratings, interval: Interval, draws: int, random_seed: Seed) -> dict[str, Array]:
+    """The mean, sd and interval of each item, and the Monte Carlo error of the interval's bounds."""
+    _check_draws(draws)
+    shared = _SharedDraws(ratings.levels, draws, np.random.default_rng(random_seed))
+    counts, which = np.unique(ratings.a, axis=0, return_inverse=True)
+    found = np.empty((3, len(counts)))
+    # Items of like size have many counts in common, and so share the most draws.
+    for rows in batched(np.argsort(counts.sum(axis=1)), max(1, _BLOCK // draws)):
+        found[:, rows] = bounds(np.array([shared.of(counts[row]) for row in rows]), interval)
+    simulated = dict(zip((*interval.columns, "mcse_interval"), found[:, which], strict=True))
+    return {"mean": ratings.mean(), "sd": np.sqrt(ratings.var())} | simulated
+
+
+def bounds(values: Array, interval: Interval) -> Array:
+    """For each row of draws, the interval's two bounds and the larger of their standard errors."""
+    values, draws = np.sort(values), values.shape[1]
+    inside = min(round(interval.prob * draws), draws - 1)
+    tail = (1 - interval.prob) / 2
+    # The rank of a quantile among the draws has a binomial spread.
+    spread = int(np.ceil(np.sqrt(draws * tail * (1 - tail))))
+
+    def at(rank: Array) -> Array:
+        return np.take_along_axis(values, np.clip(rank, 0, draws - 1), axis=1)
+
+    def error(first: Array, last: Array) -> Array:
+        return ((at(last + ends) - at(first + ends)) / 2).max(axis=1, keepdims=True)
+
+    ends, start = np.array([[0, inside]]), np.array([[(draws - inside - 1) // 2]])
+    first = last = start
+    if interval.kind == "hdi":
+        widths = values[:, inside:] - values[:, : draws - inside]
+        start = widths.argmin(axis=1, keepdims=True)
+        # Any window that is as short within the noise might have been chosen.
+        rivals = widths <= widths.min(axis=1, keepdims=True) + error(start - spread, start + spread) / 4
+        first = rivals.argmax(axis=1, keepdims=True)
+        last = draws - inside - 1 - rivals[:, ::-1].argmax(axis=1, keepdims=True)
+    return np.hstack([at(start + ends), error(first - spread, last + spread)]).T
+
+
+def compare(ratings: Ratings, lower_is_better: bool, draws: int, random_seed: Seed) -> dict[str, Array]:
+    """Each item's probability of being best and its expected loss, with their Monte Carlo errors."""
+    _check_draws(draws)
+    worth = -ratings.levels if lower_is_better else ratings.levels
+    # Measured down from the top level, nearly perfect ratings stay distinct.
+    ratings = Ratings(ratings.a, worth - worth.max())
+    means = ratings.mean()
+    leader = int(means.argmax())
+    contest = _Contest(ratings, leader, draws, np.random.default_rng(random_seed))
+    leading = contest.best.copy()
+    hopes = np.argsort(-means - 3 * np.sqrt(ratings.var()))
+    for rows in batched(hopes[hopes != leader], 100):
+        contest.enter(np.array(rows))
+    wins, shortfall = np.bincount(contest.winner, minlength=len(means)), contest.best - leading
+    return {
+        "prob_best": wins / draws,
+        "expected_loss": shortfall.mean() + (means[leader] - means),
+        "mcse_prob_best": _share_error(wins, draws),
+        "mcse_expected_loss": np.full(len(means), shortfall.std() / np.sqrt(draws)),
+    }
+
+
+def _share_error(wins: Array, draws: int) -> Array:
+    """The standard error of ``wins / draws``. It is not zero when no draw is won."""
+    share = (wins + 1) / (draws + 2)
+    return np.sqrt(share * (1 - share) / draws)
+
+
+def _check_draws(draws: int) -> None:
+    fewest, most = _DRAW_LIMITS
+    if not isinstance(draws, Integral) or not fewest <= draws <= most:
+        raise InputError(f"draws must be a whole number from {fewest} to {most:,}, got {draws!r}.")
