@@ -11,7 +11,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 .PHONY: demo test bench lint notebooks
 
 demo: .venv/has-core
-	$(BIN)/bayes-ppl check models/product_reviews.py
+	$(BIN)/bayes-ppl check models/product_reviews.py --seed 1
 
 test: .venv/has-dev
 	$(ONE_THREAD) $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -101,7 +101,7 @@ def _labelled_columns(table: Table, slot: Slot) -> Cells | None:
 def _read_column(table: Table, key: Hashable, slot: Slot, labels: Labels | None, missing: bool) -> Array:
     if labels and slot.picks_from and not _are_positions(table[key], labels):
         return _read_labels(table, key, slot.picks_from, labels, missing)
-    values = numbers(table, key, missing=missing)
+    values = numbers(table, key, missing=missing, whole=slot.is_cast_to_integer)
     if slot.dtype.kind != "f" or slot.is_cast_to_integer:
         _check_whole(table, key, slot, values)
     return values
@@ -130,9 +130,9 @@ def _read_labels(table: Table, key: Hashable, axis: Axis, labels: Labels, missin
 
 def _check_whole(table: Table, key: Hashable, slot: Slot, values: Array) -> None:
     """Refuse what storing or casting would change."""
-    if values.dtype.kind == "f" and (bad := np.floor(values) < values).any():
-        advice = "" if slot.is_cast_to_integer else " (if it need not be, declare the pm.Data with floats)"
-        raise cell_error(table, key, bad, f"is not a whole number, as {slot.name!r} must be{advice}")
+    if not slot.is_cast_to_integer and values.dtype.kind == "f" and (bad := np.floor(values) < values).any():
+        problem = f"is not a whole number, and the model declares {slot.name!r} with integers"
+        raise cell_error(table, key, bad, problem)
     if slot.picks_from:
         low, high, purpose = 0, slot.picks_from.length - 1, f"the positions along {slot.picks_from.name}"
     elif slot.dtype.kind == "b":

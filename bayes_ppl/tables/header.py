@@ -4,11 +4,36 @@ import re
 from collections.abc import Sequence
 from statistics import median_low
 
+import pandas as pd
+
+from bayes_ppl.errors import InputError
+from bayes_ppl.files import PathLike
+
 type Rows = Sequence[Sequence[str]]
 
 SAMPLE_ROWS = 200
 
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,' ]+([eE][+-]?\d+)?")
+
+
+def header_position(path: PathLike, rows: Rows, header_row: int | None) -> int:
+    """The position of the column names: as the user says (counting from 1), or as they are found."""
+    used = [position for position, row in enumerate(rows) if "".join(row).strip()]
+    if not used:
+        raise InputError(f"{path} is empty.")
+    if header_row is None:
+        found = find_header(rows)
+        return _name_of_single_column(rows, used) if found is None else found
+    if header_row - 1 not in used:
+        raise InputError(f"Row {header_row} of {path} holds no column names.")
+    return header_row - 1
+
+
+def named_table(grid: pd.DataFrame, names: Sequence[str], header: int) -> pd.DataFrame:
+    """The named columns below the header, without empty rows, and with the rows numbered from the top."""
+    named = {position: name.strip() for position, name in enumerate(names) if name.strip()}
+    body = grid.iloc[header + 1 :, list(named)].set_axis(list(named.values()), axis=1)
+    return body.set_axis(body.index + 1).dropna(how="all").infer_objects()
 
 
 def find_header(rows: Rows) -> int | None:
@@ -21,20 +46,35 @@ def find_header(rows: Rows) -> int | None:
         # pandas and R leave the column of row labels unnamed.
         width = filled[position] + (not row[0].strip())
         if width >= max(2, median_low(below or [0])) and not _is_title(rows, filled, position):
-            return position
+            # Above a row of data, names with a gap among them are still the header.
+            has_names_above = position > 0 and filled[position - 1] > 1 and _is_all_names(rows[position - 1])
+            return position - 1 if has_names_above and _is_data(row, rows[position + 1 :]) else position
     return None
 
 
-def first_filled(rows: Rows) -> int:
-    """The position of the name of a single column: the last text before its numbers, else the first row."""
-    used = [(position, "".join(row)) for position, row in enumerate(rows) if "".join(row).strip()]
-    if len(used) > 2 and used[1][0] > used[0][0] + 1 and _is_name(used[1][1]) and not _is_name(used[2][1]):
-        return used[1][0]
-    return used[0][0] if used else 0
+def _name_of_single_column(rows: Rows, used: list[int]) -> int:
+    """The first row, unless it is a title: set off by a gap from a name that numbers follow."""
+    if len(used) > 2 and used[1] > used[0] + 1:
+        second, third = ("".join(rows[position]) for position in used[1:3])
+        if _is_name(second) and not _is_name(third):
+            return used[1]
+    return used[0]
 
 
 def _is_name(cell: str) -> bool:
     return bool(cell.strip()) and not _NUMBER.fullmatch(cell.strip())
+
+
+def _is_all_names(row: Sequence[str]) -> bool:
+    return all(_is_name(cell) for cell in row if cell.strip())
+
+
+def _is_data(row: Sequence[str], below: Rows) -> bool:
+    """Whether a row holds a number, or a value that its column repeats."""
+    repeats = (
+        cell.strip() and cell == other for later in below for cell, other in zip(row, later, strict=False)
+    )
+    return not _is_all_names(row) or any(repeats)
 
 
 def _is_title(rows: Rows, filled: list[int], position: int) -> bool:
@@ -43,4 +83,4 @@ def _is_title(rows: Rows, filled: list[int], position: int) -> bool:
     after = next((at for at in range(gap, len(rows)) if filled[at]), None)
     if after is None or filled[after] <= max(filled[position:gap]) + (not rows[position][0].strip()):
         return False
-    return all(_is_name(cell) for cell in rows[after] if cell.strip())
+    return _is_all_names(rows[after]) and not _is_data(rows[after], rows[after + 1 :])

@@ -1,6 +1,10 @@
 """Columns as numbers, however the numbers were spelled."""
 
 from collections.abc import Hashable
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,16 +23,12 @@ def numbers(table: Table, name: Hashable, *, missing: bool = False, whole: bool 
 
     With ``missing``, empty cells are NaN and not errors. With ``whole``, fractions are errors.
     """
-    try:
-        values = np.asarray(column(table, name)) if not _is_text(column(table, name)) else None
-    except ValueError as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"The rows of {name!r} differ in length.") from error
-    if values is not None and values.dtype.kind in "biu" and values.dtype != np.uint64:
+    cells = column(table, name)
+    values = _parse_text(table, name, cells, whole) if _is_text(cells) else _as_array(cells, name)
+    if values.dtype.kind in "biu" and values.dtype != np.uint64:
         return values.astype(np.int64, copy=False)
-    if values is None or values.dtype.kind not in "fu":
-        values = _parse_cells(table, name, whole)
+    if values.dtype.kind not in "fu":
+        values = _parse_mixture(table, name, whole)
     values = values.astype(np.float64, copy=False)
     bad = np.isinf(values) if missing else ~np.isfinite(values)
     if bad.any():
@@ -50,28 +50,30 @@ def _is_text(cells: object) -> bool:
     return isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.StringDtype)
 
 
-def _parse_cells(table: Table, name: Hashable, whole: bool) -> Array:
-    """Read cells that are text, or a mixture of text and numbers as in a spreadsheet."""
+def _as_array(cells: Any, name: Hashable) -> Array:
+    if np.ma.isMaskedArray(cells):
+        return cells.astype(float).filled(np.nan)
+    try:
+        return np.asarray(cells)
+    except ValueError as error:
+        raise InputError(f"The rows of {name!r} differ in length.") from error
+
+
+def _parse_mixture(table: Table, name: Hashable, whole: bool) -> Array:
+    """Read cells that may each be a number or text, as in a spreadsheet."""
     cells = column(table, name)
-    if _is_text(cells):
-        return _parse_text(table, name, cells, whole)
     mixed = pd.Series(np.asarray(cells, dtype=object).ravel(), dtype=object)
-    is_number = np.array([isinstance(cell, int | float | np.number) for cell in mixed], dtype=bool)
+    is_number = np.array([isinstance(cell, Real | Decimal | np.bool_) for cell in mixed], dtype=bool)
     values = _parse_text(table, name, mixed.mask(is_number).astype("str"), whole)
     return np.where(is_number, mixed.where(is_number).astype(float), values).reshape(np.shape(cells))
 
 
 def _parse_text(table: Table, name: Hashable, text: pd.Series, whole: bool) -> Array:
     """Read text with the one decimal mark that fits it."""
-    notation = getattr(table, "attrs", {})
-    stated = notation.get("decimal")
-    if stated != "," and not (
-        notation.get("delimiter", ",") != "," and text.str.contains(".", regex=False).any()
-    ):
-        try:
+    stated = getattr(table, "attrs", {}).get("decimal")
+    if stated == "." or (not stated and _delimiter(table) == ","):
+        with suppress(ValueError):  # Most columns need no closer look.
             return _to_floats(text)
-        except ValueError:
-            pass  # Not all plain numbers: look closer.
     text = _tidy(text)
     misfits = {mark: _misfits(text, mark) for mark in stated or ".,"}
     marks = [mark for mark, bad in misfits.items() if not bad.any()]
@@ -81,6 +83,10 @@ def _parse_text(table: Table, name: Hashable, text: pd.Series, whole: bool) -> A
     mark = marks[0] if len(marks) == 1 else _settle_mark(table, name, text, whole)
     digits = text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]", "", regex=True)
     return _to_floats(digits.str.replace(",", "."))
+
+
+def _delimiter(table: Table) -> str:
+    return getattr(table, "attrs", {}).get("delimiter", ",")
 
 
 def _to_floats(text: pd.Series) -> Array:
@@ -105,14 +111,16 @@ def _settle_mark(table: Table, name: Hashable, text: pd.Series, whole: bool) -> 
     if not marked.any():
         return "."
     seen = "," if "," in text[marked].iloc[0] else "."
-    delimiter = getattr(table, "attrs", {}).get("delimiter", ",")
+    delimiter = _delimiter(table)
     usual = "," if delimiter == ";" else "."
     if seen == "." and delimiter == ",":
-        return "."
+        return usual
     if proven := _mark_proven_elsewhere(table):
         return proven
+    # A count has no decimals, unless a program pads every number with them.
     if whole and seen != usual and not text.dropna().str.endswith(seen + "000").all():
         return usual
+    # Measurements to three decimals.
     if not whole and seen == usual == "." and marked.sum() == text.count():
         return usual
     problem = (

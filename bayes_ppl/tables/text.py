@@ -39,21 +39,22 @@ def decode_text(content: bytes, source: object, encoding: str | None = None) -> 
 
 
 def _read_plain(path: PathLike) -> bytes:
-    _check_size(path, Path(path).stat().st_size)
+    check_size(path, Path(path).stat().st_size)
     return Path(path).read_bytes()
 
 
 def _unzip(path: PathLike) -> bytes:
     try:
         with gzip.open(path) as file:
-            _check_size(path, file.seek(SIZE_LIMIT + 1))  # Seeking unpacks without keeping anything.
+            check_size(path, file.seek(SIZE_LIMIT + 1))  # Seeking unpacks without keeping anything.
             file.seek(0)
             return file.read()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from error
 
 
-def _check_size(path: PathLike, size: int) -> None:
+def check_size(path: PathLike, size: int) -> None:
+    """Refuse a file that is too large to hold as text, once unpacked."""
     if size > SIZE_LIMIT:
         raise InputError(
             f"{path} holds more than {SIZE_LIMIT / 2**30:g} GiB of text. Pass it in chunks from Python."
