@@ -110,9 +110,7 @@ def read_targets(nodes: Nodes, target: str | Iterable[str]) -> tuple[str, ...]:
 
 def cell_code(node: Node, value: Any) -> int:
     """The position of an observed state, or the code of a gap if the value is empty."""
-    if value.__class__ is str and value in node.states:
-        return node.states.index(value)
-    if is_empty(value) and find_state(node.states, value) is None:
+    if is_empty(value) and find_state(node.states, value) < 0:
         return len(node.states)
     return state_index(node.name, node.states, value)
 

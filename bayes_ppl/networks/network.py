@@ -109,11 +109,11 @@ class BayesianNetwork:
 
         return to_pgmpy(self.nodes)
 
-    def to_pymc(self, evidence: Evidence = None, *, check: bool = True) -> pm.Model:
-        """The network given ``evidence`` as a PyMC model; ``check`` guards against a sampler that would stick."""
+    def to_pymc(self, evidence: Evidence = None, *, block: bool | None = None) -> pm.Model:
+        """The network given ``evidence`` as a PyMC model; ``block`` samples its nodes jointly."""
         from bayes_ppl.networks.pymc_model import to_pymc
 
-        return to_pymc(self, evidence, check=check)
+        return to_pymc(self, evidence, block=block)
 
     @classmethod
     def read(cls, path: PathLike, *, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Self:

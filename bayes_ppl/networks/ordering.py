@@ -4,7 +4,7 @@ import heapq
 import math
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import count
+from itertools import accumulate, count
 
 # Scoring one neighbour in the search takes as long as about this many multiplications in a pass.
 _MULTIPLICATIONS_PER_VISIT = 2000
@@ -24,19 +24,17 @@ class _Graph:
         self, scopes: Sequence[Sequence[int]], sizes: Sequence[int], n_columns: int, widths: Sequence[int]
     ) -> None:
         self.sizes, self.widths = sizes, widths
-        self.bits, start = [], 0
-        for width in widths:
-            self.bits.append(((1 << width) - 1) << start)
-            start += width
+        self.bits = _runs_of_bits(widths)
         self.neighbours: list[set[int]] = [set() for _ in sizes]
-        #: Bits of information about the case that each variable's tables hold.
-        self.evidence: list[float] = [0.0] * len(sizes)
+        #: The case columns that each variable's tables depend on, with a bit for each half bit of information.
+        self.evidence = [0] * len(sizes)
+        columns = _runs_of_bits(_half_bits(sizes[:n_columns]))
         for scope in scopes:
             variables = [axis for axis in scope if axis >= n_columns]
-            information = sum(math.log2(sizes[axis]) for axis in scope if axis < n_columns)
+            information = sum(columns[axis] for axis in scope if axis < n_columns)
             for variable in variables:
                 self.neighbours[variable].update(variables)
-                self.evidence[variable] += information
+                self.evidence[variable] |= information
         for variable, others in enumerate(self.neighbours):
             others.discard(variable)
         self.masks = [sum(self.bits[other] for other in others) for others in self.neighbours]
@@ -70,7 +68,7 @@ class _Graph:
             self.neighbours[other] |= clique
             self.neighbours[other].discard(other)
             self.masks[other] = (self.masks[other] | mask) & ~(self.bits[other] | self.bits[variable])
-            self.evidence[other] = max(self.evidence[other], self.evidence[variable])
+            self.evidence[other] |= self.evidence[variable]
         changed.discard(variable)
         return changed
 
@@ -91,7 +89,7 @@ def elimination_order(
     for trial, (widths, score, noise) in enumerate(_heuristics(sizes)):
         graph = _Graph(scopes, sizes, n_columns, widths)
         order, cost, spent = _greedy(graph, variables, score, noise, random.Random(trial), uses, least)
-        visits += spent + 10 * len(scopes)
+        visits += spent + 10 * (1 + len(scopes))
         if cost < least or trial == 0:
             best, least = order, cost
         if visits > min(_MOST_VISITS, least / _MULTIPLICATIONS_PER_VISIT):
@@ -102,7 +100,7 @@ def elimination_order(
 def _heuristics(sizes: Sequence[int]) -> Iterator[tuple[list[int], _Score, float]]:
     """Weights, a score and its noise: each heuristic plain, then all again and again with noise."""
     unit = [1] * len(sizes)
-    logarithmic = [max(1, round(2 * math.log2(size))) for size in sizes]
+    logarithmic = _half_bits(sizes)
     linear = [min(size, 32) for size in sizes]
     plain: list[tuple[list[int], _Score]] = [
         (linear, _Graph.fill),
@@ -114,6 +112,17 @@ def _heuristics(sizes: Sequence[int]) -> Iterator[tuple[list[int], _Score, float
     for lap in count():
         for widths, score in plain:
             yield widths, score, 0.0 if lap == 0 else (0.3, 1.0)[lap % 2]
+
+
+def _half_bits(sizes: Sequence[int]) -> list[int]:
+    return [max(1, round(2 * math.log2(size))) for size in sizes]
+
+
+def _runs_of_bits(widths: Sequence[int]) -> list[int]:
+    """Masks of these widths that do not overlap."""
+    return [
+        ((1 << width) - 1) << (end - width) for width, end in zip(widths, accumulate(widths), strict=True)
+    ]
 
 
 def _greedy(
@@ -147,7 +156,7 @@ def _greedy(
         del current[variable]
         order.append(variable)
         # A table that few cases can tell apart is computed once for each of them, not once a use.
-        repeats = 2 ** min(graph.evidence[variable], most_bits)
+        repeats = 2 ** min(graph.evidence[variable].bit_count() / 2, most_bits)
         cost += graph.table_size(variable) * graph.sizes[variable] * repeats
         for other in graph.eliminate(variable) & current.keys():
             current[other] = entry(other)

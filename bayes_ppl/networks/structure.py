@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.building import state_tuple
 from bayes_ppl.networks.coding import match_columns
-from bayes_ppl.networks.labels import is_empty, spelling
+from bayes_ppl.networks.labels import is_empty
 from bayes_ppl.networks.nodes import Node, State
 from bayes_ppl.networks.passes import require_memory
 from bayes_ppl.tables import as_frame, fold, is_one_shot
@@ -85,5 +85,5 @@ def _distinct(labels: Iterable[Any]) -> list[Any]:
 
 
 def _natural_order(label: object) -> tuple[float, str]:
-    text = spelling(label)
+    text = str(label)
     return (float(text) if text.removeprefix("-").replace(".", "", 1).isdecimal() else math.inf), str(label)
