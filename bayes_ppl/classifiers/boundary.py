@@ -10,7 +10,10 @@ from matplotlib.axes import Axes
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.blocks import map_blocks
 from bayes_ppl.classifiers.families.gaussian import Gaussian
-from bayes_ppl.classifiers.features import Features, dense
+from bayes_ppl.classifiers.families.multinomial import Multinomial
+from bayes_ppl.classifiers.families.poisson import Poisson
+from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import dense
 from bayes_ppl.classifiers.model import Model, log_probabilities
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.plotting.boundary import Axis, plot_regions
@@ -47,15 +50,16 @@ def _axis(model: Model, column: Features) -> tuple[Axis, Array]:
     """An axis, and the feature's value at each of its grid points."""
     name = column.names[0]
     family = next((family for family in model.families if name in family.columns), None)
-    values = pd.Series(next(column.columns()))
+    values = pd.Series(column.columns()[0])
     if values.isna().all():
         raise InputError(f"Column {name!r} has no values to show.")
-    if isinstance(family, Gaussian) or (family is None and values.dtype.kind in "iuf"):
+    is_count = isinstance(family, Poisson | Multinomial)
+    if is_count or isinstance(family, Gaussian) or (family is None and values.dtype.kind in "iuf"):
         points = dense(column.numbers())[:, 0]
         low, high = np.nanmin(points), np.nanmax(points)
         margin = 0.1 * (high - low) or 1.0
-        grid = np.linspace(low - margin, high + margin, _GRID)
-        return Axis(name, grid, points), grid
+        grid = np.linspace(max(low - margin, -0.5) if is_count else low - margin, high + margin, _GRID)
+        return Axis(name, grid, points), np.rint(grid) if is_count else grid
     codes, labels = pd.factorize(values, sort=True)
     if len(labels) > _MAX_LABELS:
         raise InputError(f"Column {name!r} has {len(labels)} values; at most {_MAX_LABELS} fit on an axis.")

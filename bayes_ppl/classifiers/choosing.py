@@ -1,7 +1,7 @@
 """Which family each column belongs to: the one that the user names, or else the one its dtype suggests."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,14 @@ class CellTypeError(InputError, TypeError):
 
 def choose_families(features: Features, choice: FamilyChoice) -> dict[str, Names]:
     """The columns of each family that has any."""
-    if isinstance(choice, str):
-        choice = _known(choice)
-        if not features.is_frame:
-            return {choice: features.names}
-    elif choice is None and not features.is_frame:
-        return {_for_dtype(features.data.dtype) or "gaussian": features.names}
+    choice = _known(choice) if isinstance(choice, str) else choice
+    if features.is_matrix and (choice is None or isinstance(choice, str)):
+        return {choice or _for_dtype(features.data.dtype) or "gaussian": features.names}
     named = _by_column(choice, features.names)
     columns = defaultdict(list)
-    dtypes = features.data.dtypes if features.is_frame else [features.data.dtype] * len(features.names)
-    for position, (name, dtype) in enumerate(zip(features.names, dtypes, strict=True)):
-        usual = _for_dtype(dtype) or _for_contents(name, features.data.iloc[:, position], named.get(name))
+    for position, name in enumerate(features.names):
+        cells = features.data if features.is_matrix else features.data[position]
+        usual = _for_dtype(cells.dtype) or _for_contents(name, pd.Series(cells), named.get(name))
         columns[named.get(name, usual)].append(name)
     return {family: tuple(names) if len(columns) > 1 else features.names for family, names in columns.items()}
 
@@ -54,7 +51,7 @@ def _by_column(choice: FamilyChoice, names: Names) -> dict[Hashable, str]:
         return {
             key if key in present else _find(key, names): _known(family) for key, family in choice.items()
         }
-    if np.ndim(choice) != 1 or len(choice) != len(names):
+    if not isinstance(choice, Sized) or len(choice) != len(names):
         raise InputError(
             f"families must be a name, a mapping from column to name, or a list of {len(names)} names, "
             f"one for each column; got {choice!r}."

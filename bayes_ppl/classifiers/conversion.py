@@ -16,7 +16,7 @@ from bayes_ppl.networks.nodes import Node
 
 def to_network(model: Model, target: str) -> BayesianNetwork:
     """The network whose tables are the model's predictive probabilities."""
-    tables = {name: rest for family in model.families for name, *rest in _tables(family)}
+    tables = dict(table for family in model.families for table in _tables(family))
     nodes = [Node(target, tuple(model.classes.tolist()), (), np.exp(model.log_prior))]
     for name in filter(tables.__contains__, model.names):
         states, log_p = tables[name]
@@ -26,12 +26,12 @@ def to_network(model: Model, target: str) -> BayesianNetwork:
     return BayesianNetwork.from_nodes(nodes)
 
 
-def _tables(family: Family) -> Iterator[tuple[Hashable, Sequence[Hashable], Array]]:
+def _tables(family: Family) -> Iterator[tuple[Hashable, tuple[Sequence[Hashable], Array]]]:
     for position, name in enumerate(family.columns):
         if isinstance(family, Categorical):
-            yield name, family.categories[name], family.shares[name].log_p
+            yield name, (family.categories[name], family.shares[name].log_p)
         elif isinstance(family, Bernoulli):
-            yield name, (0, 1), family.shares.log_p[:, position]
+            yield name, ((0, 1), family.shares.log_p[:, position])
         else:
             raise InputError(
                 f"A network holds only categorical and bernoulli columns, but {name!r} is "

@@ -1,7 +1,7 @@
 """A DataFrame, an array or a sparse matrix behind one interface, without copying it."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,45 +10,53 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.matrices import Matrix, dense, row_slice, stored, with_stored
 from bayes_ppl.errors import InputError
-from bayes_ppl.tables import as_frame, cell_error, find_column, numbers
+from bayes_ppl.tables import as_frame, cell_error, find_column, is_chunked, numbers
 
-type Names = Sequence[Hashable]
-type Matrix = Array | sparse.csr_array
+type Names = Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Features:
-    """Rows and columns of ``X``. An array holds numbers or booleans; all else is a DataFrame."""
+    """The rows and columns of ``X``."""
 
+    #: A matrix of numbers or booleans, or else a list of columns, each a NumPy or pandas array.
+    #: Slicing those costs far less than slicing a DataFrame, and is safe on threads.
     data: Any
     #: A DataFrame's column names, or else positions. A range keeps a million columns cheap.
     names: Names
     #: Row labels, for errors and results.
     rows: Any
+    #: A DataFrame's ``attrs``, which say how a file wrote its numbers.
+    attrs: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, X: Any) -> Self:
         """Wrap whatever scikit-learn or pandas would call a table."""
-        if isinstance(X, Mapping) and not sparse.issparse(X):
+        if comes_in_chunks(X):
+            raise InputError("This needs one table in memory; only fit and the predict methods take chunks.")
+        if _is_record(X):
+            X = pd.DataFrame([X])
+        elif _is_records(X):
+            X = pd.DataFrame(X)
+        elif isinstance(X, Mapping) and not sparse.issparse(X):
             X = as_frame(X)
         elif hasattr(X, "to_pandas"):
             X = X.to_pandas()
         if not isinstance(X, pd.DataFrame):
             X = _as_matrix(X)
-            if X.dtype.kind in "biuf":
-                return cls(X, range(X.shape[1]), range(X.shape[0]))
-            return cls(pd.DataFrame(X), range(X.shape[1]), range(X.shape[0]))
+            return cls(X if _is_plain(X.dtype) else list(X.T), range(X.shape[1]), range(X.shape[0]))
         if not X.columns.is_unique:
             raise InputError(f"More than one column is called {X.columns[X.columns.duplicated()][0]!r}.")
-        return cls(X, tuple(X.columns.tolist()), X.index)
+        return cls(_contents(X), tuple(X.columns.tolist()), X.index, X.attrs)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def is_frame(self) -> bool:
-        return isinstance(self.data, pd.DataFrame)
+    def is_matrix(self) -> bool:
+        return not isinstance(self.data, list)
 
     def row_cells(self, names: Names, keeps_sparse: bool) -> float:
         """How many numbers it takes to work on one row of some columns."""
@@ -66,53 +74,51 @@ class Features:
                     f"X has {len(self.names)} features, but NaiveBayes is expecting {len(names)} "
                     "features as input."
                 )
-            return Features(self.data, names, self.rows)
+            return replace(self, names=names)
         present = set(self.names)
-        found = [name if name in present else find_column(present.difference(names), name) for name in names]
+        spare = present.difference(names)
+        found = [name if name in present else find_column(spare, name) for name in names]
         if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
             raise InputError(
                 f"X lacks columns that the classifier was fitted on: {', '.join(map(repr, absent[:10]))}. "
                 "A column whose values are unknown can be given as NaN."
             )
-        return Features(self.select(found).data, names, self.rows)
+        # As a list of columns, an array is put in order without a copy.
+        by_column = replace(self, data=list(self.columns()))
+        return replace(by_column.select(tuple(found)), names=names)
 
     def select(self, names: Names) -> "Features":
         """Some of the columns."""
         if names == self.names:
             return self
         if isinstance(self.names, range):
-            positions = list(names)
+            positions: list[Any] = list(names)
         else:
             position_of = {name: position for position, name in enumerate(self.names)}
             positions = [position_of[name] for name in names]
-        data = self.data.take(positions, axis=1) if self.is_frame else self.data[:, positions]
-        return Features(data, names, self.rows)
+        data = self.data[:, positions] if self.is_matrix else [self.data[each] for each in positions]
+        return replace(self, data=data, names=names)
 
     def take(self, rows: slice | Array) -> "Features":
         """Some of the rows."""
-        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+        if not isinstance(rows, slice):
+            data = self.data[rows] if self.is_matrix else [column[rows] for column in self.data]
+            return replace(self, data=data, rows=pd.Index(self.rows)[rows])
+        if rows.start == 0 and rows.stop >= len(self):
             return self
-        labels = self.rows[rows] if isinstance(rows, slice) else pd.Index(self.rows)[rows]
-        return Features(self.data.iloc[rows] if self.is_frame else self.data[rows], self.names, labels)
+        data = row_slice(self.data, rows) if self.is_matrix else [column[rows] for column in self.data]
+        return replace(self, data=data, rows=self.rows[rows])
 
-    def columns(self) -> Iterator[Any]:
-        """Each column, as a Series or a vector."""
-        if self.is_frame:
-            return (column for _, column in self.data.items())
-        return iter(dense(self.data).T)
-
-    def plain(self) -> Array | None:
-        """The cells as they are stored, if they all have one NumPy number type."""
-        if not self.is_frame:
-            return dense(self.data)
-        dtype, *others = set(self.data.dtypes)
-        is_plain = not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        return self.data.to_numpy() if is_plain else None
+    def columns(self) -> Sequence[Any]:
+        """Each column, as a NumPy or pandas array."""
+        return list(dense(self.data).T) if self.is_matrix else self.data
 
     def numbers(self) -> Matrix:
         """The cells as finite float64, with NaN for gaps; sparse if they are stored so."""
-        if self.is_frame:
-            values = self._frame_numbers()
+        if not self.is_matrix:
+            values = np.empty((len(self), len(self.names)), order="F")
+            for position, (name, column) in enumerate(zip(self.names, self.data, strict=True)):
+                values[:, position] = self._column_numbers(name, column)
         elif sparse.issparse(self.data) and not self.data.has_canonical_format:
             values = self.data.astype(float)
             values.sum_duplicates()
@@ -121,19 +127,12 @@ class Features:
         self.refuse(values, np.isinf(stored(values)), "is not finite")
         return values
 
-    def _frame_numbers(self) -> Array:
-        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(self.data.dtypes)}
-        if kinds <= set("biuf"):
-            return self.data.to_numpy(float)
-        values = np.empty(self.data.shape, order="F")
-        for position, (name, column) in enumerate(zip(self.names, self.columns(), strict=True)):
-            if column.dtype.kind in "biuf":
-                values[:, position] = column.to_numpy(float, na_value=np.nan)
-            else:
-                table = pd.DataFrame({name: column.set_axis(self.rows)})
-                table.attrs = self.data.attrs
-                values[:, position] = numbers(table, name, missing=True)
-        return values
+    def _column_numbers(self, name: Hashable, column: Any) -> Array:
+        if column.dtype.kind in "biuf":
+            return column if isinstance(column, np.ndarray) else column.to_numpy(float, na_value=np.nan)
+        table = pd.DataFrame({name: column}, index=self.rows)
+        table.attrs = self.attrs
+        return numbers(table, name, missing=True)
 
     def refuse(self, values: Matrix, bad: Array, problem: str) -> None:
         """Name the first of the stored cells of ``values`` that ``bad`` marks, if it marks any."""
@@ -146,11 +145,41 @@ class Features:
         raise cell_error(table, name, dense(marks[:, [position]])[:, 0], problem)
 
 
+def comes_in_chunks(X: Any) -> bool:
+    """Whether ``X`` is many tables. A list of dicts, one for each row, is one."""
+    return is_chunked(X) and not _is_records(X)
+
+
+def _is_record(X: Any) -> bool:
+    return type(X) is dict and not any(map(pd.api.types.is_list_like, X.values()))
+
+
+def _is_records(X: Any) -> bool:
+    return isinstance(X, list) and bool(X) and _is_record(X[0])
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _contents(frame: pd.DataFrame) -> Array | list[Any]:
+    """The one array that a DataFrame wraps, if it does; or else its columns."""
+    dtypes = frame.dtypes.tolist()
+    if frame.size and all(_is_plain(dtype) and dtype == dtypes[0] for dtype in dtypes):
+        # pandas hands out views of an array that it wraps, and copies of columns that it must join.
+        first_row = frame.iloc[:1]
+        if np.may_share_memory(first_row.to_numpy(), first_row.to_numpy()):
+            return frame.to_numpy()
+    return [
+        column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        for _, column in frame.items()
+    ]
+
+
 def _as_matrix(X: Any) -> Matrix:
     if np.ma.isMaskedArray(X):
-        X = np.where(
-            np.ma.getmaskarray(X), np.nan, X.data if X.dtype.kind in "iuf" else X.data.astype(object)
-        )
+        cells = X.data if X.dtype.kind in "iuf" else X.data.astype(object)
+        X = np.where(np.ma.getmaskarray(X), np.nan, cells)
     elif isinstance(X, list | tuple):
         # NumPy would turn rows of numbers and text into text alone.
         cells = np.asarray(X)
@@ -159,26 +188,3 @@ def _as_matrix(X: Any) -> Matrix:
         return X
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     return sparse.csr_array(X) if sparse.issparse(X) else X
-
-
-def dense(values: Any) -> Array:
-    """A matrix as an array."""
-    return values.toarray() if sparse.issparse(values) else values
-
-
-def stored(values: Any) -> Array:
-    """The cells that a matrix stores: all of a dense one, and those of a sparse one that are not zero."""
-    return values.data if sparse.issparse(values) else values
-
-
-def with_stored(values: Any, cells: Array) -> Matrix:
-    """A matrix like ``values`` that stores ``cells``."""
-    if sparse.issparse(values):
-        return sparse.csr_array((cells, values.indices, values.indptr), shape=values.shape)
-    return cells
-
-
-def without_gaps(values: Matrix) -> Matrix:
-    """The matrix with zero for NaN; the same object if it holds none."""
-    gaps = np.isnan(stored(values))
-    return with_stored(values, np.where(gaps, 0.0, stored(values))) if gaps.any() else values

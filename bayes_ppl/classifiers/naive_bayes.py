@@ -15,12 +15,12 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.classifiers import explaining
 from bayes_ppl.classifiers.choosing import FamilyChoice
 from bayes_ppl.classifiers.families.base import Estimate
-from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.features import Features, comes_in_chunks
 from bayes_ppl.classifiers.model import Model, log_probabilities, probabilities
 from bayes_ppl.classifiers.training import Training, summarise
 from bayes_ppl.errors import InputError
 from bayes_ppl.layout import Interval
-from bayes_ppl.tables import is_chunked, map_chunks
+from bayes_ppl.tables import column, map_chunks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,7 +99,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         self.class_count_ = training.rows.statistics[:, 0]
         self.class_prior_ = np.exp(model.log_prior)
         self.n_features_in_ = len(model.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in model.names):
             self.feature_names_in_ = np.array(model.names, dtype=object)
         return self
@@ -120,7 +120,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """The most probable class of each row; for chunks or a Dask DataFrame, lazily, as Series."""
         model = self._fitted()
-        if not is_chunked(X):
+        if not comes_in_chunks(X):
             return _labels(model, _matched(model, X))
         return map_chunks(X, partial(_chunk_labels, model))
 
@@ -134,9 +134,13 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
 
     def _by_class(self, X: Any, finish: Callable[[Array], Array]) -> Any:
         model = self._fitted()
-        if not is_chunked(X):
+        if not comes_in_chunks(X):
             return _scores(model, _matched(model, X), finish)
         return map_chunks(X, partial(_chunk_scores, model, finish))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. As in ``fit``, ``y`` and ``sample_weight`` may name columns of ``X``."""
+        return super().score(X, _named(X, y), _named(X, sample_weight))
 
     def predict_interval(
         self,
@@ -177,12 +181,16 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         """Draw the rows and the decision boundary over two ``features``, leaving any others unobserved."""
         from bayes_ppl.classifiers.boundary import plot_boundary
 
-        return plot_boundary(self._fitted(), self._features(X), y, features, ax)
+        return plot_boundary(self._fitted(), self._features(X), _named(X, y), features, ax)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _named(X: Any, values: Any) -> Any:
+    return column(X, values) if isinstance(values, str) else values
 
 
 def _matched(model: Model, X: Any) -> Features:
@@ -194,9 +202,8 @@ def _scores(model: Model, features: Features, finish: Callable[[Array], Array]) 
 
 
 def _labels(model: Model, features: Features) -> Array:
-    return model.classes[
-        model.predict(features, partial(np.argmax, axis=0), np.empty(len(features), np.intp))
-    ]
+    best = model.predict(features, lambda joint: joint.argmax(axis=0), np.empty(len(features), np.intp))
+    return model.classes[best]
 
 
 def _chunk_scores(model: Model, finish: Callable[[Array], Array], chunk: Any) -> pd.DataFrame:

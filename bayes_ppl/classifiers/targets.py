@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.features import Matrix
+from bayes_ppl.classifiers.matrices import Matrix
 from bayes_ppl.errors import InputError
 
 
@@ -43,8 +43,14 @@ class Targets:
     def sums(self, values: Matrix) -> Array:
         """Weighted column sums by class, of shape (classes, columns)."""
         if sparse.issparse(values):
-            return (self._membership.tocsr() @ values).toarray()
+            return self._sparse_sums(values)
         return self._membership @ values
+
+    def _sparse_sums(self, values: sparse.csr_array) -> Array:
+        lengths, shape = np.diff(values.indptr), (len(self.classes), values.shape[1])
+        slots = (self.codes * np.intp(shape[1])).repeat(lengths) + values.indices
+        cells = values.data if self.weights is None else values.data * self.weights.repeat(lengths)
+        return np.bincount(slots, cells, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
 
     @cached_property
     def _membership(self) -> sparse.csc_array:

@@ -3,6 +3,7 @@
 import operator
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.blocks import map_blocks
 from bayes_ppl.classifiers.choosing import FamilyChoice, choose_families
 from bayes_ppl.classifiers.families import FAMILIES
-from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.features import Features, Names, comes_in_chunks
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets, sorted_classes
 from bayes_ppl.errors import InputError
-from bayes_ppl.tables import as_frame, column, fold, is_chunked
+from bayes_ppl.tables import as_frame, column, fold
 
 _ROWS = ("rows",)
 
@@ -49,16 +50,16 @@ class Training:
 
     def family_of(self) -> dict[Any, str]:
         """The family of each column."""
-        families = dict.fromkeys(self.names, "categorical")
-        for family, tally in self.tallies.items():
-            if family != "categorical":
-                families |= dict.fromkeys(tally.keys, family)
-        return families | dict.fromkeys(_labelled(self.tallies), "categorical")
+        usual = "gaussian" if "gaussian" in self.tallies else "categorical"
+        seen = {name: family for family, tally in self.tallies.items() for name in _seen(family, tally)}
+        return {name: seen.get(name, usual) for name in self.names}
 
 
 def summarise(X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None) -> Training:
     """Summarise a table or its chunks in one pass. ``names`` are the columns of earlier batches, if any."""
-    if not is_chunked(X):
+    if y is None and isinstance(X, list) and X and isinstance(X[0], tuple):
+        X = iter(X)
+    if not comes_in_chunks(X):
         return _summarise_chunk(X, y, sample_weight, choice, names)
     if hasattr(X, "npartitions"):
         X, y = _as_column(X, y, "(class)")
@@ -66,7 +67,7 @@ def summarise(X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: N
     if not all(value is None or np.isscalar(value) for value in (y, sample_weight)):
         raise InputError(
             "With chunks, y and sample_weight must name columns, as in fit(chunks, y='label'); "
-            "or pass an iterator of (X, y) pairs alone."
+            "or pass a sequence of (X, y) pairs alone."
         )
     return fold(X, partial(_summarise_chunk, y=y, sample_weight=sample_weight, choice=choice, names=names))
 
@@ -119,18 +120,18 @@ def _tally(family: str, features: Features, columns: Names, targets: Targets) ->
     )
 
 
-def _labelled(tallies: dict[str, Tally]) -> set[Any]:
-    pairs: Any = tallies["categorical"].keys if "categorical" in tallies else ()
-    return {name for name, _ in pairs}
+def _seen(family: str, tally: Tally) -> set[Any]:
+    """The columns of a tally, less those whose family was only a guess, as they held nothing but gaps."""
+    if family == "categorical":
+        return {name for name, _ in tally.keys}
+    return set(tally.where(tally.statistics.count.any(axis=0)).keys if family == "gaussian" else tally.keys)
 
 
 def _require_one_family(tallies: dict[str, Tally]) -> None:
-    if not tallies.keys() >= {"gaussian", "categorical"}:
-        return
-    numeric = tallies["gaussian"].where(tallies["gaussian"].statistics.count.any(axis=0)).keys
-    if both := _labelled(tallies).intersection(numeric):
-        name = min(both, key=str)
-        raise InputError(
-            f"Column {name!r} holds numbers in some chunks and labels in others. "
-            f"Read it with one dtype, or name its family, as in families={{{name!r}: 'categorical'}}."
-        )
+    for first, second in combinations(tallies, 2):
+        if both := _seen(first, tallies[first]) & _seen(second, tallies[second]):
+            name = min(both, key=str)
+            raise InputError(
+                f"Column {name!r} is {first} in some chunks and {second} in others. Read it with one "
+                f"dtype, or name its family from the start, as in families={{{name!r}: 'categorical'}}."
+            )

@@ -18,6 +18,8 @@ from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 # Stands for the logarithm of a zero count. Its exponential is exactly 0, yet a row that rules out
 # every class still has an answer: the limit of ever less smoothing.
 LOG_ZERO = -1e4
+# Below this many terms NumPy takes a millisecond or so, and loading a compiled kernel would not pay.
+KERNEL_TERMS = 120_000
 
 
 @dataclass(frozen=True)

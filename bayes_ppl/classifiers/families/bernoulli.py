@@ -8,7 +8,8 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.base import Estimate, Parameter, Shares
 from bayes_ppl.classifiers.families.counts import Counts, sums_and_rows
-from bayes_ppl.classifiers.features import Features, Matrix, stored
+from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import Matrix, stored
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.beta import Trials

@@ -8,12 +8,13 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.base import Estimate, Family, Parameter, Shares
-from bayes_ppl.classifiers.families.categories import Cells, Pair, encode
+from bayes_ppl.classifiers.families.categories import Cells, encode
 from bayes_ppl.classifiers.families.lookup import sum_rows
 from bayes_ppl.classifiers.features import Features
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.errors import InputError
+from bayes_ppl.tables.labels import UNKNOWN, Labels
 
 
 class Categorical(Family):
@@ -35,7 +36,7 @@ class Categorical(Family):
 
     def __init__(self, tally: Tally, estimate: Estimate) -> None:
         positions: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
-        for position, (name, category) in enumerate(tally.keys):  # type: ignore[misc]
+        for position, (name, category) in enumerate(tally.keys):
             positions[name][category] = position
         self.columns = tuple(positions)
         self.categories = {name: _in_order(name, list(known)) for name, known in positions.items()}
@@ -44,15 +45,22 @@ class Categorical(Family):
             for name, categories in self.categories.items()
         }
         pairs = [(name, each) for name, categories in self.categories.items() for each in categories]
-        # A file read twice may give "7" once and 7 the next time.
-        self._row_of = {_respelled(pair): row for row, pair in enumerate(pairs, start=1)}
-        self._row_of |= {pair: row for row, pair in enumerate(pairs, start=1)}
+        self._row_of = {pair: row for row, pair in enumerate(pairs, start=1)}
+        self._labels: dict[Hashable, Labels] = {}
         self._table = _stacked([shares.log_p for shares in self.shares.values()], len(tally.classes))
 
     def _lookup(self, cells: Cells) -> Array:
         """The log probabilities of each pair, of shape (pairs, classes)."""
-        find = self._row_of.get
-        return self._table[[find(pair) or find(_respelled(pair), 0) for pair in cells.pairs]]
+        return self._table[[self._row_of.get(pair) or self._row_by_spelling(*pair) for pair in cells.pairs]]
+
+    def _row_by_spelling(self, name: Hashable, category: Hashable) -> int:
+        """One file may give "7" where another gave 7. What is still unknown gets the row of a gap."""
+        if category is None:
+            return 0
+        if name not in self._labels:
+            self._labels[name] = Labels(self.categories[name])
+        position = self._labels[name].position(category)
+        return 0 if position == UNKNOWN else self._row_of[name, self.categories[name][position]]
 
     def terms(self, values: Cells) -> Array:
         return self._lookup(values).T[:, values.codes]
@@ -80,16 +88,10 @@ def _in_order(name: Hashable, categories: list) -> list[Hashable]:
         return sorted(categories)
     except TypeError:
         texts = {category for category in categories if isinstance(category, str)}
+    spelled = Labels(list(texts))
     for category in set(categories) - texts:
-        if _respelled((name, category))[1] in texts:
+        if spelled.position(category) != UNKNOWN:
             raise InputError(
                 f"Column {name!r} holds {category!r} both as text and as a value. Read it with one dtype."
             )
     return sorted(categories, key=str)
-
-
-def _respelled(pair: Pair) -> Pair:
-    name, category = pair
-    if isinstance(category, float) and category.is_integer():
-        category = int(category)
-    return name, None if category is None else str(category)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import dense
 
 type Pair = tuple[Hashable, Hashable]
 
@@ -27,10 +28,9 @@ class Cells:
 
 def encode(features: Features) -> Cells:
     """Number the categories of each column."""
-    plain = features.plain()
-    if plain is not None and plain.size and (cells := _encode_small_integers(plain, features)):
+    if features.is_matrix and len(features) and (cells := _encode_small_integers(features)):
         return cells
-    codes = np.empty((len(features), len(features.names)), np.int32)
+    codes = np.empty((len(features), len(features.names)), np.int32, order="F")
     pairs: list[Pair] = []
     declared = []
     for position, (name, column) in enumerate(zip(features.names, features.columns(), strict=True)):
@@ -40,18 +40,19 @@ def encode(features: Features) -> Cells:
         pairs += [(name, category) for category in [None, *categories]]
         if isinstance(column.dtype, pd.CategoricalDtype):
             declared.append(slice(first, len(pairs)))
-    return Cells(codes, pairs, declared)
+    return Cells(np.ascontiguousarray(codes), pairs, declared)
 
 
 def _factorize(column: Any) -> tuple[Array, list[Hashable]]:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.array.codes, column.dtype.categories.tolist()
-    codes, categories = column.array.factorize() if isinstance(column, pd.Series) else pd.factorize(column)
+        return column.codes, column.dtype.categories.tolist()
+    codes, categories = pd.factorize(column)
     return codes, categories.tolist()
 
 
-def _encode_small_integers(values: Array, features: Features) -> Cells | None:
+def _encode_small_integers(features: Features) -> Cells | None:
     """Whole numbers in a narrow range are their own codes, which spares hashing them."""
+    values = dense(features.data)
     low, high = values.min().item(), values.max().item()
     if not (high - low < max(32, len(values) // 16) and max(-low, high) < 2**30):
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.base import Family
-from bayes_ppl.classifiers.features import Matrix, dense, stored, with_stored, without_gaps
+from bayes_ppl.classifiers.matrices import Matrix, dense, stored, with_stored, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 
 

@@ -7,17 +7,17 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import Estimate, Family, Parameter
+from bayes_ppl.classifiers.families.base import KERNEL_TERMS, Estimate, Family, Parameter
 from bayes_ppl.classifiers.families.gaussian_prior import Pooled, class_variances, weak_prior
-from bayes_ppl.classifiers.features import Features, dense, without_gaps
+from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import dense, without_gaps
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import normal
 from bayes_ppl.conjugate.distributions import Normal, StudentT
 from bayes_ppl.conjugate.normal import Moments
+from bayes_ppl.errors import InputError
 
-# Below this many terms NumPy takes about a millisecond, and loading the kernel would not pay.
-_KERNEL_TERMS = 120_000
 # Further out than this many scales, a value is as decisive as it will get, and its square would overflow.
 _FAR = 1e100
 _LARGEST = 1e150
@@ -63,7 +63,7 @@ class Curves:
 
     def sums(self, values: Array) -> Array:
         """The sum of ``terms`` over columns."""
-        if len(self.origin) * values.size < _KERNEL_TERMS:
+        if len(self.origin) * values.size < KERNEL_TERMS:
             return np.einsum("krc->kr", self.terms(values))
         from bayes_ppl.classifiers.families.gaussian_kernel import sum_log_densities
 
@@ -94,6 +94,7 @@ class Gaussian(Family):
     def __init__(self, tally: Tally, estimate: Estimate) -> None:
         pooled = Pooled.of(tally.statistics)
         if not (varies := pooled.varies()).all():
+            _refuse_underflow(tally.where(~varies))
             tally = tally.where(varies)
             pooled = Pooled.of(tally.statistics)
         self.columns, moments = tally.keys, tally.statistics
@@ -131,6 +132,13 @@ class Gaussian(Family):
         else:
             yield Parameter("mean", self.columns, origin + self._law.mu)
             yield Parameter("variance", self.columns, self._law.var())
+
+
+def _refuse_underflow(constant: Tally) -> None:
+    """A column of tiny values only looks constant, as its squares are zero."""
+    sizes = np.abs(constant.statistics.mean).max(axis=0)
+    if tiny := constant.where((sizes > 0) & (sizes < 1 / _LARGEST)).keys:
+        raise InputError(f"The values of column {tiny[0]!r} are too small to square. Rescale it.")
 
 
 def _moments(values: Array, targets: Targets) -> Moments:

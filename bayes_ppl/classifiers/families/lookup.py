@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.features import stored, with_stored
+from bayes_ppl.classifiers.matrices import stored, with_stored
 
 
 def sum_rows(table: Array, codes: Any) -> Array:

@@ -1,14 +1,16 @@
 """Word counts, which together are one multinomial draw; Dirichlet-multinomial once it is integrated out."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import Estimate, Family, Parameter, Shares
+from bayes_ppl.classifiers.families.base import KERNEL_TERMS, Estimate, Family, Parameter, Shares
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
-from bayes_ppl.classifiers.features import Features, Matrix, dense, stored, without_gaps
+from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import Matrix, dense, stored, without_gaps
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.special import log_rising
@@ -40,10 +42,20 @@ class Multinomial(Family):
         self._log_p = self._shares.log_p
         #: The posterior's pseudo-counts, or None when the probabilities are fixed.
         self._a = None if self._shares.posterior is None else self._shares.posterior.a
+        self._by_word = None if self._a is None else np.ascontiguousarray(self._a.T)
 
     def _word_terms(self, columns: Array, counts: Array) -> Array:
         assert self._a is not None
-        return log_rising(self._a[:, columns], counts)
+        return log_rising(self._a.take(columns, axis=1), counts)
+
+    def _word_sums(self, values: Any) -> Array:
+        if not sparse.issparse(values) or len(self._log_p) * values.nnz < KERNEL_TERMS:
+            return sum_count_terms(self._word_terms, values)
+        from bayes_ppl.classifiers.families.multinomial_kernel import sum_log_rising
+
+        sums = np.zeros((values.shape[0], len(self._log_p)))
+        sum_log_rising(values.indptr, values.indices, values.data, self._by_word, sums)
+        return sums.T
 
     def _length_terms(self, lengths: Array) -> Array:
         assert self._a is not None
@@ -65,7 +77,7 @@ class Multinomial(Family):
     def log_likelihood(self, values: Matrix) -> Array:
         if self._a is None:
             return (values @ self._log_p.T).T
-        return sum_count_terms(self._word_terms, values) - self._length_terms(values.sum(axis=1))
+        return self._word_sums(values) - self._length_terms(values.sum(axis=1))
 
     def drawn(self, rng: np.random.Generator) -> Self:
         return self._with(_a=None, _log_p=self._shares.draw_log_p(rng))

@@ -9,7 +9,8 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.base import Estimate, Parameter, floored_log
 from bayes_ppl.classifiers.families.counts import Counts, sums_and_rows
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
-from bayes_ppl.classifiers.features import Features, Matrix, stored
+from bayes_ppl.classifiers.features import Features
+from bayes_ppl.classifiers.matrices import Matrix, stored
 from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import gamma
