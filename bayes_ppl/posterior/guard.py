@@ -11,7 +11,7 @@ from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Values
 from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.reading.logp import ModelLogp
-from bayes_ppl.reading.variables import listed
+from bayes_ppl.reading.variables import Variables, listed
 
 
 def verify(solution: Solution) -> None:
@@ -30,7 +30,7 @@ def verify(solution: Solution) -> None:
             for solver in problem.solvers:
                 posterior = solution.conditional(solver, node)
                 source = _prior_or(posterior, solution, solver, node) if from_prior else posterior
-                values = _probe(source, solver, solver in solution.varying, rng)
+                values = _probe(source, solver, problem.variables, rng)
                 claimed += np.asarray(posterior.log_evidence() + posterior.log_density(values)).item()
                 point |= values
             if gap := logp.differs(point, claimed):
@@ -62,10 +62,11 @@ def _prior_or(posterior: Conditional, solution: Solution, solver: Solver, node: 
     return posterior
 
 
-def _probe(source: Conditional, solver: Solver, has_node_axis: bool, rng: np.random.Generator) -> Values:
+def _probe(source: Conditional, solver: Solver, variables: Variables, rng: np.random.Generator) -> Values:
     drawn = source.draw(rng, ())
     values = {name: _inside(drawn[name], source.marginal(name)) for name in solver.names}
-    return {name: value[0] for name, value in values.items()} if has_node_axis else values
+    # A block has an axis for the one node only if it depends on the remaining scalars.
+    return {name: x.reshape(variables.graph.shape(variables.model[name])) for name, x in values.items()}
 
 
 def _inside(value: Array, distribution: Distribution) -> Array:
