@@ -28,7 +28,7 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Identity: lambda x: x,
     scalar.Clip: np.clip,
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
-    scalar.Softplus: lambda x: np.logaddexp(0, x),
+    scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_, "c": np.complex128}
