@@ -15,10 +15,10 @@ from bayes_ppl.checking.cells import Cells
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.findings import Finding
 from bayes_ppl.checking.marginals import STATISTICS, compare_marginal
-from bayes_ppl.checking.ranks import LIKELIHOOD, Inference, Ranker, Simulation, rank_all
+from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
 from bayes_ppl.checking.routes import given_model
 from bayes_ppl.checking.significance import LEVEL
-from bayes_ppl.checking.simulation import simulate_prior
+from bayes_ppl.checking.simulation import simulate
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.layout import Interval, element_labels
@@ -61,7 +61,6 @@ class Calibration(Judged):
         """ArviZ's ``plot_ecdf_pit`` of at most twelve rows; the curve of a calibrated one stays near zero."""
         from arviz_plots import plot_ecdf_pit
 
-        from bayes_ppl.plotting.labeller import PlainLabeller
         from bayes_ppl.plotting.style import styled
 
         shown = self.ranks["prior_sbc"]["rank"].isel(parameter=self.telling_rows(MOST_PANELS))
@@ -70,8 +69,8 @@ class Calibration(Judged):
             for one in shown.transpose("parameter", "chain", "draw")
         }
         tree = DataTree.from_dict({"prior_sbc": Dataset(named)})
-        with styled():
-            return plot_ecdf_pit(tree, **{"labeller": PlainLabeller(), **options})
+        with styled(literal=True):
+            return plot_ecdf_pit(tree, **options)
 
     def overview(self) -> pd.DataFrame:
         return self.summary().map(lambda value: f"{value:.3g}" if isinstance(value, float) else value)
@@ -113,7 +112,8 @@ def calibrate(
         )
     cases = _simulate(model, count, np.random.default_rng(random_seed))
     if client is None:
-        results = list(map(Ranker(model, method, sample_options), with_progress(cases, "Calibrating")))
+        ranker, batches = Ranker(model, method, sample_options), list(batched(cases, BATCH))
+        results = [result for batch in with_progress(batches, "Calibrating") for result in ranker(batch)]
     else:
         # Each task prepares the model anew, so there is one for each worker.
         shares = batched(cases, -(-count // max(1, len(client.nthreads()))))
@@ -153,7 +153,7 @@ def _simulate(model: pm.Model, count: int, rng: np.random.Generator) -> list[Sim
             f"{count:,} simulations of {size:,} values exceed the limit of {MOST_VALUES:,} values. "
             "Calibrate the model on fewer rows."
         )
-    drawn = simulate_prior(model, count, rng)
+    drawn = simulate(model, model.basic_RVs, {}, count, rng)
     seeds = rng.integers(2**63, size=count).tolist()
     return [
         Simulation({name: np.asarray(values[i]) for name, values in drawn.items()}, seeds[i])
@@ -181,8 +181,7 @@ def _judge(model: pm.Model, results: Sequence[dict[str, Array] | str], method: s
 def _test_uniformity(ranks: Array, labels: list[str]) -> tuple[pd.DataFrame, list[Finding]]:
     """Right ranks are independent draws from a uniform distribution, and are tested as any draws are."""
     uniform = Beta(np.ones(len(labels)), 1)
-    ess = np.full(len(labels), float(ranks.shape[1]))
-    tests = compare_marginal(uniform, Cells.of(uniform, np.dtype(float)), ranks, ess, len(labels))
+    tests = compare_marginal(uniform, Cells.of(uniform, np.dtype(float)), ranks, None, len(labels))
     findings = [
         max(map(Finding, STATISTICS, z, p), key=lambda finding: finding.strength)
         for z, p in zip(tests.z.T, tests.p.T, strict=True)

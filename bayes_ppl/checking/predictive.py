@@ -11,14 +11,15 @@ from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.checking.describe import interval_of
-from bayes_ppl.checking.discrepancies import Statistics, evaluate, named_statistics, tail_probabilities
+from bayes_ppl.checking.discrepancies import FLAGGED_UNDER, Statistics, evaluate, named_statistics, tail_probabilities
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.routes import given_model
-from bayes_ppl.checking.simulation import observed_values, replicate
+from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.layout import Interval
 from bayes_ppl.reading.data import with_data
+from bayes_ppl.reading.variables import Variables
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -58,21 +59,27 @@ class PredictiveCheck(Judged):
         described = pd.DataFrame(rows, self.table.index, ["mean", "sd", *interval.columns])
         return described.join(self.table.drop(columns="predicted"))
 
-    def plot(self, kind: str = "dist", **options: Any) -> "PlotCollection":
-        """ArviZ's ``plot_ppc_<kind>``: "dist", "tstat", "rootogram", "pit" or "interval"."""
+    def plot(self, kind: str | None = None, **options: Any) -> "PlotCollection":
+        """ArviZ's ``plot_ppc_<kind>``: "dist", "tstat", "rootogram", "pit" or "interval".
+
+        By default a rootogram for small counts, and otherwise "dist".
+        """
         import arviz_plots
 
-        from bayes_ppl.plotting.labeller import PlainLabeller
         from bayes_ppl.plotting.style import styled
 
         kinds = ("dist", "tstat", "rootogram", "pit", "interval")
+        if kind is None:
+            replicated = self.draws[self.group].data_vars.values()
+            are_counts = all(x.dtype.kind in "iu" and x.min() >= 0 and 1 < x.max() < 200 for x in replicated)
+            kind = "rootogram" if are_counts else "dist"
         if kind not in kinds:
             raise unknown_name("kind of plot", kind, kinds)
-        options = {"group": self.group, "labeller": PlainLabeller(), **options}
-        if kind == "dist":
+        options = {"group": self.group, **options}
+        if kind in ("dist", "rootogram"):
             # ArviZ leaves the data out of a prior predictive plot unless asked.
-            options["visuals"] = {"observed_dist": {}, **options.get("visuals", {})}
-        with styled():
+            options["visuals"] = {"observed_dist" if kind == "dist" else "observed_markers": {}, **options.get("visuals", {})}
+        with styled(literal=True):
             return getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
 
     def overview(self) -> pd.DataFrame:
@@ -114,7 +121,7 @@ def predictive_check(
         raise InputError(f"group must be 'posterior' or, without a trace, 'prior'; got {group!r}.")
     chosen = None if statistics is None else named_statistics(statistics)
     model = given_model(model) if data is None else with_data(given_model(model), data)
-    everything = observed_values(model)
+    everything = {rv.name: values for rv, values in Variables(model).observed.items()}
     observed = _chosen(everything, var_names)
     count = _count(draws, sum(values.size for values in everything.values()))
     replicated = replicate(model, group, trace, count, random_seed)[list(observed)]
@@ -160,8 +167,7 @@ def _decide(table: pd.DataFrame) -> tuple[Verdict, str]:
     if flagged.empty:
         return "agree", "No statistic of the data lies far out in its predictive distribution."
     listed = "; ".join(
-        f"the {statistic} of {variable} is {row.observed:.6g} against about {row.predicted:.6g} "
-        f"(tail probability {min(row.p_lower, row.p_upper):.2g})"
+        f"{statistic}({variable}) is {row.observed:.6g} against about {row.predicted:.6g}"
         for (variable, statistic), row in flagged.iterrows()
     )
-    return "disagree", f"The model does not reproduce the data: {listed}."
+    return "disagree", f"Under {FLAGGED_UNDER:.1%} of the simulated data sets are as extreme as the data: {listed}."

@@ -35,14 +35,18 @@ def plain(text: object) -> str:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Apply the house style while a picture is built; use as ``@styled()`` on a drawing function."""
+def styled(literal: bool = False) -> Iterator[None]:
+    """Apply the house style while a picture is built; use as ``@styled()`` on a drawing function.
+
+    ``literal`` turns mathematics off, for other libraries' plots, whose labels cannot be made ``plain``.
+    """
     with plt.rc_context(
         {
             "font.family": [*plt.rcParams["font.family"], *_fallback_fonts()],
             "axes.spines.top": False,
             "axes.spines.right": False,
             "legend.frameon": False,
+            "text.parse_math": not literal,
         }
     ):
         yield
