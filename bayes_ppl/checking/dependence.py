@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.checking.significance import corrected, p_value
+from bayes_ppl.checking.significance import corrected, degrees_of_freedom, p_value
 from bayes_ppl.sampling.diagnostics import effective_size
 
 MOST_ELEMENTS = 1200
@@ -134,7 +134,12 @@ def _compare_pair(
     if abs(found - expected) > 2 * np.sqrt(variance / ess):
         ess = np.minimum(ess, effective_size(influence.reshape(chains, -1)))
     z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + RESOLUTION**2)
-    return found, expected, float(z), float(corrected(p_value(z, ess), "dependence", comparisons))
+    return (
+        found,
+        expected,
+        float(z),
+        float(corrected(p_value(z, degrees_of_freedom(ess)), "dependence", comparisons)),
+    )
 
 
 def _correlation(first: Array, second: Array) -> tuple[float, Array]:

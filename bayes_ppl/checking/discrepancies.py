@@ -59,7 +59,7 @@ def evaluate(
     if not present.all():
         sets = sets[:, present]
     if statistics is None:
-        has_counts = replicated.dtype.kind in "iu" and sets.max() > 1
+        has_counts = replicated.dtype.kind in "iu" and bool(sets.max() > 1)
         statistics = {name: name for name in ["mean", "sd", "min", "max", *["zeros"] * has_counts, "misfit"]}
     flat = sets.reshape(len(sets), -1)
     values = {}

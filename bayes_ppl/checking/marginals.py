@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.checking.cells import PROBABILITIES, ROUNDING_STEPS, Cells, precision_of, resolved_range
-from bayes_ppl.checking.significance import corrected, detectable, p_value, unskewed
+from bayes_ppl.checking.significance import corrected, degrees_of_freedom, detectable, p_value, unskewed
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.sampling.diagnostics import effective_size
 
@@ -36,13 +36,19 @@ class MarginalTests:
 
 
 def compare_marginal(
-    marginal: Distribution, cells: Cells, draws: Array, ess_bulk: Array, n_elements: int
+    marginal: Distribution, cells: Cells, draws: Array, ess_bulk: Array | None, n_elements: int
 ) -> MarginalTests:
-    """Test one variable's draws, of shape (chain, draw, element), as part of ``n_elements`` in all."""
+    """Test one variable's draws, of shape (chain, draw, element), as part of ``n_elements`` in all.
+
+    ``ess_bulk`` is None for draws that are known to be independent.
+    """
     step = max(1, VALUES_PER_BATCH // (draws.shape[0] * draws.shape[1]))
     batches = [slice(start, start + step) for start in range(0, draws.shape[2], step)]
     found = MarginalTests.joined(
-        [_compare_cells(cells[batch], draws[..., batch], ess_bulk[batch], n_elements) for batch in batches]
+        [
+            _compare_cells(cells[at], draws[..., at], None if ess_bulk is None else ess_bulk[at], n_elements)
+            for at in batches
+        ]
     )
     extremes, beyond = _extremes(marginal, draws)
     # The union bound holds however the draws are correlated.
@@ -57,7 +63,7 @@ def compare_marginal(
     )
 
 
-def _compare_cells(cells: Cells, draws: Array, ess_bulk: Array, n_elements: int) -> MarginalTests:
+def _compare_cells(cells: Cells, draws: Array, ess_bulk: Array | None, n_elements: int) -> MarginalTests:
     values = _values_by_cell(cells)
     series = values[:, cells.locate(draws), np.arange(draws.shape[2])]
     exact = (cells.mass * values).sum(axis=1)
@@ -65,14 +71,18 @@ def _compare_cells(cells: Cells, draws: Array, ess_bulk: Array, n_elements: int)
     variance, third = ((cells.mass * centred**power).sum(axis=1) for power in (2, 3))
     sampled = series.mean(axis=(1, 2))
     variance = np.where(variance > 1e-12, variance, np.nan)
-    ess = _effective_sizes(series, (sampled - exact) / np.sqrt(variance), ess_bulk)
+    if ess_bulk is None:
+        ess, freedom = np.full_like(exact, draws[..., 0].size), np.full_like(exact, np.inf)
+    else:
+        ess = _effective_sizes(series, (sampled - exact) / np.sqrt(variance), ess_bulk)
+        freedom = degrees_of_freedom(ess)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.sqrt(variance / ess)
         z = unskewed((sampled - exact) / error, third / variance / error / ess)
         # Tied draws carry less information, by about the variance that their scores lose.
-        shift = detectable(ess[0], "mean", n_elements) / np.sqrt(ess[0] * variance[0])
-        excess = detectable(ess[1], "spread", n_elements) * 2 / (3 * np.sqrt(ess[1] * variance[1]))
-    p = p_value(z, ess)
+        shift = detectable(freedom[0], "mean", n_elements) / np.sqrt(ess[0] * variance[0])
+        excess = detectable(freedom[1], "spread", n_elements) * 2 / (3 * np.sqrt(ess[1] * variance[1]))
+    p = p_value(z, freedom)
     p = np.vstack(
         [
             corrected(p[0], "mean", n_elements),

@@ -11,7 +11,13 @@ from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.checking.describe import interval_of
-from bayes_ppl.checking.discrepancies import FLAGGED_UNDER, Statistics, evaluate, named_statistics, tail_probabilities
+from bayes_ppl.checking.discrepancies import (
+    FLAGGED_UNDER,
+    Statistics,
+    evaluate,
+    named_statistics,
+    tail_probabilities,
+)
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.routes import given_model
@@ -78,7 +84,10 @@ class PredictiveCheck(Judged):
         options = {"group": self.group, **options}
         if kind in ("dist", "rootogram"):
             # ArviZ leaves the data out of a prior predictive plot unless asked.
-            options["visuals"] = {"observed_dist" if kind == "dist" else "observed_markers": {}, **options.get("visuals", {})}
+            options["visuals"] = {
+                "observed_dist" if kind == "dist" else "observed_markers": {},
+                **options.get("visuals", {}),
+            }
         with styled(literal=True):
             return getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
 
@@ -170,4 +179,7 @@ def _decide(table: pd.DataFrame) -> tuple[Verdict, str]:
         f"{statistic}({variable}) is {row.observed:.6g} against about {row.predicted:.6g}"
         for (variable, statistic), row in flagged.iterrows()
     )
-    return "disagree", f"Under {FLAGGED_UNDER:.1%} of the simulated data sets are as extreme as the data: {listed}."
+    return (
+        "disagree",
+        f"Under {FLAGGED_UNDER:.1%} of the simulated data sets are as extreme as the data: {listed}.",
+    )

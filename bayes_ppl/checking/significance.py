@@ -19,9 +19,14 @@ def unskewed(z: Array, skew: Array) -> Array:
     return 3 * z / (root**2 + root + 1)
 
 
-def p_value(z: Array, ess: Array) -> Array:
+def degrees_of_freedom(ess: Array) -> Array:
+    """Of an error that rests on ``ess``, which sums a window about four correlation times wide."""
+    return 2 + ess / 4
+
+
+def p_value(z: Array, freedom: Array) -> Array:
     """Two-sided, by Student's t."""
-    return 2 * special.stdtr(_degrees_of_freedom(ess), -np.abs(z))
+    return 2 * special.stdtr(freedom, -np.abs(z))
 
 
 def corrected(p: Array, kind: str, comparisons: int) -> Array:
@@ -29,12 +34,7 @@ def corrected(p: Array, kind: str, comparisons: int) -> Array:
     return np.minimum(np.nan_to_num(p, nan=1.0) * comparisons / SHARES[kind], 1)
 
 
-def detectable(ess: Array, kind: str, comparisons: int) -> Array:
+def detectable(freedom: Array, kind: str, comparisons: int) -> Array:
     """The smallest difference, in Monte Carlo errors, that is caught with probability ``POWER``."""
-    limit = -special.stdtrit(_degrees_of_freedom(ess), LEVEL * SHARES[kind] / comparisons / 2)
+    limit = -special.stdtrit(freedom, LEVEL * SHARES[kind] / comparisons / 2)
     return limit + special.ndtri(POWER)
-
-
-def _degrees_of_freedom(ess: Array) -> Array:
-    # An effective sample size sums autocorrelations over a window about four correlation times wide.
-    return 2 + ess / 4

@@ -1,68 +1,90 @@
-"""Simulating parameters and data from a model."""
+"""Running a model forwards: simulated parameters and data, and their likelihood."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from arviz_base import dict_to_dataset
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
-from xarray import Dataset, DataTree
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from xarray import Dataset
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.checking.draws import Trace, align, read_draws
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.exact import exact
+from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.graph import Graph
+from bayes_ppl.reading.variables import Variables
 from bayes_ppl.sampling.sample import sample
 
-# These graphs run a few thousand times, which takes less than compiling them would.
-_UNCOMPILED: dict[str, Any] = {"mode": "FAST_COMPILE"}
 
-
-def observed_values(model: pm.Model) -> dict[str, Array]:
-    """The data of each observed variable, with NaN where they are missing."""
-    graph = Graph()
-    return {rv.name: np.asarray(graph.value(model.rvs_to_values[rv])) for rv in model.observed_RVs}
-
-
-def simulate_prior(model: pm.Model, count: int, random_seed: Seed) -> dict[str, Array]:
-    """Joint draws of the free and the observed variables, by (draw, ...)."""
-    if model.potentials:
-        raise InputError(
-            f"The model cannot be simulated: draws would ignore the Potential {model.potentials[0].name!r}."
-        )
+def simulate(
+    model: pm.Model,
+    wanted: Sequence[Variable],
+    given: Mapping[str, Array],
+    count: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """``count`` joint draws of some variables by PyMC, each for one draw of the ``given`` ones."""
+    if model.potentials and not given:
+        raise InputError(f"The prior cannot be simulated: draws would ignore {model.potentials[0].name!r}.")
+    # The graph runs a few thousand times, which takes less than compiling it would.
+    options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore", "allow_input_downcast": True}
+    draw = pm.compile(
+        [model[name] for name in given], list(wanted), random_seed=int(rng.integers(2**63)), **options
+    )
     try:
-        drawn = pm.draw(model.basic_RVs, max(count, 2), random_seed=random_seed, **_UNCOMPILED)
+        drawn = [draw(*(values[i] for values in given.values())) for i in range(count)]
     except (NotImplementedError, ValueError) as error:
         raise InputError(
-            f"The model cannot be simulated from its prior: {str(error).splitlines()[0]}. "
+            f"The model cannot be simulated: {str(error).splitlines()[0]}. "
             "Priors must be proper, and not so wide that the data overflow."
         ) from error
-    return {rv.name: values[:count] for rv, values in zip(model.basic_RVs, drawn, strict=True)}
+    return {rv.name: np.array(values) for rv, values in zip(wanted, zip(*drawn, strict=True), strict=True)}
 
 
 def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, random_seed: Seed) -> Dataset:
     """``count`` data sets from the prior or the posterior predictive, as one chain."""
     rng = np.random.default_rng(random_seed)
-    if group == "prior":
-        drawn = simulate_prior(model, count, rng)
-    else:
-        names = [rv.name for rv in model.observed_RVs]
-        parameters = {
-            name: values[None] for name, values in _posterior_draws(model, trace, count, rng).items()
-        }
-        predicted = pm.sample_posterior_predictive(
-            DataTree.from_dict({"posterior": _labelled(model, parameters or {"": np.zeros((1, count))})}),
-            model,
-            var_names=names,
-            sample_vars=names,
-            random_seed=rng,
-            progressbar=False,
-            return_inferencedata=False,
-            compile_kwargs=_UNCOMPILED,
-        )
-        drawn = {name: values[0] for name, values in predicted.items()}
-    return _labelled(model, {rv.name: drawn[rv.name][None] for rv in model.observed_RVs})
+    given = _posterior_draws(model, trace, count, rng) if group == "posterior" and model.free_RVs else {}
+    drawn = {
+        name: values[None] for name, values in simulate(model, model.observed_RVs, given, count, rng).items()
+    }
+    coords, dims = coords_and_dims_for_inferencedata(model)
+    return dict_to_dataset(drawn, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+
+
+def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> dict[str, Array]:
+    """A trace's draws of some variables, by (chain, draw, ...) in the model's order."""
+    draws, graph = read_draws(trace), Graph()
+    if missing := [rv.name for rv in needed if rv.name not in draws]:
+        raise InputError(f"The trace has no draws of {missing}; it holds {list(draws)}.")
+    dims = model.named_vars_to_dims
+    return {
+        rv.name: align(draws[rv.name], graph.shape(rv), dims.get(rv.name, ()), model.coords).to_numpy()
+        for rv in needed
+    }
+
+
+def log_likelihood_function(model: pm.Model) -> Callable[[Sequence[Mapping[str, Array]]], Array]:
+    """PyMC's log likelihood at many points, each of which gives the free and the observed variables."""
+    batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.basic_RVs}
+    terms = vectorize_graph([pm.logp(rv, rv, warn_rvs=False) for rv in model.observed_RVs], batched)
+    # A wrong inference may leave the support, which is an answer and no error.
+    terms = rewrite_graph(terms, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch))
+    evaluate = compile_graph(list(batched.values()), terms)
+
+    def log_likelihood(points: Sequence[Mapping[str, Array]]) -> Array:
+        parts = evaluate(*(np.array([point[rv.name] for point in points]) for rv in batched))
+        return np.sum([part.reshape(len(points), -1).sum(axis=1) for part in parts], axis=0)
+
+    return log_likelihood
 
 
 def _posterior_draws(
@@ -73,20 +95,7 @@ def _posterior_draws(
             return exact(model).draw_values(count, rng)
         except NotConjugateError:
             trace = sample(model, random_seed=rng)
-    draws, graph = read_draws(trace), Graph()
-    if missing := [rv.name for rv in model.free_RVs if rv.name not in draws]:
-        raise InputError(f"The trace has no draws of {missing}; it holds {list(draws)}.")
-    pooled = {}
-    for rv in model.free_RVs:
-        shape = graph.shape(rv)
-        values = align(
-            draws[rv.name], shape, model.named_vars_to_dims.get(rv.name, ()), model.coords
-        ).to_numpy()
-        values = values.reshape(-1, *shape)
-        pooled[rv.name] = values[np.linspace(0, len(values) - 1, count).round().astype(int)]
-    return pooled
-
-
-def _labelled(model: pm.Model, values: dict[str, Array]) -> Dataset:
-    coords, dims = coords_and_dims_for_inferencedata(model)
-    return dict_to_dataset(values, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    parents = Variables(model).parents
+    needed = [rv for rv in model.free_RVs if any(rv in parents[outcome] for outcome in model.observed_RVs)]
+    pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in model_draws(model, trace, needed).items()}
+    return {name: x[np.linspace(0, len(x) - 1, count).round().astype(int)] for name, x in pooled.items()}
