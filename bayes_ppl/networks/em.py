@@ -8,12 +8,12 @@ from numba import njit
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.counts import Cells, Sample
-from bayes_ppl.networks.engine import MANY_USES, Engine
+from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case, Given, read_case
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.passes import Passes, run_tasks
 from bayes_ppl.networks.plan import add_backward_pass
-from bayes_ppl.networks.schedule import Storage
+from bayes_ppl.networks.workload import MANY_USES, Workload
 from bayes_ppl.progress import with_progress
 
 _MOST_ROUNDS = 1000
@@ -29,9 +29,9 @@ class Expectation:
     def __init__(self, engine: Engine, given: Given, cases: Array, repeats: Array) -> None:
         self.nodes, self.given, self.cases, self.repeats = engine.nodes, given, cases, repeats
         factors = factors_for(engine.nodes, given, prune=False)
-        plan = factors.plan((), MANY_USES)
+        plan = factors.plan((), Workload(min(MANY_USES, 50 * len(cases)), constant=False))
         add_backward_pass(plan, [factors.variables(number) for number in range(len(factors.nodes))])
-        self.passes = Passes(plan, factors.tables, Storage.OPEN, 1, engine.memory_limit)
+        self.passes = Passes(plan, factors.tables, engine.memory_limit)
         # The cell of an output is where the case's slice of that table begins, plus a fixed offset.
         self.slices = np.zeros((len(cases), len(factors.nodes)), np.int64)
         offsets, cells = [], Cells(engine.nodes)

@@ -13,10 +13,7 @@ from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.networks.passes import Passes
 from bayes_ppl.networks.plan import add_backward_pass
-from bayes_ppl.networks.schedule import Storage
-
-#: How many cases a plan is expected to serve: a query may be repeated, a batch or hot loop is long.
-FEW_USES, MANY_USES = 10, 10_000
+from bayes_ppl.networks.workload import FEW_USES, Workload
 
 _MOST_KEPT = 128
 # Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.
@@ -50,9 +47,7 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, given, targets)
-            return Passes(
-                factors.plan(targets, uses), factors.tables, Storage.FOLDED, uses, self.memory_limit
-            )
+            return Passes(factors.plan(targets, Workload(uses)), factors.tables, self.memory_limit)
 
         return self.remember(("joint", given, targets, uses), make)
 
@@ -61,9 +56,9 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, given, prune=False)
-            plan = factors.plan((), FEW_USES)
-            add_backward_pass(plan, [(axis,) for axis in factors.axis.values() if axis >= factors.n_columns])
-            return Passes(plan, factors.tables, Storage.FOLDED, FEW_USES, self.memory_limit)
+            plan = factors.plan((), Workload(FEW_USES))
+            add_backward_pass(plan, [(factors.axis[name],) for name in factors.unobserved()])
+            return Passes(plan, factors.tables, self.memory_limit)
 
         return self.remember(("marginals", given), make)
 
@@ -72,7 +67,11 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, given, prune=False)
-            return Passes(factors.plan((), FEW_USES), factors.tables, Storage.TRACED, 1, self.memory_limit)
+            return Passes(
+                factors.plan((), Workload(FEW_USES, constant=False, traced=True)),
+                factors.tables,
+                self.memory_limit,
+            )
 
         return self.remember(("traced", given), make)
 
@@ -125,7 +124,12 @@ class Engine:
         most = min(_SMALL_NETWORK, self.memory_limit / 1000)
         if sum(node.table.size for node in self.nodes.values()) + 500 * len(self.nodes) > most:
             return False
-        return factors_for(self.nodes, Given(), prune=False).plan((), 1).multiplications() <= most
+        return (
+            factors_for(self.nodes, Given(), prune=False)
+            .plan((), Workload(1, constant=False))
+            .multiplications()
+            <= most
+        )
 
     def _is_full(self) -> bool:
         return (

@@ -1,7 +1,8 @@
 """The tables whose product is the probability of a case, with their axes numbered for a plan."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.networks.evidence import Given
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
 from bayes_ppl.networks.plan import Axes, Plan, forward_plan
+from bayes_ppl.networks.workload import Workload
 
 
 class Factors(NamedTuple):
@@ -22,14 +24,46 @@ class Factors(NamedTuple):
     #: The axis of each node: a case column if it is always observed, else a variable.
     axis: dict[str, int]
 
-    def plan(self, targets: Iterable[str], uses: int) -> Plan:
+    def plan(self, targets: Iterable[str], workload: Workload) -> Plan:
         """The forward pass for the joint distribution of ``targets``."""
         kept = tuple(self.axis[name] for name in targets)
-        return forward_plan(self.sources, self.sizes, self.n_columns, kept, uses)
+        return forward_plan(self.tables, self.sources, self.sizes, self.n_columns, kept, workload)
+
+    def unobserved(self) -> list[str]:
+        """The nodes that are variables of the plan, in the order declared."""
+        return [name for name, axis in self.axis.items() if axis >= self.n_columns]
 
     def variables(self, source: int) -> Axes:
         """The axes of a table that no case fixes."""
         return tuple(axis for axis in self.sources[source] if axis >= self.n_columns)
+
+    def sliced(self, source: int, table: Array, codes: Array) -> Array:
+        """The part of ``table`` that a case selects; its last axes are those of the given source."""
+        return table[
+            ..., *(codes[axis] if axis < self.n_columns else slice(None) for axis in self.sources[source])
+        ]
+
+    def split(self, targets: Iterable[str]) -> tuple[Self, Self]:
+        """The tables linked to a target through unobserved variables, and all the others."""
+        holders = defaultdict(list)
+        for source in range(len(self.sources)):
+            for variable in self.variables(source):
+                holders[variable].append(source)
+        linked, pending = set(), [self.axis[name] for name in targets]
+        while pending:
+            for source in holders.pop(pending.pop(), ()):
+                linked.add(source)
+                pending += self.variables(source)
+        return self._only(sorted(linked)), self._only(
+            [k for k in range(len(self.sources)) if k not in linked]
+        )
+
+    def _only(self, chosen: list[int]) -> Self:
+        return self._replace(
+            nodes=[self.nodes[k] for k in chosen if k < len(self.nodes)],
+            tables=[self.tables[k] for k in chosen],
+            sources=[self.sources[k] for k in chosen],
+        )
 
 
 def factors_for(nodes: Nodes, given: Given, targets: Iterable[str] = (), *, prune: bool = True) -> Factors:

@@ -25,11 +25,11 @@ LOOK_UP, STORED_PRODUCT, WORK_PRODUCT = range(3)
 PLAIN, LOG_SUM, LOG_MAX = range(3)
 
 # No number in an elimination exceeds one, nor does its effect on a result, so whatever underflows costs a
-# result less than 1e-295. That cannot harm a result above _TINY. A case with a smaller result is marked, to
+# result less than 1e-295. That cannot harm a result above TINY. A case with a smaller result is marked, to
 # be run again in logarithms, unless its total is large enough to make that result a negligible share:
 # under 1e-260, or under 1e-180 in a batch, where long rows with true zeros would all be run twice.
-_TINY = 1e-280
-_SMALL_TOTAL, _SMALL_TOTAL_IN_BATCH = 1e-20, 1e-100
+TINY = 1e-280
+SMALL_TOTAL, _SMALL_TOTAL_IN_BATCH = 1e-20, 1e-100
 # This many shifts are taken through all rows at a time, while what they read is still in the cache.
 _TILE = 32
 
@@ -108,7 +108,7 @@ def run_and_trace(
         if mode == PLAIN:
             _plain_pass(operations, index, store, work, cases, case)
             total = work[operations[-1, 1]]
-            log_totals[case] = math.log(total) if total > _TINY else -math.inf
+            log_totals[case] = math.log(total) if total > TINY else -math.inf
         else:
             _log_pass(operations, index, store, work, cases, case, mode)
             log_totals[case] = work[operations[-1, 1]]
@@ -237,11 +237,11 @@ def _product_in_logs(operation: Array, index: Array, left: Array, work: Array, m
 @_part
 def _report(results: Array, work: Array, lanes: int, lane: int, answers: Array, case: int) -> None:
     total = work[results[0] * lanes + lane]
-    log_total, small = math.log(total), _SMALL_TOTAL if lanes == 1 else _SMALL_TOTAL_IN_BATCH
+    log_total, small = math.log(total), SMALL_TOTAL if lanes == 1 else _SMALL_TOTAL_IN_BATCH
     for entry in range(len(results)):
         value = work[results[entry] * lanes + lane]
         answers[case, entry] = value / total
-        if value < _TINY and 0 < total < small:
+        if value < TINY and 0 < total < small:
             log_total = math.nan
     answers[case, 0] = log_total
 

@@ -6,12 +6,18 @@ import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate, count
 
+from bayes_ppl.networks.workload import Workload
+
 # Scoring one neighbour in the search takes as long as about this many multiplications in a pass.
 _MULTIPLICATIONS_PER_VISIT = 2000
 # The search ends after this many visits, a few tenths of a second, whatever it might still save.
-_MOST_VISITS = 700_000
+_MOST_VISITS = 300_000
+# The cost of an order is rough, so a few within this factor of the best are offered for a closer look.
+_CLOSE, _MOST_ORDERS = 3, 6
 # A variable with more neighbours than this is no candidate yet, so it is not worth scoring.
 _HUB_DEGREE = 48
+# As evidence, more than any product is folded for.
+_UNFOLDED = (1 << 128) - 1
 
 
 class _Graph:
@@ -76,25 +82,39 @@ class _Graph:
 type _Score = Callable[[_Graph, int], float]
 
 
-def elimination_order(
-    scopes: Sequence[Sequence[int]], sizes: Sequence[int], n_columns: int, keep: Collection[int], uses: int
-) -> list[int]:
-    """The cheapest order found for all variables but ``keep``, for a plan that will serve ``uses`` cases.
+def elimination_orders(
+    scopes: Sequence[Sequence[int]],
+    sizes: Sequence[int],
+    n_columns: int,
+    keep: Collection[int],
+    workload: Workload,
+) -> list[list[int]]:
+    """The few cheapest orders found for all variables but ``keep``, the best first.
 
     The search goes on while it has cost less than the passes it could shorten. It is deterministic.
     """
     variables = sorted({axis for scope in scopes for axis in scope if axis >= n_columns}.difference(keep))
-    best: list[int] = []
+    found: dict[float, list[int]] = {}
     least, visits = math.inf, 0
     for trial, (widths, score, noise) in enumerate(_heuristics(sizes)):
         graph = _Graph(scopes, sizes, n_columns, widths)
-        order, cost, spent = _greedy(graph, variables, score, noise, random.Random(trial), uses, least)
+        order, cost, spent = _greedy(
+            graph, variables, score, noise, random.Random(trial), workload, _CLOSE * least
+        )
+        if cost <= _CLOSE * least:
+            found.setdefault(cost, order)
+        least = min(least, cost)
         visits += spent + 10 * (1 + len(scopes))
-        if cost < least or trial == 0:
-            best, least = order, cost
-        if visits > min(_MOST_VISITS, least / _MULTIPLICATIONS_PER_VISIT):
+        if visits > min(_MOST_VISITS, least * workload.uses / _MULTIPLICATIONS_PER_VISIT):
             break
-    return best
+    return [found[cost] for cost in sorted(found)[: max(1, min(_MOST_ORDERS, 2000 // (1 + len(scopes))))]]
+
+
+def elimination_order(
+    scopes: Sequence[Sequence[int]], sizes: Sequence[int], n_columns: int, keep: Collection[int], uses: int
+) -> list[int]:
+    """The cheapest order found."""
+    return elimination_orders(scopes, sizes, n_columns, keep, Workload(uses))[0]
 
 
 def _heuristics(sizes: Sequence[int]) -> Iterator[tuple[list[int], _Score, float]]:
@@ -131,7 +151,7 @@ def _greedy(
     score: _Score,
     noise: float,
     rng: random.Random,
-    uses: int,
+    workload: Workload,
     bound: float,
 ) -> tuple[list[int], float, int]:
     """Always eliminate the lowest score. Returns the order, its cost and the visits made.
@@ -147,7 +167,7 @@ def _greedy(
 
     current = {variable: entry(variable) for variable in variables}
     heap = sorted(current.values())
-    order, cost, visits, most_bits = [], 0.0, 0, math.log2(uses)
+    order, cost, visits = [], 0.0, 0
     while current and cost <= bound:
         popped = heapq.heappop(heap)
         variable = popped[-1]
@@ -155,9 +175,12 @@ def _greedy(
             continue
         del current[variable]
         order.append(variable)
-        # A table that few cases can tell apart is computed once for each of them, not once a use.
-        repeats = 2 ** min(graph.evidence[variable].bit_count() / 2, most_bits)
-        cost += graph.table_size(variable) * graph.sizes[variable] * repeats
+        entries, variants = graph.table_size(variable), 2 ** min(graph.evidence[variable].bit_count() / 2, 64)
+        if workload.folds(entries, variants):
+            cost += entries * graph.sizes[variable] * workload.share(variants)
+        else:
+            cost += entries * graph.sizes[variable]
+            graph.evidence[variable] = _UNFOLDED
         for other in graph.eliminate(variable) & current.keys():
             current[other] = entry(other)
             heapq.heappush(heap, current[other])

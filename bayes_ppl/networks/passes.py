@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 
 import numba
@@ -14,7 +15,8 @@ from bayes_ppl.networks import kernels
 from bayes_ppl.networks.lanes import LANES
 from bayes_ppl.networks.plan import Plan
 from bayes_ppl.networks.program import LARGEST_PROGRAM, Program, build_program
-from bayes_ppl.networks.schedule import Schedule, Storage
+from bayes_ppl.networks.schedule import Schedule
+from bayes_ppl.networks.workload import Workload
 from bayes_ppl.progress import with_progress
 
 # Multiplications in one task for a thread, and in a job long enough for a progress bar.
@@ -43,22 +45,21 @@ def require_memory(nbytes: int, limit: float) -> None:
 class Passes:
     """A plan made ready to run. It holds no state between runs, so threads can share it."""
 
-    def __init__(
-        self, plan: Plan, tables: Sequence[Array], storage: Storage, uses: int, memory_limit: float
-    ) -> None:
-        schedule = Schedule(plan, storage, uses)
-        if uses > 1 and schedule.nbytes() > memory_limit:
-            schedule = Schedule(plan, storage, 1)
+    def __init__(self, plan: Plan, tables: Sequence[Array], memory_limit: float) -> None:
+        schedule = Schedule(plan, plan.workload)
+        if schedule.nbytes() > memory_limit:
+            # Folding trades memory for time.
+            schedule = Schedule(plan, plan.workload._replace(constant=False))
         self.nbytes = schedule.nbytes()
         require_memory(self.nbytes, memory_limit)
-        self.plan, self.tables, self.storage, self.memory_limit = plan, tables, storage, memory_limit
+        self.plan, self.tables, self.memory_limit = plan, tables, memory_limit
         self.program = build_program(schedule, tables)
         #: The work of one case, in multiplications.
         self.cost = self.program.multiplications + _OVERHEAD * len(self.program.operations)
 
     def run_one(self, case: Array) -> Array:
         """As ``run`` for a batch of one, with the least overhead; returns the one row."""
-        operations, index, store, results, work_size, _ = self.program
+        operations, index, store, results, work_size, _, _ = self.program
         answers = np.empty((1, len(results)))
         kernels.run_singly(operations, index, store, results, np.empty(work_size), case, answers)
         answer = answers[0]
@@ -122,17 +123,16 @@ class Passes:
     def _trace(
         self, cases: Array, repeats: Array, store: Array, mode: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        operations, index, _, _, work_size, _ = self.program
+        operations, index, _, _, work_size, _, _ = self.program
         work, chosen = np.empty(work_size), np.empty(len(operations), np.int64)
         counts, logs = np.zeros(len(store)), np.empty(len(cases))
         kernels.run_and_trace(operations, index, store, work, cases, mode, repeats, rng, chosen, counts, logs)
         return logs, counts
 
     def _redo_in_logs(self, cases: Array, answers: Array, logs: Array | None = None) -> None:
-        zero_is_true = logs is None and self._cannot_underflow
-        doubtful = np.isnan(answers[:, 0]) if zero_is_true else ~(answers[:, 0] > -math.inf)
+        doubtful = ~(answers[:, 0] > -math.inf) if self.program.can_underflow else np.isnan(answers[:, 0])
         if doubtful.any():
-            operations, index, store, results, work_size, _ = self._unfolded
+            operations, index, store, results, work_size, _, _ = self._unfolded
             redone, logs = answers[doubtful], safe_log(store) if logs is None else logs
             kernels.run_in_logs(
                 operations, index, logs, results, np.empty(work_size), cases[doubtful], redone
@@ -140,16 +140,13 @@ class Passes:
             answers[doubtful] = redone
 
     @cached_property
-    def _cannot_underflow(self) -> bool:
-        """Whether even the product of every table's least positive entry is a normal number."""
-        return sum(math.log10(table.min(where=table > 0, initial=1)) for table in self.tables) > -300
-
-    @cached_property
     def _unfolded(self) -> Program:
         """The program on the given tables alone, since products made in advance may have underflowed."""
-        if self.storage is not Storage.FOLDED:
+        if not self.plan.workload.constant:
             return self.program
-        return Passes(self.plan, self.tables, Storage.OPEN, 1, self.memory_limit).program
+        return Passes(
+            replace(self.plan, workload=Workload(1, constant=False)), self.tables, self.memory_limit
+        ).program
 
 
 def run_tasks[T](

@@ -1,5 +1,6 @@
 """To and from pgmpy's networks, and pgmpy's variable elimination on the part of a query that matters."""
 
+import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -7,20 +8,26 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from opt_einsum import contract_path
-from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
-from pgmpy.inference import VariableElimination
-from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.evidence import Given
+from bayes_ppl.networks.factors import Factors
+from bayes_ppl.networks.kernels import SMALL_TOTAL, TINY
 from bayes_ppl.networks.labels import plain_label
-from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
+from bayes_ppl.networks.nodes import Node, Nodes
+from bayes_ppl.networks.passes import Passes
+from bayes_ppl.networks.workload import FEW_USES, Workload
+
+# pgmpy warns of its own deprecated modules and of notebook widgets; no user can act on either.
+with warnings.catch_warnings(action="ignore"):
+    from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
+    from pgmpy.inference import VariableElimination
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
 
 # pgmpy orders a query anew on every call, which takes seconds with more tables than this.
 _MOST_TABLES = 500
 # Its order is greedy, and can be far worse than the plan's: past this much work, the plan answers.
-_MOST_MULTIPLICATIONS = 1e9
+_MOST_MULTIPLICATIONS = 1e8
 
 
 def to_pgmpy(nodes: Nodes) -> DiscreteBayesianNetwork:
@@ -76,60 +83,45 @@ def _node(cpd: TabularCPD, cpds: Mapping[str, TabularCPD]) -> Node:
 
 
 class Elimination:
-    """pgmpy's ``VariableElimination`` over the tables that bear on the targets.
+    """pgmpy's ``VariableElimination`` over the tables that bear on the targets, with the guards it lacks.
 
     Handing it bare tables, with positions for states, avoids its faults with labels, interventions and
-    likelihoods, and saves it pruning the network on each call. It does not notice impossible evidence
-    or underflow: the caller must rule those out.
+    likelihoods, saves it pruning the network on each call, and gets back a joint that is not normalised.
     """
 
-    def __init__(self, nodes: Nodes, given: Given, targets: tuple[str, ...], memory_limit: float) -> None:
-        tables = _relevant_tables(intervened(nodes, given.do), given, targets)
-        self.targets = list(targets)
-        self.observed = set(given.observed).intersection(name for scope, _ in tables for name in scope)
-        self.is_usable = (
-            len(tables) <= _MOST_TABLES
-            and self.observed.isdisjoint(targets)
-            and self._is_affordable(tables, memory_limit)
-        )
-        if self.is_usable:
-            model = DiscreteMarkovNetwork()
-            for scope, table in tables:
-                model.add_nodes_from(scope)
-                model.add_edges_from(combinations(scope, 2))
-                model.factors.append(DiscreteFactor(list(scope), table.shape, table))
-            self.inference = VariableElimination(model)
+    def __init__(self, factors: Factors, targets: tuple[str, ...], memory_limit: float) -> None:
+        self.targets = [factors.axis[name] for name in targets]
+        linked, others = factors.split(targets)
+        self.columns = {axis for axes in linked.sources for axis in axes if axis < factors.n_columns}
+        self.inference, self.others = None, None
+        if len(linked.tables) > _MOST_TABLES or not _is_affordable(linked, self.targets, memory_limit):
+            return
+        model = DiscreteMarkovNetwork()
+        for axes, table in zip(linked.sources, linked.tables, strict=True):
+            model.add_nodes_from(axes)
+            model.add_edges_from(combinations(axes, 2))
+            model.factors.append(DiscreteFactor(list(axes), table.shape, table))
+        self.inference = VariableElimination(model)
+        # The other tables cancel from the answer, unless they make the evidence impossible.
+        if not all(table.all() for table in others.tables):
+            self.others = Passes(others.plan((), Workload(FEW_USES)), others.tables, memory_limit)
 
-    def query(self, positions: Mapping[str, int]) -> Array:
-        """The joint distribution of the targets, flattened."""
-        evidence = {name: positions[name] for name in self.observed}
+    def query(self, codes: Array) -> Array | None:
+        """The flattened distribution of the targets; ``None`` where pgmpy is too costly or may be wrong."""
+        if self.inference is None or (self.others and self.others.run_one(codes)[0] == -np.inf):
+            return None
+        positions = codes[0].tolist()
+        evidence = {column: positions[column] for column in self.columns}
         joint = self.inference.query(self.targets, evidence, show_progress=False).values.ravel()
-        return joint / joint.sum()
-
-    def _is_affordable(self, tables: list[tuple[tuple[str, ...], Array]], memory_limit: float) -> bool:
-        labels: dict[str, int] = {}
-        operands: list[Any] = []
-        for scope, table in tables:
-            operands.append(table[tuple(0 if name in self.observed else slice(None) for name in scope)])
-            operands.append(
-                [labels.setdefault(name, len(labels)) for name in scope if name not in self.observed]
-            )
-        if not labels.keys() >= set(self.targets):
-            return False
-        _, path = contract_path(*operands, [labels[name] for name in self.targets], optimize="greedy")
-        # A product holds two operands, transposed copies of them, and its result.
-        return path.opt_cost <= _MOST_MULTIPLICATIONS and 5 * 8 * path.largest_intermediate <= memory_limit
+        total = joint.sum()
+        return joint / total if total >= SMALL_TOTAL or joint.min() >= TINY else None
 
 
-def _relevant_tables(
-    nodes: Nodes, given: Given, targets: tuple[str, ...]
-) -> list[tuple[tuple[str, ...], Array]]:
-    """The tables linked to a target through unobserved variables."""
-    needed = ancestral_set(nodes, [*targets, *given.observed, *dict(given.soft)])
-    tables = [((*node.parents, name), node.table) for name, node in nodes.items() if name in needed]
-    tables += [((name,), np.array(likelihoods)) for name, likelihoods in given.soft]
-    observed, links = set(given.observed), nx.utils.UnionFind()
-    for scope, _ in tables:
-        links.union(*(name for name in scope if name not in observed))
-    linked = {links[name] for name in targets}
-    return [(scope, table) for scope, table in tables if any(links[name] in linked for name in scope)]
+def _is_affordable(factors: Factors, targets: list[int], memory_limit: float) -> bool:
+    """Whether the contraction that pgmpy will choose is of a size to allow."""
+    operands: list[Any] = []
+    for number, table in enumerate(factors.tables):
+        operands += factors.sliced(number, table, np.zeros(factors.n_columns, int)), factors.variables(number)
+    _, path = contract_path(*operands, targets, optimize="greedy")
+    # A product holds two operands, transposed copies of them, and its result.
+    return path.opt_cost <= _MOST_MULTIPLICATIONS and 5 * 8 * path.largest_intermediate <= memory_limit

@@ -1,6 +1,6 @@
 """The elimination plan: which two tables are multiplied next, and what is summed out of them.
 
-A plan knows shapes alone. Axes are numbered, and the first ``n_columns`` of them are not variables
+A plan holds shapes alone. Axes are numbered, and the first ``n_columns`` of them are not variables
 but columns of the case: each case picks its own slice along them. A column may hold an observed
 state or the number of a draw, so that many cases and many tables are the same batch.
 """
@@ -11,7 +11,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from bayes_ppl.networks.ordering import elimination_order
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.networks.ordering import elimination_orders
+from bayes_ppl.networks.rotation import Table, Tree
+from bayes_ppl.networks.workload import Workload
 
 type Axes = tuple[int, ...]
 
@@ -27,8 +32,9 @@ class Plan:
     n_columns: int
     #: The axes of each given table.
     sources: Sequence[Axes]
+    workload: Workload
     #: The variables of each slot.
-    scopes: list[frozenset[int]] = field(default_factory=list)
+    scopes: list[frozenset[int]]
     #: The two slots whose product, summed down to its scope, gives a slot.
     steps: dict[int, tuple[int, int]] = field(default_factory=dict)
     #: The slot of the probability of the evidence.
@@ -57,16 +63,26 @@ class Plan:
 
 
 def forward_plan(
-    sources: Sequence[Axes], sizes: Sequence[int], n_columns: int, targets: Axes, uses: int
+    tables: Sequence[Array],
+    sources: Sequence[Axes],
+    sizes: Sequence[int],
+    n_columns: int,
+    targets: Axes,
+    workload: Workload,
 ) -> Plan:
-    """Plan the probability of the evidence and the joint distribution of ``targets``, for ``uses`` cases."""
-    plan = Plan(sizes, n_columns, sources)
-    plan.scopes += [frozenset(axis for axis in axes if axis >= n_columns) for axes in (*sources, ())]
-    pending = _Pending(plan, frozenset(targets), uses)
-    for variable in elimination_order(sources, sizes, n_columns, targets, uses):
-        if pending.holders[variable]:
-            pending.combine(pending.holders[variable])
-    plan.total = pending.combine(pending.variety)
+    """Plan the probability of the evidence and the joint distribution of ``targets``."""
+    given = [
+        _given(table, axes, n_columns, workload)
+        for table, axes in zip([*tables, np.ones(())], [*sources, ()], strict=True)
+    ]
+    orders = elimination_orders(sources, sizes, n_columns, targets, workload)
+    tree = min(
+        (_Grouping(Tree(given, sizes, workload), targets).follow(order) for order in orders), key=Tree.cost
+    )
+    tree.improve()
+    plan = Plan(sizes, n_columns, sources, workload, [table.scope for table in tree.tables])
+    plan.steps = {slot: tree.steps[slot] for slot in tree.in_order()}
+    plan.total = len(plan.scopes) - 1
     if targets:
         plan.outputs.append((plan.total, targets))
         plan.total = plan.add_step(plan.total, plan.one, ())
@@ -100,51 +116,60 @@ def add_backward_pass(plan: Plan, wanted: Sequence[Axes]) -> None:
         plan.outputs.append((plan.add_step(slot, rest[slot], group), group))
 
 
-class _Pending:
-    """The slots that have yet to be multiplied into another."""
+def _given(table: Array, axes: Axes, n_columns: int, workload: Workload) -> Table:
+    scope = frozenset(axis for axis in axes if axis >= n_columns)
+    entries = math.prod(length for length, axis in zip(table.shape, axes, strict=True) if axis in scope)
+    density = np.count_nonzero(table) / table.size if workload.constant else 1.0
+    return Table(scope, entries, frozenset(axes) - scope, density)
 
-    def __init__(self, plan: Plan, targets: frozenset[int], uses: int) -> None:
-        self.plan, self.targets, self.uses = plan, targets, uses
-        #: For each slot, how many different values it takes over the cases.
-        self.variety: dict[int, int] = {}
+
+class _Grouping:
+    """Turns an elimination order into products of pairs."""
+
+    def __init__(self, tree: Tree, targets: Axes) -> None:
+        self.tree, self.targets = tree, frozenset(targets)
+        #: The slots yet to be multiplied into another, and those among them that have each variable.
+        self.pending: set[int] = set()
         self.holders: defaultdict[int, set[int]] = defaultdict(set)
-        for slot, axes in enumerate(plan.sources):
-            self._add(slot, plan.size(axis for axis in axes if axis < plan.n_columns))
+        self.one = len(tree.tables) - 1
+        for slot in range(self.one):
+            self._hold(slot)
 
-    def combine(self, slots: Iterable[int]) -> int:
+    def follow(self, order: Iterable[int]) -> Tree:
+        for variable in order:
+            self._combine(self.holders[variable])
+        self._combine(self.pending)
+        return self.tree
+
+    def _combine(self, slots: Iterable[int]) -> None:
         """Multiply slots into one, cheapest pair first."""
-        scopes = self.plan.scopes
-        queue = sorted(slots, key=lambda slot: (-self.plan.size(scopes[slot]), -slot)) or [self.plan.one]
-        if len(queue) == 1 and self._private(queue[0], self.plan.one):
-            return self._multiply(queue[0], self.plan.one)
+        queue = sorted(slots, key=lambda slot: (-self.tree.tables[slot].entries, -slot))
+        if len(queue) == 1:
+            queue.append(self.one)
         while len(queue) > 1:
             compared = 2 < len(queue) <= _MOST_COMPARED
             pair = min(combinations(queue, 2), key=self._cost) if compared else (queue[-2], queue[-1])
             queue[-_MOST_COMPARED:] = [slot for slot in queue[-_MOST_COMPARED:] if slot not in pair]
-            queue.append(self._multiply(*pair))
-        return queue[0]
+            queue.append(self.tree.add(*pair, self._scope(pair)))
+            for slot in pair:
+                self._release(slot)
+            self._hold(queue[-1])
 
-    def _cost(self, pair: tuple[int, int]) -> int:
-        left, right = pair
-        repeats = min(self.variety[left] * self.variety[right], self.uses)
-        return self.plan.size(self.plan.scopes[left] | self.plan.scopes[right]) * repeats
+    def _cost(self, pair: tuple[int, int]) -> float:
+        tables = self.tree.tables
+        return self.tree.product(tables[pair[0]], tables[pair[1]], self._scope(pair)).cost
 
-    def _private(self, left: int, right: int) -> set[int]:
-        """The variables that nothing else needs, which are summed out with this product."""
-        pair = {left, right}
-        together = self.plan.scopes[left] | self.plan.scopes[right]
-        return {variable for variable in together - self.targets if self.holders[variable] <= pair}
+    def _scope(self, pair: tuple[int, int]) -> frozenset[int]:
+        """The variables of a product that something else still needs."""
+        together, slots = self.tree.tables[pair[0]].scope | self.tree.tables[pair[1]].scope, set(pair)
+        return frozenset(v for v in together if v in self.targets or not self.holders[v] <= slots)
 
-    def _multiply(self, left: int, right: int) -> int:
-        scopes = self.plan.scopes
-        result = self.plan.add_step(left, right, (scopes[left] | scopes[right]) - self._private(left, right))
-        for slot in (left, right):
-            for variable in scopes[slot]:
-                self.holders[variable].discard(slot)
-        self._add(result, self.variety.pop(left) * self.variety.pop(right, 1))
-        return result
-
-    def _add(self, slot: int, variety: int) -> None:
-        self.variety[slot] = min(variety, self.uses)
-        for variable in self.plan.scopes[slot]:
+    def _hold(self, slot: int) -> None:
+        self.pending.add(slot)
+        for variable in self.tree.tables[slot].scope:
             self.holders[variable].add(slot)
+
+    def _release(self, slot: int) -> None:
+        self.pending.discard(slot)
+        for variable in self.tree.tables[slot].scope:
+            self.holders[variable].remove(slot)

@@ -1,5 +1,6 @@
 """A scheduled plan as the flat arrays that the kernels run."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.kernels import LOOK_UP, STORED_PRODUCT, WORK_PRODUCT
 from bayes_ppl.networks.plan import Axes, Plan
-from bayes_ppl.networks.schedule import Operation, Schedule, Storage
+from bayes_ppl.networks.schedule import Operation, Schedule
 
 # From this many multiplications on, a matrix product repays the transposing that it needs.
 _MATRIX_PRODUCT = 20_000
+_LEAST_EXPONENT = -300
 #: Addresses are 32 bits wide, which this many bytes of tables cannot overrun.
 LARGEST_PROGRAM = 2**35
 
@@ -28,11 +30,13 @@ class Program(NamedTuple):
     work_size: int
     #: The work of one case.
     multiplications: int
+    #: Whether a product of these tables could round to zero, so that a zero needs a second look.
+    can_underflow: bool
 
 
 def build_program(schedule: Schedule, tables: Sequence[Array]) -> Program:
     """Compute what is stored, and every address that a run will visit."""
-    values = _stored_tables(schedule, tables)
+    values, floor = _stored_tables(schedule, tables)
     builder = _Builder(schedule, values)
     operations = [builder.encode(operation) for operation in schedule.operations]
     plan = schedule.plan
@@ -44,19 +48,30 @@ def build_program(schedule: Schedule, tables: Sequence[Array]) -> Program:
         np.concatenate(results),
         schedule.work_size,
         builder.multiplications,
+        floor < _LEAST_EXPONENT,
     )
 
 
-def _stored_tables(schedule: Schedule, tables: Sequence[Array]) -> dict[int, Array]:
-    values = dict(enumerate([*tables, np.ones(())]))
-    if schedule.storage is not Storage.FOLDED:
-        return values
-    for slot, axes in schedule.stored.items():
-        if slot not in values:
-            operands = {operand: schedule.stored[operand] for operand in schedule.plan.steps[slot]}
-            values[slot] = _product(schedule.plan, [(values[k], own) for k, own in operands.items()], axes)
+def _stored_tables(schedule: Schedule, tables: Sequence[Array]) -> tuple[dict[int, Array], float]:
+    """The tables that a run reads, and a lower bound on the exponent of any term of the total but zero."""
+    plan, values = schedule.plan, dict(enumerate([*tables, np.ones(())]))
+    if not schedule.workload.constant:
+        return values, -math.inf
+    floors = {slot: _least_exponent(table) for slot, table in values.items()}
+    for slot, operands in plan.steps.items():
+        floors[slot] = sum(floors[operand] for operand in operands)
+        if slot in schedule.stored:
+            values[slot] = _product(
+                plan, [(values[k], schedule.stored[k]) for k in operands], schedule.stored[slot]
+            )
+            if _LEAST_EXPONENT < floors[slot] < _LEAST_EXPONENT / 10:
+                floors[slot] = _least_exponent(values[slot])
     read = {step.left if step.left_is_stored else step.slot for step in schedule.operations}
-    return {slot: table for slot, table in values.items() if slot in read}
+    return {slot: table for slot, table in values.items() if slot in read}, floors[plan.total]
+
+
+def _least_exponent(table: Array) -> float:
+    return math.log10(table.min() or table[table > 0].min(initial=1))
 
 
 def _product(plan: Plan, operands: list[tuple[Array, Axes]], axes: Axes) -> Array:
@@ -111,7 +126,7 @@ class _Builder:
         lefts, rights = self._offsets(left_axes, rows + summed), self.work_addresses(right, rows + summed)
         terms = schedule.plan.size(summed)
         ends = np.arange(terms, len(lefts) + 1, terms, dtype=np.uint32)
-        if left_is_stored and schedule.storage is Storage.FOLDED and not self.values[left].all():
+        if left_is_stored and schedule.workload.constant and not self.values[left].all():
             needed = np.flatnonzero(self.values[left].ravel()[lefts])
             lefts, rights, ends = lefts[needed], rights[needed], np.searchsorted(needed, ends)
         start = self.starts[left] if left_is_stored else schedule.addresses[left]

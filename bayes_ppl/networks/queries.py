@@ -11,39 +11,32 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case, Evidence, read_case
-from bayes_ppl.networks.nodes import State
-from bayes_ppl.networks.passes import Passes
+from bayes_ppl.networks.factors import factors_for
+from bayes_ppl.networks.nodes import State, topological_order
+from bayes_ppl.networks.passes import MemoryLimitError, Passes
 
 #: The name of an answer's Series, by which ``summary`` knows it.
 ANSWER = "probability"
 
-# pgmpy multiplies without rescaling, so it is asked only when no product that matters can underflow.
-_LEAST_LOG_FOR_PGMPY = math.log(1e-100)
-
 
 def joint(engine: Engine, case: Case, targets: tuple[str, ...], *, use_pgmpy: bool) -> pd.Series:
-    """The joint distribution of the targets. The plan goes first, to vouch for the evidence and the size."""
-    answer = run_case(engine, engine.joint(case.given, targets), case)
-    probabilities = answer[1:]
-    if (
-        use_pgmpy
-        and answer[0] + math.log(probabilities.min(where=probabilities > 0, initial=1)) > _LEAST_LOG_FOR_PGMPY
-    ):
-        elimination = engine.remember(
-            ("pgmpy", case.given, targets), lambda: _elimination(engine, case, targets)
-        )
-        if elimination.is_usable:
-            probabilities = elimination.query(case.positions())
+    """The joint distribution of the targets: by pgmpy wherever that is safe, and otherwise by the plan."""
+    probabilities = _by_pgmpy(engine, case, targets) if use_pgmpy else None
+    if probabilities is None:
+        probabilities = run_case(engine, engine.joint(case.given, targets), case)[1:]
     return pd.Series(probabilities, engine.state_labels(targets), name=ANSWER, copy=False)
 
 
 def marginals(engine: Engine, case: Case) -> pd.Series:
-    """The distribution of every node, from one forward and one backward pass."""
+    """The distribution of every node, from one forward and one backward pass if that fits in memory."""
     general = engine.generalised(case)
-    answer = run_case(engine, engine.marginals(general.given), general, case)
-    return pd.Series(
-        with_observed(engine, general, answer[1:]), engine.all_states.view(), name=ANSWER, copy=False
-    )
+    try:
+        passes = engine.marginals(general.given)
+    except MemoryLimitError:
+        values = _marginals_one_by_one(engine, case)
+    else:
+        values = with_observed(engine, general, run_case(engine, passes, general, case)[1:])
+    return pd.Series(values, engine.all_states.view(), name=ANSWER, copy=False)
 
 
 def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
@@ -108,8 +101,19 @@ def run_case(engine: Engine, passes: Passes, case: Case, as_given: Case | None =
     return answer
 
 
-def _elimination(engine: Engine, case: Case, targets: tuple[str, ...]) -> Any:
-    # pgmpy takes seconds to import.
-    from bayes_ppl.networks.pgmpy_bridge import Elimination
+def _by_pgmpy(engine: Engine, case: Case, targets: tuple[str, ...]) -> Array | None:
+    def make() -> Any:
+        # pgmpy takes seconds to import.
+        from bayes_ppl.networks.pgmpy_bridge import Elimination
 
-    return Elimination(engine.nodes, case.given, targets, engine.memory_limit)
+        return Elimination(factors_for(engine.nodes, case.given, targets), targets, engine.memory_limit)
+
+    return engine.remember(("pgmpy", case.given, targets), make).query(case.codes)
+
+
+def _marginals_one_by_one(engine: Engine, case: Case) -> Array:
+    """Each node needs only its own ancestors and those of the evidence, which may fit where all do not."""
+    # The last nodes have the most ancestors, so a refusal comes early.
+    names = topological_order(engine.nodes)[::-1]
+    answers = {name: run_case(engine, engine.joint(case.given, (name,), uses=1), case)[1:] for name in names}
+    return np.concatenate([answers[name] for name in engine.nodes])

@@ -2,25 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from enum import Enum, auto
 from typing import NamedTuple
 
 from bayes_ppl.networks.plan import Axes, Plan
-
-# Tabulating a product for every possible case always pays up to the first size, and never past the second.
-_ALWAYS_FOLDED = 256
-_LARGEST_FOLDED = 2**18
-
-
-class Storage(Enum):
-    """What a program may assume about its tables."""
-
-    #: They never change, so products of them are computed in advance and their zeros skipped.
-    FOLDED = auto()
-    #: They are given with each run.
-    OPEN = auto()
-    #: As ``OPEN``, and every intermediate table is kept for a trace back through them.
-    TRACED = auto()
+from bayes_ppl.networks.workload import Workload
 
 
 class Operation(NamedTuple):
@@ -36,16 +21,15 @@ class Operation(NamedTuple):
 class Schedule:
     """Divides a plan into stored tables, known before the cases, and work tables, computed for each."""
 
-    def __init__(self, plan: Plan, storage: Storage, uses: int) -> None:
-        self.plan, self.storage = plan, storage
+    def __init__(self, plan: Plan, workload: Workload) -> None:
+        self.plan, self.workload = plan, workload
         #: The axes of each stored table, columns included.
         self.stored: dict[int, Axes] = dict(enumerate([*plan.sources, ()]))
         #: The axes of each work table, and its place in the work array.
         self.layouts: dict[int, Axes] = {}
         self.addresses: dict[int, int] = {}
         self.work_size = 0
-        if storage is Storage.FOLDED:
-            self._fold(uses)
+        self._fold()
         self.operations = list(self._operations())
         self._allocate()
 
@@ -67,18 +51,13 @@ class Schedule:
         # Stored tables and 4-byte indices are both copied once, as they are joined.
         return 8 * (2 * sum(map(size, self.stored.values())) + indices + self.work_size + outputs)
 
-    def _fold(self, uses: int) -> None:
+    def _fold(self) -> None:
         plan = self.plan
         for slot, (left, right) in plan.steps.items():
             if left in self.stored and right in self.stored:
                 columns = tuple(dict.fromkeys(self.columns(left) + self.columns(right)))
-                axes = (*columns, *sorted(plan.scopes[slot]))
-                entries = plan.size(axes)
-                pays = entries <= _ALWAYS_FOLDED or (
-                    plan.size(columns) <= uses and entries <= _LARGEST_FOLDED
-                )
-                if pays or not columns:
-                    self.stored[slot] = axes
+                if self.workload.folds(plan.size(plan.scopes[slot]), plan.size(columns)):
+                    self.stored[slot] = (*columns, *sorted(plan.scopes[slot]))
 
     def _operations(self) -> Iterator[Operation]:
         plan = self.plan
@@ -114,7 +93,7 @@ class Schedule:
                 yield stack.pop()
 
     def _is_constant(self, slot: int) -> bool:
-        return self.storage is not Storage.TRACED and slot in self.stored and not self.columns(slot)
+        return not self.workload.traced and slot in self.stored and not self.columns(slot)
 
     def _look_up(self, slot: int) -> Iterator[Operation]:
         if slot not in self.layouts:
@@ -124,7 +103,7 @@ class Schedule:
     def _allocate(self) -> None:
         """Place the work tables, giving a new one the place of one of its size that is no longer needed."""
         last_use = {operand: step.slot for step in self.operations for operand in (step.left, step.right)}
-        kept = set(self.layouts if self.storage is Storage.TRACED else self._results())
+        kept = set(self.layouts if self.workload.traced else self._results())
         free: defaultdict[int, list[int]] = defaultdict(list)
         for slot, left, right, _ in self.operations:
             size = self.plan.size(self.layouts[slot])
