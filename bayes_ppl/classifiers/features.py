@@ -16,6 +16,8 @@ from bayes_ppl.tables import as_frame, cell_error, find_column, is_chunked, numb
 
 type Names = Sequence[Any]
 
+_WIDEST_ROW = 512
+
 
 @dataclass(frozen=True)
 class Features:
@@ -62,7 +64,8 @@ class Features:
         """How many numbers it takes to work on one row of some columns."""
         if keeps_sparse and sparse.issparse(self.data):
             return self.data.nnz / max(len(self), 1)
-        return len(names)
+        # Separate columns are visited one by one, which a block of very few rows would not repay.
+        return len(names) if self.is_matrix else min(len(names), _WIDEST_ROW)
 
     def matched_to(self, names: Names) -> "Features":
         """The columns that a classifier was fitted on: by name where both have names, else by position."""

@@ -32,9 +32,8 @@ class Tally:
         """The same statistics among more classes and keys."""
         if len(classes) == len(self.classes) and keys == self.keys:
             return Tally(classes, keys, self.statistics)
-        position_of = {key: position for position, key in enumerate(keys)}
         rows = np.searchsorted(classes, self.classes.astype(classes.dtype))
-        cells = np.ix_(rows, [position_of[key] for key in self.keys])
+        cells = np.ix_(rows, _positions(self.keys, keys))
 
         def widen(array: Array) -> Array:
             wide = np.zeros((len(classes), len(keys)))
@@ -49,6 +48,13 @@ class Tally:
             return self
         keys = tuple(self.keys[position] for position in np.flatnonzero(keep).tolist())
         return Tally(self.classes, keys, self.statistics[:, keep])
+
+
+def _positions(some: Names, keys: Names) -> Array:
+    if keys[: len(some)] == some:
+        return np.arange(len(some))
+    position_of = dict(zip(keys, range(len(keys)), strict=True))
+    return np.fromiter(map(position_of.__getitem__, some), np.intp, len(some))
 
 
 def _on_arrays(change: Callable[[Array], Array], statistics: Any) -> Any:
