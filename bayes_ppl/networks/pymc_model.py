@@ -3,51 +3,46 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.labels import state_index
-from bayes_ppl.networks.nodes import (
-    Node,
-    Nodes,
-    State,
-    ancestral_set,
-    by_variable,
-    find_node,
-    topological_order,
-)
-from bayes_ppl.networks.traps import Block, Rehearsal, is_function
+from bayes_ppl.networks.evidence import Evidence, read_case
+from bayes_ppl.networks.nodes import Node, Nodes, by_variable, topological_order
+from bayes_ppl.networks.reversal import ReversalTooLargeError, reversed_ancestors
+from bayes_ppl.networks.traps import is_function, would_stick
 
 if TYPE_CHECKING:
     from bayes_ppl.networks.network import BayesianNetwork
 
-# Above this many nodes, those that no evidence depends on are simulated without a first rehearsal.
-_MAX_PLAIN_NODES = 100
+# One-at-a-time sampling takes time quadratic in the nodes, so more than this go straight into a block.
+_MAX_SINGLE_NODES = 100
+
+type _Values = dict[str, Any]
 
 
-def to_pymc(
-    network: "BayesianNetwork", evidence: Mapping[str, State] | None = None, *, check: bool = True
-) -> pm.Model:
+def to_pymc(network: "BayesianNetwork", evidence: Evidence = None, *, block: bool | None = None) -> pm.Model:
     """The network given ``evidence``, with a variable for each node that holds its state's position.
 
-    With ``check``, nodes on which the default sampler would stick are simulated forward or sampled as a
-    block; if that is not enough, the network is refused.
+    Nodes are ``pm.Categorical``, or ``pm.Deterministic`` where their parents fix them. If PyMC's default
+    sampler would stick on that model, all are sampled as one block; ``block`` overrides the choice.
     """
-    nodes, evidence = network.nodes, {} if evidence is None else dict(evidence)
+    nodes = network.nodes
     _require_pymc_names(nodes)
-    observed = _positions(nodes, evidence)
-    start = _default_start(nodes, observed)
-    if not all(node.table[_cell(node, start)] > 0 for node in nodes.values()):
-        start = observed | _positions(nodes, network.most_probable(evidence))
-    if check:
-        exact = by_variable(nodes, network.marginals(evidence).to_numpy())
-        blocks = _safe_blocks(nodes, observed, start, exact)
-    else:
-        blocks = Rehearsal(nodes, observed, start).single_nodes
-    return _model(nodes, observed, start, blocks)
+    observed = read_case(nodes, evidence).positions()
+    network.log_evidence(evidence)  # Raises if the evidence is impossible.
+    if block is None:
+        block = len(nodes) - len(observed) > _MAX_SINGLE_NODES or would_stick(
+            nodes, observed, by_variable(nodes, network.marginals(evidence).to_numpy())
+        )
+    # model=None keeps the variables out of a model that the caller may have open.
+    with pm.Model(model=None) as model:
+        add_hidden = _add_block if block and len(observed) < len(nodes) else _add_single_nodes
+        values = add_hidden(nodes, observed)
+        for name, position in observed.items():
+            pm.Categorical(str(name), p=_row(nodes[name].table, nodes[name], values), observed=position)
+    return model
 
 
 def _require_pymc_names(nodes: Nodes) -> None:
@@ -56,88 +51,52 @@ def _require_pymc_names(nodes: Nodes) -> None:
             raise InputError(f"PyMC cannot hold a variable named {name!r}; rename the node.")
 
 
-def _positions(nodes: Nodes, states: Mapping[str, State]) -> dict[str, int]:
-    return {name: state_index(name, find_node(nodes, name).states, state) for name, state in states.items()}
+def _row(table: Array, node: Node, values: _Values) -> Any:
+    return pt.as_tensor(table)[tuple(values[parent] for parent in node.parents)]
 
 
-def _cell(node: Node, values: Mapping[str, Any]) -> tuple[Any, ...]:
-    return tuple(values[name] for name in (*node.parents, node.name))
+def _unobserved(nodes: Nodes, known: Mapping[str, Any]) -> list[Node]:
+    return [nodes[name] for name in topological_order(nodes) if name not in known]
 
 
-def _default_start(nodes: Nodes, observed: Mapping[str, int]) -> dict[str, int]:
-    """Where PyMC starts: each node in its likeliest state given its parents."""
-    start = dict(observed)
-    for name in topological_order(nodes):
-        start.setdefault(name, _likeliest(nodes[name], start))
-    return start
+def _add_single_nodes(nodes: Nodes, observed: Mapping[str, int]) -> _Values:
+    values: _Values = dict(observed)
+    for node in _unobserved(nodes, observed):
+        if is_function(node, observed):
+            values[node.name] = pm.Deterministic(
+                str(node.name), _row(node.table.argmax(axis=-1), node, values)
+            )
+        else:
+            values[node.name] = pm.Categorical(str(node.name), p=_row(node.table, node, values))
+    return values
 
 
-def _likeliest(node: Node, values: Mapping[str, int]) -> int:
-    return int(node.table[tuple(values[parent] for parent in node.parents)].argmax())
+def _add_block(nodes: Nodes, observed: Mapping[str, int]) -> _Values:
+    """Make every node a function of uniform noise, so that all move together and none can be trapped.
 
-
-def _safe_blocks(
-    nodes: Nodes, observed: Mapping[str, int], start: Mapping[str, int], exact: Mapping[str, Array]
-) -> list[Block]:
-    """What PyMC is to sample, as close to one node at a time as gives the right answer."""
-    ancestors = ancestral_set(nodes, observed)
-    if len(ancestors) < len(nodes) <= _MAX_PLAIN_NODES:
-        whole = Rehearsal(nodes, observed, start)
-        if not whole.stuck(whole.single_nodes, exact):
-            return whole.single_nodes
-    rehearsal = Rehearsal({name: nodes[name] for name in nodes if name in ancestors}, observed, start)
-    blocks, stuck = rehearsal.regroup(rehearsal.stuck(rehearsal.single_nodes, exact), exact)
-    if stuck:
+    The ancestors of the evidence are proposed from reversed tables. A potential swaps those for the
+    network's own, so the posterior is still defined by the network's tables alone.
+    """
+    try:
+        proposals = reversed_ancestors(nodes, observed)
+    except ReversalTooLargeError as error:
         raise InputError(
-            f"With this evidence PyMC's default sampler would stick at {', '.join(map(repr, stuck))} and "
-            "give wrong probabilities, even with nodes grouped into blocks. Use query or marginals, "
-            "or pass check=False and choose a sampler yourself."
+            f"PyMC's default sampler cannot be trusted on this network one node at a time. {error} "
+            "Use query or marginals, or pass block=False and choose a sampler yourself."
+        ) from None
+    others = _unobserved(nodes, {**observed, **{node.name: node for node in proposals}})
+    noise = pm.Uniform("block::noise", shape=len(proposals) + len(others))
+    values: _Values = dict(observed)
+    for index, node in enumerate([*proposals, *others]):
+        cumulative = _row(node.table.cumsum(axis=-1), node, values)
+        values[node.name] = pm.Deterministic(
+            str(node.name), (cumulative < noise[index] * cumulative[-1]).sum()
         )
-    return blocks
+    if proposals:
+        weights = [_log_entry(nodes[node.name], values) - _log_entry(node, values) for node in proposals]
+        pm.Potential("block::weight", pt.sum(weights))
+    return values
 
 
-def _model(
-    nodes: Nodes, observed: Mapping[str, int], start: Mapping[str, int], blocks: list[Block]
-) -> pm.Model:
-    owner = {name: block for block in blocks for name in block.names}
-    values: dict[str, Any] = dict(observed)
-    joint_states: dict[Block, Any] = {}
-    # model=None keeps the variables out of a model that the caller may have open.
-    with pm.Model(model=None) as model:
-        for name in topological_order(nodes):
-            node, label = nodes[name], str(name)
-            given = tuple(values[parent] for parent in node.parents)
-            if name in observed:
-                pm.Categorical(label, p=_rows(node.table, given), observed=observed[name])
-            elif is_function(node, observed):
-                values[name] = pm.Deterministic(label, _rows(node.table.argmax(axis=-1), given))
-            elif name not in owner:
-                values[name] = _simulated(label, _rows(node.table.cumsum(axis=-1), given))
-            elif len((block := owner[name]).names) == 1:
-                # An initial value bars some of PyMC's model transformations, so it is set only if needed.
-                initial = None if start[name] == _likeliest(node, start) else start[name]
-                values[name] = pm.Categorical(label, p=_rows(node.table, given), initval=initial)
-            else:
-                if block not in joint_states:
-                    joint_states[block] = _joint_state(block, start)
-                values[name] = pm.Deterministic(label, joint_states[block][block.names.index(name)])
-                pm.Potential(f"{label}::table", pt.log(_rows(node.table, _cell(node, values))))
-    return model
-
-
-def _rows(table: Array, given: tuple[Any, ...]) -> Any:
-    return pt.as_tensor(table)[given]
-
-
-def _simulated(label: str, cumulative: Any) -> Any:
-    """A node as a function of its parents and of uniform noise, which no move can trap."""
-    noise = pm.Uniform(f"{label}::noise")
-    return pm.Deterministic(label, (cumulative < noise * cumulative[-1]).sum())
-
-
-def _joint_state(block: Block, start: Mapping[str, int]) -> Any:
-    """One variable for a block's settings. Its prior is flat; the members' tables enter as potentials."""
-    size = len(block.settings)
-    label = f"{'+'.join(map(str, block.names))}::block"
-    choice = pm.Categorical(label, p=np.full(size, 1 / size), initval=block.position(start))
-    return pt.as_tensor(block.settings)[choice]
+def _log_entry(node: Node, values: _Values) -> Any:
+    return pt.log(_row(node.table, node, values)[values[node.name]])
