@@ -93,6 +93,12 @@ class LeastSquares:
     origin: Array
     shifted: Triangle  # of the columns [1, columns - origin]
 
+    def __post_init__(self) -> None:
+        # Group intercepts leave nothing of the column of ones but rounding, which the origin would magnify.
+        ones = self.shifted.rest[:, 0]
+        if np.linalg.norm(ones) < 1e-14 * np.linalg.norm(self.shifted.cross[:, 0]):
+            ones[:] = 0
+
     @classmethod
     def of(cls, columns: Array, weights: Array, groups: Groups | None = None) -> "LeastSquares":
         """Compress the rows ``weights * (loading * u[index] + columns @ v)``."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from html import escape
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,22 @@ import xarray as xr
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
+from bayes_ppl.files import PathLike
 from bayes_ppl.layout import Interval, element_labels
+from bayes_ppl.posterior import storage, updating
+from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser, fit_chunks
 from bayes_ppl.posterior.derived import Recipe, find_recipes
 from bayes_ppl.posterior.draws import as_tree
-from bayes_ppl.posterior.guard import verify
+from bayes_ppl.posterior.fit import Fit
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.data import with_data
+from bayes_ppl.reading.contents import Contents
+from bayes_ppl.reading.data import Binder
 from bayes_ppl.reading.structure import unnormalised
+from bayes_ppl.tables import Source, fold, is_chunked
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOO
 
 # A Deterministic with a value for each data row would swamp the summary.
 _LARGEST_SUMMARISED = 1000
@@ -30,29 +38,49 @@ _LARGEST_SUMMARISED = 1000
 def exact(model: pm.Model | None = None, *, data: Any = None) -> "ExactPosterior":
     """The exact posterior, in closed form or with up to three scalars integrated numerically.
 
-    ``model`` defaults to that of the enclosing ``with`` block. ``data`` replaces its ``pm.Data``, by name.
+    ``model`` defaults to that of the enclosing ``with`` block. ``data`` replaces its ``pm.Data``, by name:
+    a DataFrame, a mapping, an iterable of either, or a Dask DataFrame.
     Raises ``NotConjugateError``, with the variable and the reason, for a model that has neither.
     """
-    if not isinstance(
-        model := pm.Model.get_context(error_if_none=False) if model is None else model, pm.Model
-    ):
+    model = given_model(model)
+    contents = Contents.of(model)
+    if data is None:
+        fit = Fit.of_rows(contents, Problem.read(model))
+    elif isinstance(data, ChunkStatistics):
+        fit = fit_chunks(contents, data)
+    elif is_chunked(data):
+        fit = fit_chunks(contents, fold(data, Summariser(contents)))
+    else:
+        fit = Fit.of_rows(contents.replaced(Binder(model)(data)))
+    return ExactPosterior(fit.solution, fit)
+
+
+def load(path: PathLike, model: pm.Model | None = None) -> "ExactPosterior":
+    """Read what ``posterior.save`` wrote. The model must be the same, apart from the rows that it holds."""
+    fit = storage.load(path, given_model(model))
+    return ExactPosterior(fit.solution, fit)
+
+
+def given_model(model: pm.Model | None) -> pm.Model:
+    """The model, by default that of the enclosing ``with`` block."""
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    if not isinstance(model, pm.Model):
         raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
-    problem = Problem.read(model if data is None else with_data(model, data))
-    solution = Solution(problem, problem.summarise())
-    verify(solution)
-    return ExactPosterior(solution)
+    return model
 
 
 class ExactPosterior(Mapping[str, Distribution]):
-    """Marginal distributions by name: of the free variables, and of Deterministics that are affine in them."""
+    """Marginal distributions by name: of the free variables, and of Deterministics affine in them."""
 
     # A Mapping would compare its distributions, and could not be hashed.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, solution: Solution) -> None:
-        self._solution, self._problem = solution, solution.problem
+    def __init__(self, solution: Solution, fit: Fit | None = None) -> None:
+        self._solution, self._problem, self._fit = solution, solution.problem, fit
         self._marginals: dict[str, Distribution] = {}
-        #: The model, with the data that the posterior was given.
+        #: Whether it holds its rows, and not only their sufficient statistics.
+        self.has_rows = fit is None or fit.has_rows
+        #: The model, with the data that the posterior was given; mere examples unless ``has_rows``.
         self.model = self._problem.model
         #: "closed form" or "quadrature".
         self.method = "quadrature" if solution.integral else "closed form"
@@ -133,19 +161,50 @@ class ExactPosterior(Mapping[str, Distribution]):
     def draw(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
         """Independent joint draws, Deterministics included, as one chain."""
         rng = np.random.default_rng(random_seed)
-        return as_tree(self._problem, self.draw_values(draws, rng), draws, rng, predict=False)
+        tree = as_tree(self._problem, self.draw_values(draws, rng), draws, rng, predict=False)
+        return tree if self.has_rows else tree.drop_nodes("observed_data", errors="ignore")
 
     def predictive(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
         """As ``draw``, with a ``posterior_predictive`` group that holds new data for each draw."""
+        self._require_rows("predictive")
         rng = np.random.default_rng(random_seed)
         return as_tree(self._problem, self.draw_values(draws, rng), draws, rng, predict=True)
 
+    def loo(self, var_name: str | None = None) -> "ELPDDataLOO":
+        """Exact leave-one-out of each element of an observed variable, as ``az.compare`` takes it."""
+        from bayes_ppl.posterior.loo import leave_one_out
+
+        self._require_rows("loo")
+        return leave_one_out(self._solution, var_name)
+
     def refit(self, outcomes: Mapping[str, Array]) -> "ExactPosterior":
-        """The posterior for other values of the observed variables, by name; quick, as it is not verified again."""
+        """The posterior for other observed values, by name; quick, as it is not verified again."""
+        self._require_rows("refit")
         for name in outcomes.keys() - (known := {x.name for x in self.model.observed_RVs}):
             raise unknown_name("observed variable", name, known)
         problem = self._problem.reread(outcomes=outcomes)
         return ExactPosterior(Solution(problem, problem.summarise()))
+
+    def update(self, data: Source) -> "ExactPosterior":
+        """A new posterior with these rows added; ``data`` is as for ``exact``."""
+        fit = updating.update(self._fitted("updated"), data)
+        return ExactPosterior(fit.solution, fit)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file for ``load``."""
+        storage.save(self._fitted("saved"), path)
+
+    def _fitted(self, done: str) -> Fit:
+        if self._fit is None:
+            raise InputError(f"The result of refit cannot be {done}. Use bp.exact(model, data=...).")
+        return self._fit
+
+    def _require_rows(self, method: str) -> None:
+        if not self.has_rows:
+            raise InputError(
+                f"{method} needs the rows, and this posterior holds only their sufficient statistics. "
+                "Fit one whole table, or pass posterior.draw() to pm.sample_posterior_predictive."
+            )
 
     def summary(
         self, ci_prob: float | None = None, ci_kind: str | None = None, var_names: Sequence[str] | None = None

@@ -10,17 +10,24 @@ from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Wishart
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Values
 from bayes_ppl.posterior.solution import Solution
+from bayes_ppl.posterior.statistics import Statistics
 from bayes_ppl.reading.logp import ModelLogp
 from bayes_ppl.reading.variables import Variables, listed
 
 
-def verify(solution: Solution) -> None:
-    """Raise unless the two sides match at points from the posterior and from the prior."""
+def verify(solution: Solution, own: Statistics | None = None) -> None:
+    """Raise unless the two sides match at points from the posterior and from the prior.
+
+    If the solution holds other rows than its model does, ``own`` are the statistics of the model's.
+    """
     problem = solution.problem
     structure, model = problem.structure, problem.model
     if not problem.solvers:
         return
     terms = [x for x in model.basic_RVs if x not in structure.direct and x not in structure.predicted]
+    signed = _solutions_to_compare(solution, own)
+    if len(signed) > 1:
+        terms = [x for x in terms if x in problem.variables.observed]
     logp, rng = ModelLogp(problem.variables, terms), np.random.default_rng(0)
     compared = 0
     with np.errstate(all="ignore"):
@@ -31,7 +38,9 @@ def verify(solution: Solution) -> None:
                 posterior = solution.conditional(solver, node)
                 source = _prior_or(posterior, solution, solver, node) if from_prior else posterior
                 values = _probe(source, solver, problem.variables, rng)
-                claimed += np.asarray(posterior.log_evidence() + posterior.log_density(values)).item()
+                for sign, compared_to in signed:
+                    block = posterior if compared_to is solution else compared_to.conditional(solver, node)
+                    claimed += sign * np.asarray(block.log_evidence() + block.log_density(values)).item()
                 point |= values
             if gap := logp.differs(point, claimed):
                 raise NotConjugateError(
@@ -43,6 +52,18 @@ def verify(solution: Solution) -> None:
         raise NotConjugateError(
             f"No exact posterior: the logp of {listed(terms)} is not finite at any test point."
         )
+
+
+def _solutions_to_compare(solution: Solution, own: Statistics | None) -> list[tuple[int, Solution]]:
+    """The solution of the model's own rows; if those are too few for one, a difference that leaves them."""
+    if own is None:
+        return [(1, solution)]
+    with suppress(NotConjugateError):
+        alone = Solution(solution.problem, own)
+        for solver in alone.varying:
+            alone.conditional(solver, solution.start).require_determined(1e-12)
+        return [(1, alone)]
+    return [(1, Solution(solution.problem, solution.statistics + own)), (-1, solution)]
 
 
 def _occasions(solution: Solution, rng: np.random.Generator) -> Iterator[tuple[Array, bool]]:

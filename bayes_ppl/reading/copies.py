@@ -49,7 +49,7 @@ def copy_with(
     """A copy with these ``pm.Data`` values and labels, which does not observe the ``gaps``."""
     copy = copy_model(model)
     for name, value in values.items():
-        filled = np.nan_to_num(value) if gaps and copy[name].dtype[0] != "f" else value
+        filled = value if copy[name].dtype.startswith("float") else np.nan_to_num(value)
         copy[name].set_value(np.array(filled, dtype=copy[name].dtype), borrow=True)
     for dim, labels in coords.items():
         if isinstance(copy.dim_lengths[dim], SharedVariable):
@@ -90,7 +90,7 @@ def _check_shapes(model: pm.Model) -> None:
 def _leave_out(model: pm.Model, rv: Variable, gaps: Array) -> None:
     """Observe only the rest. Unlike PyMC's imputation, this adds no variable and so keeps the sampler."""
     value = model.rvs_to_values[rv]
-    parameters = [x for other in model.basic_RVs for x in other.owner.inputs]
+    parameters = [x for other in model.basic_RVs if other is not rv for x in other.owner.inputs]
     needed = set(walk([*parameters, *model.potentials], value_inputs))
     is_needed = rv in ancestors(model.deterministics) or not needed.isdisjoint([rv, *data_behind(value)])
     if is_needed or rv.owner.op.ndim_supp or not rv.ndim:

@@ -1,6 +1,6 @@
 """Matching a table to a model's ``pm.Data``, and checking every value on the way."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,10 +26,21 @@ class Batch:
     values: dict[str, Array]  # By pm.Data name, as int64 or float64. Do not write to them.
     lengths: dict[Axis, int]
     labels: dict[Axis, Any] = field(default_factory=dict)  # For each axis whose labels are new.
-    gaps: dict[str, Array] = field(
-        default_factory=dict
-    )  # By observed variable: its missing values, held as NaN.
+    gaps: dict[str, Array] = field(default_factory=dict)  # Missing values, by observed variable; held as NaN.
     n_dropped: int = 0  # Missing outcomes whose rows are gone altogether.
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The new labels by dim."""
+        return {dim: labels for axis, labels in self.labels.items() for dim in axis.dims}
+
+    def take(self, slots: Mapping[str, Slot], axis: Axis, rows: Array) -> None:
+        """Select or reorder the values along an axis."""
+        self.lengths[axis] = len(rows)
+        for name, values in self.values.items():
+            for position, other in enumerate(slots[name].axes):
+                if other is axis:
+                    self.values[name] = values = values.take(rows, axis=position)
 
 
 class Binder:
@@ -66,11 +77,37 @@ class Binder:
         for axis in list(batch.lengths):
             self._label(axis, table, cells, batch)
         for axis, rows in unused.items():
-            self._take(axis, ~rows, batch)
+            kept, labels = np.flatnonzero(~rows), batch.labels[axis]
+            batch.take(self.slots, axis, kept)
+            batch.labels[axis] = kept if isinstance(labels, range) else pd.Index(labels).take(kept)
         for name, values in batch.values.items():
             if self.slots[name].outcomes and cells[name].has_gaps and (gaps := np.isnan(values)).any():
-                batch.gaps |= dict.fromkeys(self.slots[name].outcomes, gaps)
+                self._mark_gaps(self.slots[name], gaps, batch)
         return batch
+
+    def blank(self, batch: Batch, axis: Axis, rows: Array) -> int:
+        """Make the outcomes of the marked rows missing, and count how many were not already."""
+        before = sum(int(mask.sum()) for mask in batch.gaps.values())
+        for slot in self.along(axis):
+            if slot.outcomes and rows.any():
+                batch.values[slot.name] = np.where(rows, np.nan, batch.values[slot.name].T).T
+                self._mark_gaps(slot, np.isnan(batch.values[slot.name]), batch)
+        return sum(int(mask.sum()) for mask in batch.gaps.values()) - before
+
+    def outcomes(self, batch: Batch) -> set[str]:
+        """The observed variables whose values are in the batch."""
+        single = {name for slot in self.slots.values() if not slot.axes for name in slot.outcomes}
+        return single.union(
+            *(self.slots[name].axes[0].outcomes for name in batch.values if self.slots[name].axes)
+        )
+
+    def _mark_gaps(self, slot: Slot, gaps: Array, batch: Batch) -> None:
+        if mixed := [axis for axis in slot.axes if axis.is_mixed]:
+            raise InputError(
+                f"{slot.name!r} has missing values, which cannot be left out because the model combines "
+                f"values along {mixed[0].name}. Fill them in, or drop their rows."
+            )
+        batch.gaps |= dict.fromkeys(slot.outcomes, gaps)
 
     def chunk(self, table: Table) -> Batch:
         """Match one of many chunks, whose likelihoods are to be multiplied."""
@@ -188,31 +225,23 @@ class Binder:
     def _label(self, axis: Axis, table: Table, cells: dict[str, Cells], batch: Batch) -> None:
         """Take an axis' labels from the column named after its dim; known labels keep the model's order."""
         length = batch.lengths[axis]
-        key = next(
-            (found for dim in axis.dims if (found := find_column(table.keys(), dim)) is not None), None
-        )
+        key = label_column(table, axis)
         is_named = key is not None and np.shape(table[key]) == (length,)
         labels_matter = bool(axis.parameters) or axis.has_fixed_labels or not axis.outcomes
         if labels_matter:
             if is_named and (order := _known_order(axis, table, key)) is not None:
-                self._take(axis, order, batch)
+                batch.take(self.slots, axis, order)
                 return
             if not is_named and length == axis.length and not _has_spare_text(table, cells, axis):
                 return
             self._require(table, cells, self.along(axis), axis.name)
         batch.labels[axis] = table[key] if is_named else range(length)
 
-    def _take(self, axis: Axis, rows: Array, batch: Batch) -> None:
-        """Select or reorder along an axis."""
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        if len(rows) != batch.lengths[axis] or axis in batch.labels:
-            labels = batch.labels.get(axis, axis.labels or range(axis.length))
-            batch.labels[axis] = pd.Index(labels).take(rows)
-        batch.lengths[axis] = len(rows)
-        for name, values in batch.values.items():
-            for position, other in enumerate(self.slots[name].axes):
-                if other is axis:
-                    batch.values[name] = values = values.take(rows, axis=position)
+
+def label_column(table: Table, axis: Axis) -> Hashable | None:
+    """The column that is named after one of an axis' dims."""
+    found = (find_column(table.keys(), dim) for dim in axis.dims)
+    return next((key for key in found if key is not None), None)
 
 
 def _known_order(axis: Axis, table: Table, key: Hashable) -> Array | None:
@@ -252,5 +281,4 @@ def with_data(model: pm.Model, table: Table) -> pm.Model:
 
 def with_batch(model: pm.Model, batch: Batch) -> pm.Model:
     """As ``with_data``, for a table that is already matched."""
-    coords = {dim: labels for axis, labels in batch.labels.items() for dim in axis.dims}
-    return copy_with(model, batch.values, coords, batch.gaps, batch.n_dropped)
+    return copy_with(model, batch.values, batch.coords, batch.gaps, batch.n_dropped)

@@ -38,6 +38,11 @@ class Axis:
         return f"the rows of {self.outcomes[0]!r}" if self.outcomes else "one axis"
 
     @property
+    def is_numbered(self) -> bool:
+        """Whether it has no labels but its positions."""
+        return self.labels is None or self.labels == tuple(range(self.length))
+
+    @property
     def is_separable(self) -> bool:
         """Whether rows can be dropped, or read in batches, without changing what the others mean."""
         return not (self.parameters or self.is_mixed or self.has_fixed_labels)
@@ -55,6 +60,11 @@ class Slot:
     outcomes: tuple[str, ...]  # The observed variables whose values it is.
     picks_from: Axis | None = None  # For an index or a category: where its labels are.
     is_cast_to_integer: bool = False
+
+    @property
+    def is_observation(self) -> bool:
+        """Whether it is part of the rows, as opposed to a setting of the model."""
+        return bool(self.outcomes) or (self.in_likelihood and any(axis.outcomes for axis in self.axes))
 
 
 def read_slots(model: pm.Model) -> dict[str, Slot]:

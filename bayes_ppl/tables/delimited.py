@@ -16,8 +16,10 @@ _DELIMITERS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**22
 
 
-def read_delimited(path: PathLike, text: str, delimiter: str | None, header_row: int | None) -> pd.DataFrame:
-    """Split text into a table of text."""
+def read_delimited(
+    path: PathLike, text: str, delimiter: str | None, header_row: int | None, skip_blank_lines: bool
+) -> pd.DataFrame:
+    """Split text into a table of text. Without ``skip_blank_lines``, such a line is a row of empty cells."""
     text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
     if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own hint, which it does not show as a row.
         delimiter, text = delimiter or stated[1], text[stated.end() :]
@@ -35,6 +37,14 @@ def read_delimited(path: PathLike, text: str, delimiter: str | None, header_row:
         raise InputError(f"{path} has a quote left open, or a row with too many cells ({cause}).") from error
     table = named_table(grid, rows[header], header)
     _refuse_long_rows(path, grid, rows[header], header)
+    if skip_blank_lines and table.isna().all(axis=1).any():
+        records = csv.reader(io.StringIO(text), delimiter=delimiter)
+        blank = [
+            number
+            for number, row in enumerate(records, 1)
+            if len(row) < 2 and row != [""] and not "".join(row).strip()
+        ]
+        table = table.drop(blank, errors="ignore")
     table.attrs["delimiter"] = delimiter
     return table
 

@@ -30,10 +30,10 @@ def header_position(path: PathLike, rows: Rows, header_row: int | None) -> int:
 
 
 def named_table(grid: pd.DataFrame, names: Sequence[str], header: int) -> pd.DataFrame:
-    """The named columns below the header, without empty rows, and with the rows numbered from the top."""
+    """The named columns below the header, with the rows numbered from the top."""
     named = {position: name.strip() for position, name in enumerate(names) if name.strip()}
     body = grid.iloc[header + 1 :, list(named)].set_axis(list(named.values()), axis=1)
-    return body.set_axis(body.index + 1).dropna(how="all").infer_objects()
+    return body.set_axis(body.index + 1)
 
 
 def find_header(rows: Rows) -> int | None:

@@ -20,11 +20,13 @@ def read_table(
     decimal: str | None = None,
     header_row: int | None = None,
     sheet: str | None = None,
+    keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
     """Read a table, indexed by the row numbers that a spreadsheet would show.
 
     The cells of a text file stay text, so labels such as NA and 007 survive; only an empty cell is
     missing. ``numbers`` and ``counts`` convert a column once it is known to hold numbers.
+    ``keep_empty_rows`` keeps the rows of empty cells, though not the blank lines of a text file.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark must be '.' or ',', got {decimal!r}.")
@@ -36,9 +38,11 @@ def read_table(
     elif suffix in (".xlsx", ".xlsm"):
         table = read_workbook(path, sheet, header_row)
     else:
-        table = read_delimited(path, read_text(path, encoding), delimiter, header_row)
+        table = read_delimited(path, read_text(path, encoding), delimiter, header_row, keep_empty_rows)
+    if not keep_empty_rows:
+        table = table.dropna(how="all")
     table.attrs["decimal"] = decimal
-    return without_totals(path, table)
+    return without_totals(path, table.infer_objects())
 
 
 def _read_parquet(path: PathLike) -> pd.DataFrame:

@@ -22,6 +22,8 @@ def read_workbook(path: PathLike, sheet: str | None, header_row: int | None) -> 
     """The table on the named sheet, or else on the only sheet that has one."""
     name = _choose_sheet(path, _read_sheets(path, max_rows=SAMPLE_ROWS), sheet)
     cells = _read_sheets(path, only=name)[name]
+    while cells and all(cell is None for cell in cells[-1]):  # Rows that are only formatted.
+        cells.pop()
     rows = _as_text(cells[: SAMPLE_ROWS + max(header_row or 0, 0)])
     header = header_position(path, rows, header_row)
     table = named_table(_as_grid(cells).map(_tidy), rows[header], header)
@@ -72,7 +74,7 @@ def _choose_sheet(path: PathLike, sheets: dict[str, Sheet], wanted: str | None) 
 def _refuse_uncomputed(path: PathLike, cells: Sheet, formulas: Sheet) -> None:
     """A script can write a formula without its value, which then looks like an empty cell."""
     is_formula = _as_grid(formulas).map(lambda cell: str(cell).startswith("="))
-    is_empty = _as_grid(cells).isna()
+    is_empty = _as_grid(cells).reindex_like(is_formula).isna()
     # A formula that gives "" is stored the same way, but then other formulas have values.
     if is_formula.any(axis=None) and not (is_formula & ~is_empty).any(axis=None):
         raise InputError(

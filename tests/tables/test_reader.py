@@ -188,3 +188,8 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, marks):
     table = read_table(path, decimal=marks[1])
     assert table["label"].tolist() == frame["label"].tolist()
     assert numbers(table, "value").tolist() == frame["value"].tolist()
+
+
+def test_rows_of_empty_cells_can_be_kept(read):
+    assert read("a,b\nx,\n,\n\n,y\n \n", keep_empty_rows=True).index.tolist() == [2, 3, 5]
+    assert read('a\nx\n""\n\ny\n', keep_empty_rows=True).index.tolist() == [2, 3, 5]

@@ -1,0 +1,78 @@
+"""The exact posterior of more rows than fit in memory: each chunk becomes statistics, which add."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.fit import Fit, Layouts, merge_layouts, read_layouts, why_not_additive
+from bayes_ppl.posterior.problem import Problem
+from bayes_ppl.posterior.statistics import Statistics
+from bayes_ppl.reading.contents import Contents, thin
+from bayes_ppl.reading.data import Batch, Binder, with_batch
+from bayes_ppl.reading.structure import find_structure
+from bayes_ppl.reading.variables import Variables
+from bayes_ppl.tables import Table
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkStatistics:
+    """All that the exact posterior needs of some chunks."""
+
+    statistics: Statistics
+    layouts: Layouts
+    example: Batch
+
+    def __add__(self, other: "ChunkStatistics") -> "ChunkStatistics":
+        example = max(self.example, other.example, key=lambda batch: sum(batch.lengths.values()))
+        layouts = merge_layouts(self.layouts, other.layouts)
+        return ChunkStatistics(self.statistics + other.statistics, layouts, example)
+
+
+class Summariser:
+    """Turns a chunk into its ``ChunkStatistics``. It is sent to Dask workers, so it holds few rows."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._model = contents.thinned().declared
+        self._binder = Binder(self._model)
+
+    def __call__(self, chunk: Table) -> ChunkStatistics:
+        return self.summarise(self._binder, self._binder.chunk(chunk))
+
+    def summarise(self, binder: Binder, batch: Batch) -> ChunkStatistics:
+        """The statistics of the observed variables whose values are in the batch."""
+        problem = self._read(batch)
+        if reason := why_not_additive(problem, batch.values):
+            raise NotConjugateError(
+                f"This model cannot be fitted a part at a time: {reason}. Pass one whole table."
+            )
+        outcomes = binder.outcomes(batch)
+        summaries = {
+            key: summary
+            for key, summary in problem.summarise().summaries.items()
+            if key[0] in outcomes and summary.rows
+        }
+        layouts = {name: layout for name, layout in read_layouts(problem).items() if name in outcomes}
+        missing = batch.n_dropped + sum(int(mask.sum()) for mask in batch.gaps.values())
+        return ChunkStatistics(
+            Statistics(summaries, missing), layouts if summaries else {}, thin(binder.slots, batch)
+        )
+
+    def _read(self, batch: Batch) -> Problem:
+        """Copying the model is slow, and needed only to leave out single outcomes."""
+        if batch.gaps:
+            return Problem.read(with_batch(self._model, batch))
+        variables = Variables(self._model, _overrides(batch))
+        return Problem(variables, find_structure(variables))
+
+
+def fit_chunks(contents: Contents, total: ChunkStatistics) -> Fit:
+    """The fit in which the chunks replace the rows of the contents."""
+    elsewhere = Statistics({}, Variables(contents.template).count_missing())  # Gaps in plain arrays.
+    return Fit.of_statistics(contents.replaced(total.example), total.statistics + elsewhere, total.layouts)
+
+
+def _overrides(batch: Batch) -> dict[str, Array]:
+    """The values of the ``pm.Data``, and the lengths of the dims."""
+    return batch.values | {dim: np.array(n) for axis, n in batch.lengths.items() for dim in axis.dims}

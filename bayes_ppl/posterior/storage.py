@@ -1,0 +1,154 @@
+"""A fit as a netCDF file: plain arrays, and a JSON description of what they are."""
+
+import json
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from bayes_ppl.conjugate.beta import Trials
+from bayes_ppl.conjugate.gamma import Events
+from bayes_ppl.conjugate.least_squares import LeastSquares, Triangle
+from bayes_ppl.conjugate.normal import Moments
+from bayes_ppl.conjugate.pareto import Extent
+from bayes_ppl.conjugate.wishart import Scatter
+from bayes_ppl.errors import BayesPPLError, InputError
+from bayes_ppl.files import PathLike, replacing
+from bayes_ppl.posterior.fingerprint import Fingerprint, digest
+from bayes_ppl.posterior.fit import Fit, read_layouts, why_not_additive
+from bayes_ppl.posterior.statistics import Statistics, Summary
+from bayes_ppl.reading.contents import Contents
+
+FORMAT, FORMAT_VERSION = "bayes_ppl posterior", 1
+MOST_SAVED_ROWS = 1000
+
+# A file can name these classes and no others.
+_RECORDS = {
+    record.__name__: record
+    for record in (Events, Extent, Fingerprint, LeastSquares, Moments, Scatter, Summary, Triangle, Trials)
+}
+
+
+def save(fit: Fit, path: PathLike) -> None:
+    """Write the rows if they are few or have no statistics; else the statistics and some example rows."""
+    contents, solution = fit.contents, fit.solution
+    data = contents.supplied.union(name for name, slot in contents.slots.items() if slot.is_observation)
+    axes = {axis for name in data for axis in contents.slots[name].axes}
+    thinned = contents.thinned()
+    with_rows = fit.has_rows and (
+        max((axis.length for axis in axes if axis.outcomes), default=0) <= MOST_SAVED_ROWS
+        or not all(axis.is_separable for axis in axes if axis.outcomes)
+        or why_not_additive(solution.problem, data) is not None
+    )
+    kept = contents if with_rows else thinned
+    row_dims = [dim for axis in axes if axis.outcomes for dim in axis.dims]
+    record = {
+        "data": {name: kept.values[name] for name in sorted(data)},
+        "coords": {dim: _plain_labels(kept.coords[dim]) for dim in row_dims if dim in kept.coords},
+        "n_dropped": kept.n_dropped,
+        "fingerprint": Fingerprint.of(thinned, data, row_dims, solution.draw(2, np.random.default_rng(0))),
+        "rows_digest": digest(*contents.values.values()) if fit.has_rows and not contents.n_dropped else None,
+    }
+    if not with_rows:
+        record |= {
+            "summaries": [[*key, summary] for key, summary in solution.statistics.summaries.items()],
+            "n_missing": solution.statistics.missing,
+            "layouts": read_layouts(solution.problem),
+        }
+    arrays: dict[str, Any] = {}
+    attrs = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "record": json.dumps(_encode(record, arrays)),
+    }
+    with replacing(path) as scratch:
+        xr.Dataset(arrays, attrs=attrs).to_netcdf(scratch, engine="h5netcdf")
+
+
+def load(path: PathLike, model: pm.Model) -> Fit:
+    """Read a fit of this model."""
+    dataset = _open(path)
+    try:
+        return _restore(_decode(json.loads(dataset.attrs["record"]), dataset), Contents.of(model))
+    except BayesPPLError as error:
+        raise InputError(f"{path} was saved from a different model: {error}") from error
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or was saved from a different model: {error!r}") from error
+
+
+def _open(path: PathLike) -> xr.Dataset:
+    with open(path, "rb") as file:
+        try:
+            dataset = xr.load_dataset(file, engine="h5netcdf")
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {path} as netCDF: {error}") from error
+    if dataset.attrs.get("format") != FORMAT:
+        raise InputError(f"{path} is a netCDF file, but not one that posterior.save wrote.")
+    if (version := dataset.attrs.get("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this bayes_ppl reads {FORMAT_VERSION}.")
+    return dataset
+
+
+def _restore(record: dict[str, Any], own: Contents) -> Fit:
+    fingerprint = record["fingerprint"]
+    fingerprint.require_names(own)
+    coords = {dim: _restored_labels(saved, own.coords.get(dim)) for dim, saved in record["coords"].items()}
+    contents = Contents(
+        own.template,
+        {**own.values, **record["data"]},
+        {**own.coords, **coords},
+        frozenset(record["data"]),
+        record["n_dropped"],
+    )
+    fingerprint.require_same(contents.thinned(), record["data"], record["coords"])
+    if "summaries" not in record:
+        return Fit.of_rows(contents)
+    if record["rows_digest"] == digest(*own.values.values()):  # The model itself holds those very rows.
+        return Fit.of_rows(own)
+    summaries = {(name, tuple(part)): summary for name, part, summary in record["summaries"]}
+    return Fit.of_statistics(contents, Statistics(summaries, record["n_missing"]), record["layouts"])
+
+
+def _plain_labels(labels: Any) -> dict[str, Any]:
+    if tuple(labels) == tuple(range(len(labels))):
+        return {"count": len(labels)}
+    if all(isinstance(label, datetime | np.datetime64) for label in labels):
+        return {"dates": list(map(str, labels))}
+    plain = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return {"labels": [label if isinstance(label, int | float) else str(label) for label in plain]}
+
+
+def _restored_labels(saved: dict[str, Any], own: Any) -> Any:
+    """The model's own labels if they are the same, since a file keeps only numbers, dates and text."""
+    if own is not None and _plain_labels(own) == saved:
+        return own
+    if "count" in saved:
+        return range(saved["count"])
+    return tuple(map(pd.Timestamp, saved["dates"])) if "dates" in saved else tuple(saved["labels"])
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """As JSON, with the arrays set aside."""
+    if isinstance(value, np.ndarray | np.generic):
+        name = f"array_{len(arrays)}"
+        arrays[name] = [f"{name}_dim_{axis}" for axis in range(value.ndim)], value
+        return {"array": name}
+    if is_dataclass(value):
+        parts = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"record": type(value).__name__, "items": parts}
+    if isinstance(value, dict):
+        return {"items": {key: _encode(item, arrays) for key, item in value.items()}}
+    return [_encode(item, arrays) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _decode(value: Any, dataset: xr.Dataset) -> Any:
+    if not isinstance(value, dict):
+        return [_decode(item, dataset) for item in value] if isinstance(value, list) else value
+    if "array" in value:
+        return dataset[value["array"]].to_numpy()
+    items = {key: _decode(item, dataset) for key, item in value["items"].items()}
+    return _RECORDS[value["record"]](**items) if "record" in value else items
