@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
         from bayes_ppl.files import replacing
 
         with replacing(args.plot) as path:
-            ranking.plot_forest().figure.savefig(path, dpi=150)
+            figure: Any = ranking.plot_forest().figure
+            figure.savefig(path, dpi=150)
     rows = ranking.reset_index(names=args.label, allow_duplicates=True)
     if args.json:
         print_json(rows.assign(prior=ranking.attrs["prior"]).to_dict("records"))

@@ -1,26 +1,21 @@
 """Which of many independent Beta or Gamma variables is the largest, by quadrature.
 
-Item i is best with probability ``∫ f_i ∏_{j≠i} F_j``. On the logit scale (log, for a Gamma) each
-density is smooth and has one peak, whatever its parameters. The integral is swept from the top
-down in Chebyshev panels of adaptive width. The CDFs are the running integrals of the densities, so
-no incomplete beta function is called, and the sweep ends where the maximum can no longer lie,
-which is usually before most items have begun to matter.
+Item i is best with probability ``∫ f_i ∏_{j≠i} F_j``. The integral is swept from the top down in
+Chebyshev panels of adaptive width. The CDFs are the running integrals of the densities, so no
+incomplete beta function is called, and the sweep ends where the maximum can no longer lie, which
+is usually before most items have begun to matter.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import expit
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta, Gamma
-from bayes_ppl.conjugate.special import log_gamma_kernel
+from bayes_ppl.decisions.peaks import Peaks, from_scale
 from bayes_ppl.errors import BayesPPLError
 
 _TOLERANCE = 1e-10  # On a panel's error, summed over the items.
 _RESOLUTION = 1e-12  # Smaller results are rounding noise, and become zero.
-_NEGLIGIBLE = 45  # A density this far below its peak on the log scale holds no mass.
 
 _POINTS = chebyshev.chebpts2(33)
 _DEPTHS = (_POINTS + 1) / 2
@@ -31,48 +26,7 @@ _TO_RUNNING_INTEGRAL = (
 _WEIGHTS = _TO_RUNNING_INTEGRAL[:, -1]
 
 
-@dataclass(frozen=True)
-class _Peaks:
-    """Densities on the transformed scale, a row an item."""
-
-    center: Array
-    log_height: Array
-    #: The smaller of the Beta parameters, or the Gamma shape.
-    shape: Array
-    #: ``shape`` over the sum of the Beta parameters. A Gamma is the limit as this goes to zero.
-    share: Array
-    #: +1 where ``shape`` governs the lower tail, -1 where the upper.
-    side: Array
-
-    @classmethod
-    def of(cls, items: Beta | Gamma, sign: int) -> "_Peaks":
-        a, b = items.alpha[:, None], items.beta[:, None]
-        center, height = sign * np.log(a / b), log_gamma_kernel(a, a)
-        if isinstance(items, Gamma):
-            return cls(center, height, a, np.full(a.shape, 1e-40), np.full(a.shape, sign))
-        height += log_gamma_kernel(b, b) - log_gamma_kernel(a + b, a + b)
-        return cls(
-            center, height, np.minimum(a, b), np.minimum(a, b) / (a + b), np.where(a <= b, sign, -sign)
-        )
-
-    def __getitem__(self, rows: Array | slice) -> "_Peaks":
-        return _Peaks(*(values[rows] for values in vars(self).values()))
-
-    def drop(self, offset: Array) -> Array:
-        """How far the log density lies below its peak, without the cancellation of large counts."""
-        offset = self.side * offset
-        tame = np.minimum(offset, 500)
-        return self.shape * ((np.log1p(self.share * np.expm1(tame)) + (offset - tame)) / self.share - offset)
-
-    def reach(self, direction: int) -> Array:
-        """A point above (+1) or below (-1) which each item has no mass."""
-        offset = direction * 10 * np.minimum(np.sqrt(1 / (self.shape * (1 - self.share))), 1)
-        while (short := self.drop(offset) < _NEGLIGIBLE).any():
-            offset[short] *= 1.5
-        return (self.center + offset)[:, 0]
-
-
-def distinct[Items: (Beta, Gamma)](items: Items) -> tuple[Items, Array, Array]:
+def distinct(items: Beta | Gamma) -> tuple[Beta | Gamma, Array, Array]:
     """The different distributions among ``items``, which of them each item has, and how many have each."""
     pairs, which, copies = np.unique(items.alpha + 1j * items.beta, return_inverse=True, return_counts=True)
     return type(items)(pairs.real, pairs.imag), which, copies
@@ -86,7 +40,7 @@ def compare(items: Beta | Gamma, copies: Array, lower_is_better: bool) -> tuple[
     sign = -1 if lower_is_better else 1
     means = sign * items.mean()
     lead = means.max()
-    peaks = _Peaks.of(items, sign)
+    peaks = Peaks.of(items, sign)
     ceilings = peaks.reach(+1)
     order = np.argsort(-ceilings)
     peaks, ceilings, copies = peaks[order], ceilings[order], copies[order]
@@ -98,9 +52,9 @@ def compare(items: Beta | Gamma, copies: Array, lower_is_better: bool) -> tuple[
         bottom = max(top - width, floor)
         width, live = top - bottom, slice(np.count_nonzero(ceilings >= bottom))
         mass, shares, error = _panel(peaks[live], copies[live], above[live], top, width)
-        value = sign * (np.exp if isinstance(items, Gamma) else expit)(sign * (top - width * _DEPTHS))
+        value = sign * from_scale(items, sign * (top - width * _DEPTHS))
         surplus = (copies[live] @ shares) * (value - lead) / abs(lead)
-        error += _roughness(surplus)
+        error += float(_roughness(surplus))
         if error < _TOLERANCE:
             wins[order[live]] += shares @ _WEIGHTS
             above[live] += mass
@@ -112,9 +66,7 @@ def compare(items: Beta | Gamma, copies: Array, lower_is_better: bool) -> tuple[
     return np.select([wins < _RESOLUTION, wins > 1 - _RESOLUTION], [0, 1], wins), loss
 
 
-def _panel(
-    peaks: _Peaks, copies: Array, above: Array, top: float, width: float
-) -> tuple[Array, Array, float]:
+def _panel(peaks: Peaks, copies: Array, above: Array, top: float, width: float) -> tuple[Array, Array, float]:
     """Each item's mass in a panel, its density of winning at the nodes, and the error of both.
 
     Densities are per unit of the panel's width. ``above`` is each item's mass above the panel.
@@ -128,7 +80,8 @@ def _panel(
     # The nodes include both ends, so only a peak that lies wholly between two can go unseen.
     holds_peak = (start[:, 0] > 0) & (start[:, 0] < width)
     unseen = (drop[holds_peak].min(axis=1) > 3).any()
-    return running[:, -1], shares, np.inf if unseen else copies @ (_roughness(density) + _roughness(shares))
+    error = float(copies @ (_roughness(density) + _roughness(shares)))
+    return running[:, -1], shares, np.inf if unseen else error
 
 
 def _log_below(above: Array) -> Array:

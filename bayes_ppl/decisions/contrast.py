@@ -36,6 +36,9 @@ class Contrast(pd.Series):
         }
         return pd.DataFrame(first | found, [self.name])
 
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\nPrior: {self.attrs.get('prior')}."
+
 
 def contrast(
     table: Source,

@@ -6,38 +6,51 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.distributions import Distribution, Elementwise
+from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
+from bayes_ppl.decisions.peaks import Peaks, from_scale, to_scale
 
 
 class Difference(Distribution):
     """``first - second`` for two independent scalars, by quadrature over the narrower of them."""
 
-    def __init__(self, first: Elementwise, second: Elementwise) -> None:
-        self.first, self.second = first, second
+    def __init__(self, first: Beta | Gamma, second: Beta | Gamma) -> None:
+        if isinstance(first, Beta) and first.mean() + second.mean() > 1:
+            # Floats are finer near zero, and the complements have the same difference.
+            first, second = Beta(second.beta, second.alpha), Beta(first.beta, first.alpha)
+        self._first, self._second = first, second
         self._sign = 1 if first.var() >= second.var() else -1
         self._wide, self._narrow = (first, second)[:: self._sign]
+        self._peak = Peaks.of(self._narrow)
+        self._knots = np.concatenate([self._peak.reach(-1), self._peak.center[0], self._peak.reach(+1)])
 
     @property
     def shape(self) -> tuple[int, ...]:
         return ()
 
     def support(self) -> tuple[Array, Array]:
-        first, second = self.first.support(), self.second.support()
-        return first[0] - second[1], first[1] - second[0]
+        highest = self._wide.support()[1]
+        return -highest, highest
 
     def mean(self) -> Array:
-        return self.first.mean() - self.second.mean()
+        return self._first.mean() - self._second.mean()
 
     def var(self) -> Array:
-        return self.first.var() + self.second.var()
+        return self._first.var() + self._second.var()
 
     def pdf(self, x: ArrayLike) -> Array:
         return self._average(self._wide.pdf, self._sign * np.asarray(x, float))
 
     def cdf(self, x: ArrayLike) -> Array:
-        gap = self._sign * np.asarray(x, float)
-        below = self._average(self._wide.cdf, gap) + self._narrow.sf(self._wide.support()[1] - gap)
-        return np.clip(below if self._sign > 0 else 1 - below, 0, 1)
+        return self._tail(self._sign * np.asarray(x, float), below=self._sign > 0)
+
+    def sf(self, x: ArrayLike) -> Array:
+        return self._tail(self._sign * np.asarray(x, float), below=self._sign < 0)
+
+    def _tail(self, gap: Array, below: bool) -> Array:
+        """The probability that ``wide - narrow`` is below, or else above, ``gap``."""
+        if below:
+            return self._average(self._wide.cdf, gap) + self._narrow.sf(self._wide.support()[1] - gap)
+        return self._average(self._wide.sf, gap) + self._narrow.cdf(-gap)
 
     def _average(self, curve: Callable[[Array], Array], gap: Array) -> Array:
         """``E[curve(narrow + gap)]``, counting only arguments within the support of the wider item.
@@ -46,9 +59,12 @@ class Difference(Distribution):
         """
         from scipy.integrate import tanhsinh
 
-        def at(q: Array, gap: Array) -> Array:
-            return curve(self._narrow.ppf(q) + gap)
+        def integrand(t: Array, gap: Array) -> Array:
+            log_density = self._peak.log_height - self._peak.drop(t.ravel() - self._peak.center)
+            return curve(from_scale(self._narrow, t) + gap) * np.exp(log_density).reshape(t.shape)
 
-        start, end = (self._narrow.cdf(edge - gap) for edge in self._wide.support())
-        found = tanhsinh(at, start, end, args=(gap,), atol=1e-13, rtol=1e-10, minlevel=4, maxlevel=8)
-        return np.where(end - start > 1e-15, found.integral, 0)
+        gap = gap[..., None]
+        limits = [to_scale(self._narrow, edge - gap) for edge in self._wide.support()]
+        start, end = (np.clip(limit, self._knots[:-1], self._knots[1:]) for limit in limits)
+        found = tanhsinh(integrand, start, end, args=(gap,), atol=1e-14, rtol=1e-10, minlevel=4, maxlevel=8)
+        return np.where(end - start > 1e-13, found.integral, 0).sum(axis=-1)

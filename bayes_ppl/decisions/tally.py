@@ -1,7 +1,9 @@
 """From the columns of a table to totals by item."""
 
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,11 @@ from bayes_ppl.tables import (
     numbers,
 )
 
-_TRUTH = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+_MISSING, _SUCCESS, _FAILURE, _UNKNOWN = range(-1, 3)
+_GAPS = dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null"], _MISSING)
+_OUTCOMES = (
+    _GAPS | dict.fromkeys(["1", "true", "yes"], _SUCCESS) | dict.fromkeys(["0", "false", "no"], _FAILURE)
+)
 _PARTNERS = {
     "successes": ("failures", "trials", "success_value"),
     "events": ("exposure",),
@@ -76,11 +82,18 @@ class Columns:
     @property
     def star_columns(self) -> list[Hashable]:
         """One column of ratings, or a column of counts for each level."""
-        return pd.Index(self.stars).tolist() if pd.api.types.is_list_like(self.stars) else [self.stars]
+        names: Any = self.stars
+        return list(names) if pd.api.types.is_list_like(names) else [names]
 
     def star_levels(self) -> Array:
         """The worth of each level of rating."""
         width = len(self.star_columns)
+        if isinstance(self.stars, Mapping | Set) or (
+            self.levels is None and _numbered_out_of_order(self.star_columns)
+        ):
+            raise InputError(
+                f"List the columns of stars from the lowest rating up, or give levels; got {self.stars}."
+            )
         default = range(1, 6 if width == 1 else width + 1)
         levels = numbers({"levels": list(default if self.levels is None else self.levels)}, "levels")
         if len(set(levels)) < max(len(levels), 2) or width not in (1, len(levels)):
@@ -106,15 +119,14 @@ class Columns:
         which, labels = self._items(table)
         if (parts := self._amounts(table)) is not None:
             return Tally(labels, np.stack([group_sum(part, which, len(labels)) for part in parts], axis=1), 0)
-        level, width = (
-            (self._star_level(table), len(self.star_levels()))
-            if self.kind == "stars"
-            else (self._failed(table), 2)
-        )
-        # A missing outcome has level -1, and is counted in a column of its own.
-        cells = np.bincount(which * (width + 1) + level + 1, minlength=len(labels) * (width + 1))
-        cells = cells.reshape(-1, width + 1)
-        return Tally(labels, cells[:, 1:].astype(float), int(cells[:, 0].sum()))
+        if self.kind == "stars":
+            level, width = self._star_level(table), len(self.star_levels())
+        else:
+            level, width = self._outcome_level(table), 2
+        # A missing outcome is counted in a column of its own, before the first level.
+        cells = which * (width + 1) + (level - _MISSING)
+        totals = np.bincount(cells, minlength=len(labels) * (width + 1)).reshape(-1, width + 1)
+        return Tally(labels, totals[:, 1:].astype(float), int(totals[:, 0].sum()))
 
     def _items(self, table: pd.DataFrame) -> tuple[Array, pd.Index]:
         """The position of each row's item, and the items' labels."""
@@ -161,24 +173,26 @@ class Columns:
             )
         return level
 
-    def _failed(self, table: pd.DataFrame) -> Array:
-        """0 for a success, 1 for a failure and -1 for an empty cell."""
+    def _outcome_level(self, table: pd.DataFrame) -> Array:
         which, entries = pd.factorize(column(table, self.successes))
-        words = [_word(entry) for entry in entries]
+        known, otherwise = _OUTCOMES, _UNKNOWN
         if self.success_value is not None:
-            succeeded = [int(word == _word(self.success_value)) for word in words]
-        else:
-            succeeded = [_TRUTH.get(word, -1) for word in words]
-        level = np.array(
-            [1 - flag if word else -1 for word, flag in zip(words, succeeded, strict=True)] + [-1]
-        )
-        if (bad := level[which] > 1).any():
+            known, otherwise = _GAPS | {_word(self.success_value): _SUCCESS}, _FAILURE
+        # An empty cell has position -1, and so takes the last level.
+        level = np.array([*(known.get(_word(entry), otherwise) for entry in entries), _MISSING])[which]
+        if (bad := level == _UNKNOWN).any():
             problem = (
                 "is not 1/0, true/false or yes/no. For counts, name the column of failures or trials too; "
                 "for other words, give the success value"
             )
             raise cell_error(table, self.successes, bad, problem)
-        return level[which]
+        return level
+
+
+def _numbered_out_of_order(names: list[Hashable]) -> bool:
+    found = [re.findall(r"[0-9]+", str(name)) for name in names]
+    firsts = [int(digits[0]) for digits in found if digits]
+    return len(firsts) == len(names) and firsts != sorted(firsts)
 
 
 def _word(entry: object) -> str:

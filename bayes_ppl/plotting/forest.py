@@ -31,6 +31,7 @@ def plot_forest(
     ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=plain(quantity))
     ax.set_title(plain(title), fontsize="medium", wrap=True)
     ax.grid(axis="x", alpha=0.3)
+    ax.locator_params(axis="x", nbins=5)
 
     margin = ax.secondary_yaxis("right")
     margin.set_ticks(rows, [_percent(chance) for chance in prob_best])

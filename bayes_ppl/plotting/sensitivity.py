@@ -26,6 +26,7 @@ def plot_sensitivity(
     ax.plot(x, y, "o-" if on_a_line and measured else "o", color=EXACT)
     if threshold is not None:
         ax.axhline(threshold, color=MUTED, linewidth=1, label=f"threshold {threshold:g}")
+    flip: Any
     for number, flip in enumerate(marks):
         label = f"flips at {flip:.4g}" if on_a_line else f"flips at {flip}"
         ax.axvline(flip, color=SAMPLED, linestyle="--", linewidth=1, label=label if number < 5 else None)

@@ -88,6 +88,13 @@ def test_a_label_typed_as_number_and_as_text_is_one_item():
     assert bp.contrast(chunks, 8, "x", **COUNTS)["prob_better"] == pytest.approx(0.5)
 
 
+def test_a_dask_frame_gives_the_same_ranking():
+    frames = pytest.importorskip("dask.dataframe")
+    table = pd.concat([catalogue(seed)[0] for seed in range(3)], ignore_index=True)
+    spread = frames.from_pandas(table, npartitions=11)
+    assert_frame_equal(bp.rank(spread, **COUNTS, prior="pooled"), bp.rank(table, **COUNTS, prior="pooled"))
+
+
 def test_one_item_ties_and_extreme_counts():
     assert bp.rank(REVIEWS[:1], **COUNTS).loc["A", ["prob_best", "expected_loss"]].tolist() == [1, 0]
     table = pd.DataFrame({"product": list("wxyz"), "good": [0, 0, 0, 6 * 10**8], "bad": [0, 0, 0, 4 * 10**8]})
@@ -206,6 +213,7 @@ def test_forest_plot_draws_the_leading_intervals():
         ({"k": [1, 0], "t": [1, 0]}, {"events": "k", "exposure": "t"}, "^1 has no exposure"),
         ({"k": [0, 0]}, {"events": "k", "prior": "pooled"}, "no events"),
         ({"r": [4, 4.5]}, {"stars": "r"}, "4.5 is not one of the levels"),
+        ({"2 stars": [4], "1 star": [0]}, {"stars": ["2 stars", "1 star"]}, "lowest rating up"),
         ({"r": [4, 5]}, {"stars": "r", "draws": 10**10}, "draws must be"),
         (REVIEWS, {"stars": ["bad", "good"], "levels": [1, 2, 3]}, "one for each column"),
     ],

@@ -48,7 +48,12 @@ class Beta(Elementwise):
         return special.betainc(self.alpha, self.beta, np.clip(x, 0.0, 1.0))
 
     def sf(self, x: ArrayLike) -> Array:
-        return special.betaincc(self.alpha, self.beta, np.clip(x, 0.0, 1.0))
+        a, b, x = np.broadcast_arrays(self.alpha, self.beta, np.clip(x, 0.0, 1.0))
+        # betaincc is ten times slower, so it is kept for where 1 - x would lose digits.
+        small = x < 1e-3
+        above = np.asarray(special.betainc(b, a, np.where(small, 1.0, 1 - x)))
+        above[small] = special.betaincc(a[small], b[small], x[small])
+        return above[()]
 
     def _guess_quantile(self, q: Array, from_below: bool) -> Array:
         # Only a guess: for Beta(1000, 1e9) SciPy puts the 2.5% point above the 97.5% point.

@@ -32,16 +32,29 @@ def invert_tail(
             solvable = solvable & ~(np.isnan(mass) & active)
             lower, upper = np.where(error < 0, x, lower), np.where(error < 0, upper, x)
             resolution = np.maximum(np.spacing(np.abs(x)), _TINY)
-            active = active & (np.abs(error) > tolerance)
+            # Once Newton's steps stop helping this near the root, what is left is the tail's own noise.
+            stalled = np.abs(error) >= previous / 2
+            active = active & (np.abs(error) > tolerance * np.where(stalled, 1000, 1))
             closed = active & (upper - lower <= resolution)
             x, active = np.where(closed, upper, x), active & ~closed
             if not active.any():
                 break
             step = np.sign(error) * np.maximum(np.abs(error) * mass / density(x), resolution)
-            trusted = (lower < x - step) & (x - step < upper) & (np.abs(error) < previous / 2)
+            stepped = _step_within(x, -step, support)
+            trusted = (lower < stepped) & (stepped < upper) & ~stalled
             previous = np.where(trusted, np.abs(error), np.inf)
-            x = np.where(active, np.where(trusted, x - step, _midpoint(lower, upper)), x)
+            x = np.where(active, np.where(trusted, stepped, _midpoint(lower, upper)), x)
     return np.where(solvable, x, np.where((prob == 0) | (prob == 1), ends, np.nan))[()]
+
+
+def _step_within(x: Array, step: Array, support: tuple[Array, Array]) -> Array:
+    """Take a step in the log of the distance to the nearer edge, since tails there are power laws."""
+    lower, upper = support
+    edge = np.where(x - lower < upper - x, lower, upper)
+    growth = step / (x - edge)
+    stepped = np.where(np.abs(growth) > 1e-3, edge + (x - edge) * np.exp(growth), x + step)
+    margin = np.maximum(np.abs(edge - np.nextafter(edge, x)), _TINY)
+    return np.where(stepped == edge, edge + np.sign(x - edge) * margin, stepped)
 
 
 def _midpoint(lower: Array, upper: Array) -> Array:
