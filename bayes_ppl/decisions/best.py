@@ -89,7 +89,7 @@ def _log_below(above: Array) -> Array:
 
 
 def _all_below(above: Array, copies: Array) -> float:
-    return np.exp(copies @ _log_below(above))
+    return float(np.exp(copies @ _log_below(above)))
 
 
 def _roughness(values: Array) -> Array:
