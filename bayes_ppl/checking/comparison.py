@@ -108,14 +108,18 @@ def _dependence(
 def _add_pairs(
     findings: Mapping[str, list[Finding]], pairs: list[PairTest], labels: Mapping[str, list[str]]
 ) -> None:
-    """A wrong marginal distorts the correlations of its scores too, so it keeps the blame."""
+    """A wrong marginal distorts the correlations of its scores too, so it keeps the blame.
+
+    For the same reason a wrong correlation comes before one between sizes.
+    """
     wrong = {(name, i) for name, found in findings.items() for i, held in enumerate(found) if held.p < LEVEL}
-    for pair in pairs:
+    for pair in sorted(pairs, key=lambda pair: (pair.first.is_size + pair.second.is_size, pair.p)):
         involved = {(part.variable, i) for part in (pair.first, pair.second) for i in part.elements}
         if not involved & wrong:
             finding = pair_finding(pair, labels)
             for name, i in involved:
-                findings[name][i] = max(findings[name][i], finding, key=lambda held: held.strength)
+                if findings[name][i].p >= LEVEL:
+                    findings[name][i] = max(findings[name][i], finding, key=lambda held: held.strength)
 
 
 def _judged(table: pd.DataFrame, findings: list[Finding], chains: int) -> pd.DataFrame:

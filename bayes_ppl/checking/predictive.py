@@ -20,10 +20,10 @@ from bayes_ppl.checking.discrepancies import (
 )
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.draws import Trace
-from bayes_ppl.checking.routes import given_model
 from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.layout import Interval
+from bayes_ppl.posterior.exact import given_model
 from bayes_ppl.reading.data import with_data
 from bayes_ppl.reading.variables import Variables
 

@@ -81,10 +81,11 @@ def _problem(row: pd.Series) -> tuple[str, str]:
 
 def _agreement(ranked: pd.DataFrame) -> Decision:
     closest = ranked.iloc[0]
+    distance = f", z = {closest.z:.1f}" if np.isfinite(closest.z) else ""
     subject = {1: closest.name, 2: "both parameters"}.get(len(ranked), f"all {len(ranked):,} parameters")
     reason = (
         f"The draws of {subject} match the exact posterior within Monte Carlo error (closest call: the "
-        f"{closest.statistic} of {closest.name}, z = {closest.z:.1f}); a shift under "
+        f"{closest.statistic} of {closest.name}{distance}); a shift under "
         f"{ranked['unseen_shift'].max():.2g} sd or a spread off by under "
         f"{100 * ranked['unseen_spread'].max():.2g}% could have gone unseen."
     )

@@ -125,13 +125,15 @@ class CheckResult(Judged):
             ("", "R-hat"): table["r_hat"].map("{:.3f}".format).tolist(),
             ("", "verdict"): table["verdict"].tolist(),
         }
+        if not any(columns["exact", "posterior"]):
+            del columns["exact", "posterior"]
         if self.posterior is None:
             columns = {key: values for key, values in columns.items() if "exact" not in key}
         return pd.DataFrame(columns, index=table.index)
 
     def notes(self) -> list[str]:
         chains, length = next(iter(self.draws.values())).shape[:2]
-        divergences = "" if self.divergences is None else f", {self.divergences} divergences"
+        divergences = "" if self.divergences is None else f", {self.divergences} of them divergent"
         notes = [f"Sampled: {chains} x {length:,} draws{divergences}."]
         if self.posterior is not None:
             notes.append(f"Exact: {self.posterior.method}.")
@@ -157,7 +159,7 @@ class CheckResult(Judged):
         marginal: Distribution | None = None if self.posterior is None else self.posterior[name]
         marginal = marginal.marginals() if isinstance(marginal, Dirichlet) else marginal
         if not isinstance(marginal, Elementwise):
-            return ["numerical"] * int(np.prod(shape))
+            return [""] * int(np.prod(shape))
         listed = (
             ", ".join(f"{values[at]:.6g}" for values in marginal.params.values()) for at in np.ndindex(shape)
         )

@@ -40,6 +40,8 @@ def styled(literal: bool = False) -> Iterator[None]:
 
     ``literal`` turns mathematics off, for other libraries' plots, whose labels cannot be made ``plain``.
     """
+    # Loading a backend changes settings, which leaving the context would undo: a notebook would show nothing.
+    plt.draw_if_interactive()
     with plt.rc_context(
         {
             "font.family": [*plt.rcParams["font.family"], *_fallback_fonts()],

@@ -39,6 +39,9 @@ def summary(
         table = result.copy()
     elif isinstance(result, pd.Series) and result.name == "probability":
         table = result.to_frame()
+    elif isinstance(result, dict) and result and all(map(pd.api.types.is_scalar, result.values())):
+        # A network's most probable explanation.
+        table = pd.Series(result, name="state", dtype=object).to_frame()
     else:
         table = _of_draws_or_marginal(result, Interval.resolve(ci_prob, ci_kind), names, group)
     return table if names is None else _rows_of(table, names)

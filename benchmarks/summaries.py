@@ -1,0 +1,38 @@
+"""Summaries and verdicts of a given trace against ArviZ's summary, and the time to start."""
+
+import sys
+from functools import partial
+
+import arviz as az
+import numpy as np
+import pymc as pm
+
+import bayes_ppl as bp
+from benchmarks.chains import autoregressive
+from benchmarks.timing import process_seconds, seconds, show
+
+
+def compare(size):
+    with pm.Model() as model:
+        pm.Normal("x", shape=size)
+    trace = az.from_dict({"posterior": {"x": autoregressive(np.random.default_rng(0), 0.4, (size,))}})
+    peer, ours = seconds(partial(az.summary, trace)), seconds(partial(bp.summary, trace))
+    return {
+        "parameters": size,
+        "az.summary (s)": peer,
+        "bp.summary (s)": ours,
+        "ratio": peer / ours,
+        "bp.check (s)": seconds(partial(bp.check, model, trace)),
+    }
+
+
+if __name__ == "__main__":
+    show("Summary and verdict of 4 x 1,000 draws", [compare(size) for size in (1, 10, 1000)])
+    commands = {
+        "import bayes_ppl": ["-c", "import bayes_ppl"],
+        "bayes-ppl --help": ["-m", "bayes_ppl.cli", "--help"],
+    }
+    rows = [
+        {"job": job, "seconds": process_seconds([sys.executable, *words])} for job, words in commands.items()
+    ]
+    show("Start (target 0.3 s)", rows)
