@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.fit import Fit, Layouts, merge_layouts, read_layouts, why_not_additive
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.statistics import Statistics
+from bayes_ppl.reading.condensing import Condenser
 from bayes_ppl.reading.contents import Contents, thin
 from bayes_ppl.reading.data import Batch, Binder, with_batch
 from bayes_ppl.reading.structure import find_structure
@@ -36,13 +37,23 @@ class Summariser:
     def __init__(self, contents: Contents) -> None:
         self._model = contents.thinned().declared
         self._binder = Binder(self._model)
+        self._condense = Condenser(self._model, self._binder)
 
     def __call__(self, chunk: Table) -> ChunkStatistics:
-        return self.summarise(self._binder, self._binder.chunk(chunk))
+        batch = self._binder.chunk(chunk)
+        try:
+            return self._summarise(self._binder, batch, *self._condense(batch))
+        except InputError:  # Once more on the rows as they came, for an error that names the right one.
+            return self.summarise(self._binder, batch)
 
     def summarise(self, binder: Binder, batch: Batch) -> ChunkStatistics:
         """The statistics of the observed variables whose values are in the batch."""
-        problem = self._read(batch)
+        return self._summarise(binder, batch, batch, {})
+
+    def _summarise(
+        self, binder: Binder, batch: Batch, condensed: Batch, repeats: dict[str, Array]
+    ) -> ChunkStatistics:
+        problem = self._read(condensed, repeats)
         if reason := why_not_additive(problem, batch.values):
             raise NotConjugateError(
                 f"This model cannot be fitted a part at a time: {reason}. Pass one whole table."
@@ -59,11 +70,11 @@ class Summariser:
             Statistics(summaries, missing), layouts if summaries else {}, thin(binder.slots, batch)
         )
 
-    def _read(self, batch: Batch) -> Problem:
+    def _read(self, batch: Batch, repeats: dict[str, Array]) -> Problem:
         """Copying the model is slow, and needed only to leave out single outcomes."""
         if batch.gaps:
             return Problem.read(with_batch(self._model, batch))
-        variables = Variables(self._model, _overrides(batch))
+        variables = Variables(self._model, _overrides(batch), repeats=repeats)
         return Problem(variables, find_structure(variables))
 
 

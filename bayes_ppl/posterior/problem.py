@@ -75,7 +75,8 @@ class Problem:
             # With no unknowns, impossible data are an answer: the evidence is zero.
             if np.isnan(logp.sum()) or (self.model.free_RVs and np.isinf(logp.sum())):
                 raise InputError(f"The data of '{term.name}' are impossible for the parameters given.")
-            summaries[term.name, ()] = Summary(logp.size, float(logp.sum()), None)
+            repeats = self.variables.repeats.get(term.name, 1)
+            summaries[term.name, ()] = Summary(logp.size, float(np.sum(logp * repeats)), None)
         return Statistics(summaries, self.variables.count_missing())
 
     @cached_property

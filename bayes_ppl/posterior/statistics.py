@@ -12,7 +12,7 @@ type Key = tuple[str, tuple[int, ...]]
 class Summary:
     """Some rows of one variable."""
 
-    rows: int
+    rows: float
     #: The part of their log likelihood that is free of every unknown.
     log_constant: float
     #: A sufficient statistic from ``conjugate``; None for rows that depend on no unknown.

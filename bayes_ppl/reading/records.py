@@ -106,6 +106,15 @@ class Outcome:
     #: The shape in which the rows were given, and the flat position there of each.
     shape: tuple[int, ...]
     positions: Array | None
+    #: How many times each of the rows as given counts, if not once.
+    repeats: Array | None = None
+
+    @property
+    def weights(self) -> Array:
+        """How many times each row counts; one number if it is the same for all."""
+        if self.repeats is None:
+            return np.ones(1)
+        return self.repeats if self.positions is None else self.repeats[self.positions]
 
     def impossible(self, row: int) -> InputError:
         """The error for a row that the likelihood gives no chance."""

@@ -52,8 +52,11 @@ class Variables:
         model: pm.Model,
         data: Mapping[str, Array] | None = None,
         outcomes: Mapping[str, Array] | None = None,
+        repeats: Mapping[str, Array] | None = None,
     ) -> None:
         self.model = model
+        #: By observed variable, how many times each row counts in its statistics.
+        self.repeats = repeats or {}
         self.graph = Graph(data)
         self.forms = Forms(self.graph)
         self._order = {variable: position for position, variable in enumerate(model.basic_RVs)}
@@ -136,7 +139,8 @@ class Variables:
         flat = np.broadcast_to(values, shape + event).reshape(int(np.prod(shape)), *event)
         present = _present(variable.name, flat)
         kept = flat if present is None else flat[present]
-        return Rows(shape, Outcome(variable.name, distribution_name(variable), kept, shape, present))
+        repeats = self.repeats.get(variable.name)
+        return Rows(shape, Outcome(variable.name, distribution_name(variable), kept, shape, present, repeats))
 
     def given(self, expression: Variable, rows: "Rows") -> Given:
         """An expression of the remaining scalars and the data, by row."""

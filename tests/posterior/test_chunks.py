@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
+from bayes_ppl.reading import condensing
+from bayes_ppl.reading.data import Binder
 from models import die, event_rates, product_reviews
 from tests.posterior import declarations as declare
 from tests.posterior.declarations import assert_same, table
@@ -38,7 +40,9 @@ def test_chunks_of_any_size_equal_one_table(declaration):
 @pytest.mark.parametrize("declaration", [declare.groups, declare.regression, declare.unknown_noise])
 def test_an_offset_costs_no_digits(declaration):
     model, rows = declaration(1e8), table(offset=1e8)
-    assert_same(bp.exact(model, data=pieces(rows, 1, 7, 25)), bp.exact(model, data=rows))
+    # Group intercepts near 1e8 are rounded to 1e-8, and a little of that reaches the slope.
+    rtol = 1e-9 if declaration is declare.regression else 1e-10
+    assert_same(bp.exact(model, data=pieces(rows, 1, 7, 25)), bp.exact(model, data=rows), rtol)
 
 
 def test_missing_outcomes_are_counted_across_chunks():
@@ -86,3 +90,27 @@ def test_a_bad_value_names_its_chunk_and_row():
     rows.loc[41, "k"] = -1
     with pytest.raises(InputError, match="Chunk 2: Row 41, column 'k'"):
         bp.exact(declare.rates(), data=pieces(rows, 30))
+
+
+@pytest.mark.parametrize("offset", [0, 1e8])
+@pytest.mark.parametrize("declaration", [declare.groups, declare.regression, declare.unknown_noise])
+def test_condensed_normal_rows_equal_the_rows(declaration, offset, monkeypatch):
+    monkeypatch.setattr(condensing, "FEWEST_ROWS", 1)
+    model, rows = declaration(offset), table(600, offset).assign(x=np.arange(600) % 3 - 1)
+    rows.loc[(rows["g"] == "north") & (rows["x"] == 0), "y"] = offset + 0.1
+    assert_same(bp.exact(model, data=pieces(rows, 250)), bp.exact(model, data=rows))
+
+
+@pytest.mark.parametrize("declaration", [declare.rates, declare.shares])
+def test_condensed_counts_equal_the_rows(declaration, monkeypatch):
+    monkeypatch.setattr(condensing, "FEWEST_ROWS", 1)
+    model, rows = declaration(), table(2000).assign(x=np.arange(2000) % 2 + 1)
+    assert_same(bp.exact(model, data=pieces(rows, 900)), bp.exact(model, data=rows))
+
+
+def test_a_large_grouped_chunk_is_condensed():
+    model = declare.groups()
+    binder = Binder(model)
+    condensed, repeats = condensing.Condenser(model, binder)(binder(table(30_000)))
+    assert len(condensed.values["y"]) == 9
+    assert_allclose(repeats["obs"].sum(), 30_000)

@@ -129,10 +129,10 @@ class Design:
             index, loading = (_pick(x, rows)[:, 0] for x in (grouped.index, grouped.coefficient))
             groups = self._groups(index, loading, count)
         sd = _pick(self.equation.noise.coefficient, rows)
-        log_constant = np.broadcast_to(
-            _pick(self.equation.log_jacobian, rows) - np.log(sd) - LOG_2PI / 2, count
-        )
-        return Summary(count, float(log_constant.sum()), LeastSquares.of(columns, 1 / sd, groups))
+        repeats = _pick(self.equation.outcome.weights, rows) if self.equation.outcome else np.ones(1)
+        log_constant = (_pick(self.equation.log_jacobian, rows) - np.log(sd) - LOG_2PI / 2) * repeats
+        total, log_total = (float(np.broadcast_to(x, count).sum()) for x in (repeats, log_constant))
+        return Summary(total, log_total, LeastSquares.of(columns, np.sqrt(repeats) / sd, groups))
 
     def _groups(self, index: Array, loading: Array, count: int) -> Groups:
         by_row = np.broadcast_to(loading, (*loading.shape[:-1], count))

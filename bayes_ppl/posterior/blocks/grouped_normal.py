@@ -1,6 +1,6 @@
 """Normal groups that each have their own mean and their own variance or precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -43,7 +43,12 @@ class GroupedNormalSolver(Solver):
         for equation in self.samples:
             value, weight, log_constant = as_measurements(equation, {})
             group = np.broadcast_to(np.asarray(equation.variance_index), equation.rows)
-            moments = Moments.of(value, group, self.width, weight)
+            if equation.outcome is None or equation.outcome.repeats is None:
+                moments = Moments.of(value, group, self.width, weight)
+            else:
+                repeats = equation.outcome.weights
+                count, log_constant = np.rint(np.bincount(group, repeats, self.width)), log_constant * repeats
+                moments = replace(Moments.of(value, group, self.width, weight * repeats), count=count)
             summaries[equation.name, ()] = Summary(equation.rows, float(log_constant.sum()), moments)
         return summaries
 

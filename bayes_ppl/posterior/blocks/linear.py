@@ -58,7 +58,7 @@ class LinearSolver(Solver):
     def _solve(self, summaries: Summaries | None, at: At, anchor: Array) -> "LinearPosterior":
         layout, known = self.layout, {**self._prior_summaries, **(summaries or {})}
         empty = np.zeros((layout.n_grouped, layout.n_columns))
-        triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0
+        triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0.0
         for design in self.designs:
             if design.compresses:
                 for (name, stratum), summary in known.items():
@@ -85,7 +85,7 @@ class LinearPosterior(Conditional):
     at: At
     fit: LinearFit
     log_constant: Array
-    rows: int
+    rows: float
 
     @property
     def _residuals(self) -> gamma.Events:

@@ -32,6 +32,8 @@ class PairSolver(Solver):
         for sample in self.block.samples:
             if not sample.factors:
                 tally, rows = self.tally(sample, {}), len(sample.outcome.values)
+                if sample.outcome.repeats is not None:
+                    tally = self._repeated(tally, sample.outcome.weights)
                 by_row = np.broadcast_to(tally.log_constant, rows)
                 if not np.isfinite(log_constant := by_row.sum()):
                     raise sample.outcome.impossible(int(np.argmin(np.isfinite(by_row))))
@@ -64,6 +66,11 @@ class PairSolver(Solver):
                 summary = summaries[sample.outcome.name, (sample.part,)]
                 statistics, log_constant = statistics + summary.statistic, log_constant + summary.log_constant
         return PairPosterior(self, at, statistics, log_constant)
+
+    def _repeated(self, tally: Tally, weights: Array) -> Tally:
+        pairs = zip(self.prior.family.reducers, tally.columns, strict=True)
+        columns = tuple(column * weights if reducer is np.add else column for reducer, column in pairs)
+        return Tally(tally.index, columns, tally.log_constant * weights)
 
     def _total(self, tally: Tally, sample: Sample) -> Any:
         shape, family = self.prior.shape, self.prior.family
