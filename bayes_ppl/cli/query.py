@@ -10,6 +10,8 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables import add_table_options, table_options
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bayes_ppl.networks.network import BayesianNetwork
     from bayes_ppl.networks.nodes import Nodes
 
@@ -129,7 +131,7 @@ def _print_cases(
     from bayes_ppl.networks.coding import match_columns
     from bayes_ppl.tables import format_table, read_table
 
-    table = read_table(args.cases, **table_options(args))
+    table = read_table(args.cases, keep_empty_rows=True, **table_options(args))
     columns = match_columns(network.nodes, table)
     if not columns:
         raise InputError(f"None of the columns of {args.cases} is a variable of the network: {list(table)}.")
@@ -138,11 +140,21 @@ def _print_cases(
             raise InputError(f"--given {name!r} clashes with the target or a column of {args.cases}.")
     network.log_evidence(given, do=do)  # A fault in the options is named as such, not as one in every row.
     answers = network.predict_proba(table.assign(**given), target, do=do).rename(columns=str)
-    used = {column for name, column in columns.items() if name != target}
-    if unused := [str(column) for column in table.columns if column not in used]:
-        print(f"bayes-ppl: columns not used as evidence: {', '.join(unused)}", file=sys.stderr)
+    _note_what_is_unused(table, {column for name, column in columns.items() if name != target})
     if args.json:
         print_json(answers.to_dict("records"))
     else:
         rows = answers.rename(columns=lambda state: f"{target}={state}").reset_index(names="row")
         print(format_table(rows, index=False, digits=6))
+
+
+def _note_what_is_unused(table: "pd.DataFrame", evidence_columns: set) -> None:
+    from bayes_ppl.networks.evidence import abridged
+
+    notes = {
+        "columns not used as evidence": [column for column in table if column not in evidence_columns],
+        "empty rows, answered with nothing observed": table.index[table.isna().all(axis=1)].tolist(),
+    }
+    for note, items in notes.items():
+        if items:
+            print(f"bayes-ppl: {note}: {abridged(items)}", file=sys.stderr)

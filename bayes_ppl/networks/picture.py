@@ -1,13 +1,14 @@
 """Turning a network's marginals into the cards of its picture."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.layout import Interval
-from bayes_ppl.networks.nodes import Nodes, by_variable, find_node
+from bayes_ppl.networks.evidence import Evidence, SoftEvidence, read_case, read_names
+from bayes_ppl.networks.nodes import Nodes, by_variable
 from bayes_ppl.plotting.network import Card, draw_network
 
 MAX_CARDS = 250
@@ -15,8 +16,7 @@ MAX_CARDS = 250
 
 def shown_variables(nodes: Nodes, variables: Iterable[str] | None) -> list[str]:
     """The variables to draw, checked before anything is computed for them."""
-    asked = nodes if variables is None else [variables] if isinstance(variables, str) else variables
-    shown = list(dict.fromkeys(find_node(nodes, name).name for name in asked))
+    shown = list(nodes if variables is None else read_names(nodes, variables, "variables"))
     if not 0 < len(shown) <= MAX_CARDS:
         raise InputError(
             f"A picture holds 1 to {MAX_CARDS} variables, not {len(shown)}. "
@@ -30,18 +30,16 @@ def plot_network(
     shown: list[str],
     marginals: pd.Series,
     *,
-    evidence: Mapping | None = None,
-    soft_evidence: Mapping | None = None,
-    do: Mapping | None = None,
+    evidence: Evidence = None,
+    soft_evidence: SoftEvidence = None,
+    do: Evidence = None,
     intervals: tuple[Interval, pd.DataFrame] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the ``shown`` variables; ``marginals`` and the intervals' ``lower`` and ``upper`` cover all."""
-    marks = {
-        name: mark
-        for mark, fixed in (("soft evidence", soft_evidence), ("observed", evidence), ("do", do))
-        for name in (() if fixed is None else dict(fixed))
-    }
+    given = read_case(nodes, evidence, soft_evidence, do).given
+    marks = {name: "soft evidence" for name, _ in given.soft}
+    marks |= dict.fromkeys(given.observed, "observed") | {name: "do" for name, _ in given.do}
     probabilities = by_variable(nodes, marginals.to_numpy())
     bounds, notes = {}, []
     if intervals is not None:

@@ -15,7 +15,7 @@ def query(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     asia.write("asia.bif")
     sprinkler.write("sprinkler.xmlbif.gz")
-    (tmp_path / "cases.csv").write_text("id;XRAY;smoke\na;yes;\nb;;no\n")
+    (tmp_path / "cases.csv").write_text("id;XRAY;smoke\na;yes;\nb;;no\n\n;;\n")
     (tmp_path / "impossible.csv").write_text("either,tub\nyes,yes\nno,yes\n")
 
     def run(line, code=0):
@@ -63,9 +63,9 @@ def test_a_table_of_cases(query):
     def lung(options):
         return [row["yes"] for row in query(f"asia.bif lung --cases cases.csv --json {options}")]
 
-    assert lung("") == pytest.approx([0.4887, 0.01], abs=1e-4)
-    assert lung("--given tub=yes") == pytest.approx([0.055, 0.01])
-    assert lung("--do either=yes") == pytest.approx([0.055, 0.01])
+    assert lung("") == pytest.approx([0.4887, 0.01, 0.055], abs=1e-4)
+    assert lung("--given tub=yes") == pytest.approx([0.055, 0.01, 0.055])
+    assert lung("--do either=yes") == pytest.approx([0.055, 0.01, 0.055])
     assert query("asia.bif lung --cases cases.csv").splitlines()[2].split() == ["3", "0.01", "0.99"]
 
 

@@ -30,7 +30,7 @@ def shapes(ax):
 
 
 def test_bars_and_figures_show_the_posterior_and_evidence_is_marked():
-    ax = asia.plot({"xray": "yes"}, soft_evidence={"dysp": [1, 1]})
+    ax = asia.plot({"xray": "yes", "lung": None}, soft_evidence={"dysp": [1, 1]})
     start = texts(ax).index("lung")
     assert texts(ax)[start : start + 5] == ["lung", "yes", "48.9%", "no", "51.1%"]
     assert {"xray (observed)", "dysp (soft evidence)"} < set(texts(ax))

@@ -115,7 +115,7 @@ def _family(table: _Table, positions: _Positions) -> list[str]:
     phrases = _PHRASE.findall(f"{heading[1]},{heading[2] or ''}") if heading else []
     if not phrases:
         raise LineError(table.line, f"Expected '( variable | parents )', found {table.heading[:50]!r}.")
-    names = []
+    names: list[str] = []
     for phrase in map(str.strip, phrases):
         names += [phrase] if phrase in positions else map(unquote, _WORD.findall(phrase))
     return names
