@@ -40,7 +40,8 @@ class Solution:
         if not self.problem.structure.remaining:
             return None
         self._require_determined(self.start, _PROPER)
-        integral = integrate(self.log_density, self.problem.scalars.axes)
+        scalars = self.problem.scalars
+        integral = integrate(self.log_density, scalars.axes, None if self.varying else scalars.sketch)
         self._require_determined(integral.nodes[[integral.weights.argmax()]], _ACCURATE)
         return integral
 

@@ -1,6 +1,7 @@
 """Evaluating expressions of a few unknowns at many points at once, in bounded memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import toposort, vars_between
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
@@ -33,22 +34,25 @@ class Batched:
         self._shapes = [graph.shape(unknown) for unknown in unknowns]
         copier = _Copier(graph, unknowns)
         copies = [copier.copy(output) for output in outputs]
-        self._varies = [bool(graph.sources(output)) for output in outputs]
         inputs = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in unknowns]
         batched = vectorize_graph(copies, dict(zip(map(copier.copy, unknowns), inputs, strict=True)))
         self._ranks = [output.ndim for output in outputs]
         self._evaluate = compile_graph(inputs, batched, copier.stored)
-        largest = max((np.size(value) for value in copier.known.values()), default=1)
-        # A matrix built from vectors, such as a kernel, is larger than anything stored.
-        squares = any(x.ndim > 1 and sum(not b for b in x.broadcastable) > 1 for x in copier.varying)
-        has_matrix = any(np.squeeze(value).ndim > 1 for value in copier.known.values())
-        self._rows = max(1, _BATCH // max(1, largest**2 if squares and not has_matrix else largest))
+        self._rows: int | None = None
+        self._steps = partial(_intermediates, inputs, batched, copier.stored)
+
+    def _batch_size(self, nodes: Array) -> int:
+        if self._rows is None and len(nodes) > 1:
+            with np.errstate(all="ignore"):
+                sizes = map(np.size, self._steps()(*split_nodes(nodes[:1], self._shapes)))
+            self._rows = max(1, _BATCH // max([1, *sizes]))
+        return self._rows or 1
 
     def __call__(self, nodes: Array, summed: bool = False) -> list[Array]:
         """The outputs at ``(m, d)`` nodes, which hold the unknowns' elements in order; or each one's sum."""
-        batches = []
-        for first in range(0, max(len(nodes), 1), self._rows):
-            rows = nodes[first : first + self._rows]
+        batches, size = [], self._batch_size(nodes)
+        for first in range(0, max(len(nodes), 1), size):
+            rows = nodes[first : first + size]
             with np.errstate(all="ignore"):
                 values = self._evaluate(*split_nodes(rows, self._shapes))
                 values = [
@@ -57,6 +61,13 @@ class Batched:
                 ]
                 batches.append([v.sum(axis=tuple(range(1, v.ndim))) for v in values] if summed else values)
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+
+def _intermediates(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], stored: Callable[[Variable], Any]
+) -> Callable[..., list[Any]]:
+    """A function that gives every array on the way to the outputs."""
+    return compile_graph(inputs, [x for x in vars_between(inputs, outputs) if x.owner], stored)
 
 
 def split_nodes(nodes: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
@@ -73,7 +84,6 @@ class _Copier:
         self._graph = graph
         self._copies: dict[Variable, Variable] = {unknown: unknown.type() for unknown in unknowns}
         self.known: dict[Variable, Any] = {}
-        self.varying: list[Variable] = []
 
     def stored(self, variable: Variable) -> Any:
         return self.known[variable] if variable in self.known else stored_value(variable)
@@ -87,7 +97,6 @@ class _Copier:
             else:
                 copies = _rebuild(x.owner, [self._copies[i] for i in x.owner.inputs])
                 self._copies.update(zip(x.owner.outputs, copies, strict=True))
-                self.varying.append(x)
         return self._copies[expression]
 
     def _inputs(self, x: Variable) -> list[Variable]:
@@ -104,12 +113,12 @@ class _Copier:
         if not hasattr(x.type, "dtype"):
             return x
         value = self._graph.value(x)
-        # Vectorising needs to see axes and lengths. Other values stay outside, at their full precision.
-        is_index = "int" in x.dtype and np.size(value) <= 8 and np.asarray(value).dtype.kind == "i"
-        if isinstance(x, Constant):
-            folded = x
+        # Vectorising needs to see axes and lengths. A constant keeps its narrow type, so only whole numbers fit.
+        is_small = np.size(value) <= 8 and np.all((np.abs(value * 1) < 100) | ("int64" in x.dtype))
+        if not isinstance(x, Constant) and is_small and np.all(np.round(value * 1) == value):
+            folded = x.type.make_constant(x.type.filter(value, allow_downcast=True))
         else:
-            folded = x.type.make_constant(x.type.filter(value, allow_downcast=True)) if is_index else x.type()
+            folded = x if isinstance(x, Constant) else x.type()
         self.known[folded] = value
         return folded
 
@@ -175,8 +184,9 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
     if of_complement:
         return None
     if isinstance(_op(x), Sum) and (powers := _log(x.owner.inputs[0])) is not None:
-        total = pt.logsumexp(powers, axis=x.owner.op.axis)
-        return _rebuild(total.owner, total.owner.inputs)[0]
+        axis = x.owner.op.axis
+        top = pt.clip(powers.max(axis, keepdims=True), -1e300, 1e300)
+        return pt.log(pt.exp(powers - top).sum(axis)) + top.sum(axis)
     if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
         return _log(x.owner.inputs[1], of_complement=True)
     if isinstance(scalar_op(x), scalar.Add) and len(x.owner.inputs) == 2:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
@@ -18,7 +18,7 @@ from bayes_ppl.layout import element_labels
 from bayes_ppl.reading.batching import Batched, split_nodes
 from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.reduction import constant_difference
-from bayes_ppl.reading.reduction_rules import read_likelihood
+from bayes_ppl.reading.reduction_rules import Likelihood, read_likelihood
 from bayes_ppl.reading.support import read_bounds, transform_cut
 from bayes_ppl.reading.variables import Variables
 
@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 # With fewer rows, compressing a likelihood takes longer than it saves.
 _MANY_ROWS = 1000
+# Beyond this many rows, peaks are first sought with a sample of them.
+_COSTLY, _SAMPLE = 8000, 1000
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,25 @@ def _inside(start: Array, lower: Array, upper: Array) -> Array:
         return np.select([(lower < x) & (x < upper) for x in choices], choices, 0.0)
 
 
+@dataclass(frozen=True)
+class _Term:
+    """A log density as the sum of the elements of ``logp``, plus ``offset``; and its like for a sample of rows."""
+
+    logp: Variable
+    offset: float = 0.0
+    sample: Variable | None = None
+
+
+def _sampled(likelihood: Likelihood) -> Variable | None:
+    table = likelihood.table
+    if len(table) <= _COSTLY:
+        return None
+    rows = np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False)
+    return likelihood.loaded(
+        replace(table, keys=tuple(key[rows] for key in table.keys), values=table.values[rows])
+    ).terms
+
+
 class Scalars:
     """Functions of ``(m, d)`` nodes, whose columns are the unknowns' elements in order."""
 
@@ -81,10 +102,16 @@ class Scalars:
     ) -> None:
         self.axes = axes
         self._variables, self._unknowns = variables, unknowns
-        self._constant = 0.0
         cuts = (transform_cut(variables, unknown) for unknown in unknowns)
-        logps = [*map(self._logp, terms), *(cut for cut in cuts if cut is not None)]
-        self._logps = self.function(logps)
+        parts = [*map(self._term, terms), *(_Term(cut) for cut in cuts if cut is not None)]
+        #: The sum of the terms' logp.
+        self.log_density = self._total([part.logp for part in parts], sum(part.offset for part in parts))
+        #: The same from a sample of the rows, if there are too many to search with and they do not compress.
+        self.sketch = None
+        if any(part.sample is not None for part in parts):
+            self.sketch = self._total(
+                [part.logp if part.sample is None else part.sample for part in parts], 0
+            )
 
     def function(self, expressions: Sequence[Variable]) -> Batched:
         """From nodes to the value of each expression, with a leading axis of nodes."""
@@ -95,18 +122,22 @@ class Scalars:
         shapes = [self._variables.graph.shape(unknown) for unknown in self._unknowns]
         return {x.name: value for x, value in zip(self._unknowns, split_nodes(nodes, shapes), strict=True)}
 
-    def log_density(self, nodes: Array) -> Array:
-        """The sum of the terms' logp."""
-        logps = np.array([np.full(len(nodes), self._constant), *self._logps(nodes, summed=True)])
-        # Outside one term's support, the others may be anything.
-        with np.errstate(invalid="ignore"):
-            return np.where((logps == -np.inf).any(axis=0), -np.inf, logps.sum(axis=0))
+    def _total(self, logps: Sequence[Variable], offset: float) -> Callable[[Array], Array]:
+        function = self.function(logps)
 
-    def _logp(self, term: Variable) -> Variable:
+        def total(nodes: Array) -> Array:
+            sums = np.array([np.full(len(nodes), float(offset)), *function(nodes, summed=True)])
+            # Outside one term's support, the others may be anything.
+            with np.errstate(invalid="ignore"):
+                return np.where((sums == -np.inf).any(axis=0), -np.inf, sums.sum(axis=0))
+
+        return total
+
+    def _term(self, term: Variable) -> _Term:
         if term in self._variables.model.potentials:
-            return term
+            return _Term(term)
         if term not in self._variables.observed:
-            return self._logp_at(term, term)
+            return _Term(self._logp_at(term, term))
         values = self._variables.observed[term]
         gaps = np.isnan(values)
         # Any possible outcome can stand in for a missing one, since its logp is dropped.
@@ -114,13 +145,14 @@ class Scalars:
         outcome = pt.constant(filled.astype(term.dtype, copy=False))
         logp = self._logp_at(term, outcome)
         if gaps.any():
-            return pt.switch(gaps.any(axis=tuple(range(-term.owner.op.ndim_supp, 0))), 0.0, logp)
-        if values.size >= _MANY_ROWS:
+            return _Term(pt.switch(gaps.any(axis=tuple(range(-term.owner.op.ndim_supp, 0))), 0.0, logp))
+        model, graph = self._variables.model, self._variables.graph
+        if values.size >= _MANY_ROWS and np.array_equal(values, graph.value(model.rvs_to_values[term])):
             try:
-                return self._compressed(term, outcome, logp)
+                return self._compressed(lambda: read_likelihood(model, term, graph), logp)
             except Exception:  # A model may hold any operation, and can always be scored as written.
                 _log.debug("Cannot reduce %s", term.name, exc_info=True)
-        return logp
+        return _Term(logp)
 
     def _logp_at(self, term: Variable, value: Variable) -> Variable:
         if isinstance(term.owner.op, RandomVariable):
@@ -130,22 +162,23 @@ class Scalars:
         logp = pm.logp(graph_replace(term, hidden, strict=False), given := value.type(), warn_rvs=False)
         return graph_replace(logp, {given: value} | {v: x for x, v in hidden.items()}, strict=False)
 
-    def _compressed(self, term: Variable, outcome: Variable, logp: Variable) -> Variable:
+    def _compressed(self, read: Callable[[], Likelihood], logp: Variable) -> _Term:
         """The likelihood from sufficient statistics, if it has few and they agree with ``logp``."""
-        likelihood = read_likelihood(term, outcome, self._variables.graph)
+        likelihood = read()
         most = len(likelihood.table) / 2
         table = likelihood.table.compressed(most)
         if len(table) > most:
-            return logp
+            return _Term(logp, sample=_sampled(likelihood))
         terms = likelihood.loaded(table).terms
         reduced = self.function([terms, abs(terms)])
         nodes = self._trial_nodes(lambda nodes: reduced(nodes, summed=True)[0])
         original = self.function([logp, abs(logp)])
         offset = constant_difference(*(np.transpose(f(nodes, summed=True)) for f in (original, reduced)))
         if offset is None or np.isnan(offset):
-            return logp
-        self._constant += offset
-        return terms
+            return _Term(logp)
+        # Loading a sample into this likelihood would change the terms, so it gets one of its own.
+        again = read().loaded(table) if len(table) > _COSTLY else None
+        return _Term(terms, offset, again and _sampled(again))
 
     def _trial_nodes(self, score: Callable[[Array], Array]) -> Array:
         """Three points of a random climb. The last is near the peak, where an offset is most precise."""

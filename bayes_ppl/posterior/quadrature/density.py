@@ -1,7 +1,7 @@
 """A log density on a box, seen through coordinates in which every axis is the whole real line."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -92,15 +92,44 @@ class Density:
     log_density: LogDensity
     names: Sequence[str]
     ranges: Sequence[Range]
+    #: The lowest and highest free coordinates at which the model's arithmetic is sound, if it has limits.
+    sound: Array | None = None
 
     def __call__(self, u: Array) -> Array:
-        low, high = self._reach
-        inside = np.clip(u, low, high)
+        values = self._continued(u, self._reach if self.sound is None else self.sound)
+        if self.sound is not None and (unknown := np.isnan(values)).any():
+            values[unknown] = self._continued(u[unknown], self._reach)
+        return values
+
+    def _continued(self, u: Array, limits: Array) -> Array:
+        inside = np.clip(u, *limits)
         values = self._evaluate(inside)
         for axis in np.flatnonzero((inside != u).any(axis=0)):
             rows = inside[:, axis] != u[:, axis]
             values[rows] += self._continue_tail(inside[rows], axis, (u - inside)[rows, axis])
         return values
+
+    def within_sound_limits(self, peak: Array) -> "Density":
+        """This density with its long tails continued from just before rounding takes over.
+
+        PyMC's NegativeBinomial, for one, is noise beyond alpha = 1e13, where a HalfCauchy prior still matters.
+        """
+        sides = [(axis, side) for axis, span in enumerate(self.ranges) if span.bounds for side in (0, 1)]
+        steps = np.array([(2 * side - 1) * np.eye(len(peak))[axis] for axis, side in sides])
+        if not sides:
+            return self
+        top, *outer = self(np.vstack([peak, peak + 8 * steps]))
+        sound = self._reach.copy()
+        for (axis, side), step, height in zip(sides, steps, outer, strict=True):
+            if height > top - 100:
+                line = peak + np.add.outer([-1e-5, 0, 1e-5], np.arange(8, 45, 1.5))[..., None] * step
+                before, at, after = self(line.reshape(-1, len(peak))).reshape(3, -1)
+                noisy = np.abs(before - 2 * at + after) > 1e-5 + 1e-8 * (top - at)
+                if noisy.any() and at[noisy.argmax()] < top - 10:
+                    sound[side, axis] = np.clip(
+                        line[1, noisy.argmax(), axis] - step[axis], *self._reach[:, axis]
+                    )
+        return self if np.array_equal(sound, self._reach) else replace(self, sound=sound)
 
     def _evaluate(self, u: Array) -> Array:
         x = self.values(u)

@@ -64,7 +64,7 @@ def expect(
 
 
 def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Expectation:
-    tolerance = max(TOLERANCE, patch.noise)
+    original, tolerance = patch, max(TOLERANCE, patch.noise)
     while True:
         sums = _add_up(patch, function, len(floor))
         size = sums.magnitude + floor + 1e-300
@@ -84,6 +84,7 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
                 break
         except TooManyNodes:
             break
+    original.require_same_mass(patch)
     with np.errstate(invalid="ignore"):
         value = sums.total + np.where(endless[0], np.inf, 0) - np.where(endless[1], np.inf, 0)
     return Expectation(value, np.where(exists, sums.alternating.max(axis=0) / 3 + tail, 0))

@@ -18,6 +18,7 @@ from bayes_ppl.posterior.quadrature.expectation import TOLERANCE, Expectation, e
 from bayes_ppl.posterior.quadrature.marginal import Marginal
 from bayes_ppl.posterior.quadrature.patch import Patch, lay_patches
 from bayes_ppl.posterior.quadrature.peaks import find_peaks
+from bayes_ppl.posterior.quadrature.surrogate import fit_surrogate
 
 if TYPE_CHECKING:
     from bayes_ppl.reading.scalars import Axis
@@ -26,15 +27,18 @@ if TYPE_CHECKING:
 _MAX_BOXES = 16
 
 
-def integrate(log_density: LogDensity, axes: Sequence["Axis"]) -> "Integral":
+def integrate(
+    log_density: LogDensity, axes: Sequence["Axis"], sketch: LogDensity | None = None
+) -> "Integral":
     """Integrate ``exp(log_density)``, a function from ``(m, d)`` points to ``m`` values, over a box.
 
+    If points are costly, give a ``sketch``: the log density for a sample of the rows.
     Raises ``NotConjugateError`` if the integral is infinite or cannot be found to the tolerance.
     """
     ranges = [Range(float(axis.lower), float(axis.upper)) for axis in axes]
     density = Density(log_density, [axis.name for axis in axes], ranges)
     with np.errstate(all="ignore"):
-        patches = _first_patches(density, np.array([axis.start for axis in axes], float), splits=2)
+        patches = _first_patches(density, np.array([axis.start for axis in axes], float), 2, sketch)
         if not patches:
             raise density.refusal("no values were found at which the data are possible")
         main = patches[shares(patches).argmax()].chart.peak
@@ -44,10 +48,14 @@ def integrate(log_density: LogDensity, axes: Sequence["Axis"]) -> "Integral":
         return Integral([p.converged(TOLERANCE / i) for p, i in zip(patches, importance, strict=True)])
 
 
-def _first_patches(density: Density, start: Array, splits: int) -> list[Patch]:
+def _first_patches(density: Density, start: Array, splits: int, sketch: LogDensity | None) -> list[Patch]:
     """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
     origin = np.array([span.free(x) for span, x in zip(density.ranges, start, strict=True)])
-    patches = lay_patches(density, find_peaks(density, np.where(np.isfinite(origin), origin, 0)))
+    peaks = find_peaks(density, np.where(np.isfinite(origin), origin, 0), sketch)
+    if not peaks:
+        return []
+    cheap = fit_surrogate(density, peaks[0], TOLERANCE) if sketch and len(peaks) == 1 else density
+    patches = lay_patches(cheap.within_sound_limits(peaks[0].centre), peaks)
     rough = [patch for patch in patches if splits and max(patch.error, patch.noise) > TOLERANCE]
     pieces = []
     for axis, span in enumerate(density.ranges):
@@ -58,7 +66,7 @@ def _first_patches(density: Density, start: Array, splits: int) -> list[Patch]:
     heaviest = patches[shares(patches).argmax()]
     centre = density.values(heaviest.chart.peak.centre)
     boxes = [replace(density, ranges=ranges) for ranges in product(*pieces)]
-    return [patch for box in boxes for patch in _first_patches(box, centre, splits - 1)]
+    return [patch for box in boxes for patch in _first_patches(box, centre, splits - 1, sketch)]
 
 
 @dataclass(frozen=True)

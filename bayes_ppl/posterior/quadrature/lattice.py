@@ -118,10 +118,17 @@ class Lattice:
         between = np.indices(factor).reshape(len(factor), -1).T[1:] @ self._units
         return finer._with(finer.keys[self.below_peak < self.depth, None] + between)._spread()
 
-    @cached_property
-    def deeper(self) -> "Lattice":
-        """The lattice that follows the tails twice as far down."""
-        return replace(self, depth=2 * self.depth, watch=lambda points: None)._spread()
+    def deepened(self, depth: float) -> "Lattice":
+        """The lattice that follows the tails further down."""
+        ceiling = self.values[self.weights.argmax()] - self.depth / 2
+
+        def falling(points: Array) -> Array:
+            # A tail that rises again this far out is the model's arithmetic breaking down.
+            values = self.integrand(points)
+            return np.where(values > ceiling, np.nan, values)
+
+        deep = replace(self, integrand=falling, depth=depth, watch=lambda points: None)._spread()
+        return replace(deep, integrand=self.integrand)
 
     def neighbours(self, values: Array, axis: int) -> Array:
         """At each node, the sum of ``values`` at the two nodes beside it along ``axis``."""

@@ -84,7 +84,17 @@ class Mixture(Distribution):
     def _scores(self) -> Scores | None:
         ruler = self._ruler
         rounding = np.max(np.spacing(np.abs(ruler.centre)) / ruler.width, initial=0)
-        return Scores.fit(ruler, self._chosen.rule.total, max(3e-8, self._chosen.error / 3, rounding))
+        return Scores.fit(ruler, self._chosen.rule.total, max(3e-7, self._chosen.error / 3, rounding))
+
+    def _interpolated(self, method: str, rows: Array) -> Array:
+        """Values from the series, and NaN where it does not reach."""
+        values = np.full(rows.shape, np.nan)
+        if scores := self._scores:
+            for part in chunks(len(rows), 16 * int(np.prod(self.shape))):
+                places = scores.place(rows[part])
+                found = scores.evaluate(method, np.clip(places, -1, 1))
+                values[part] = np.where(np.abs(places) <= 1, found, np.nan)
+        return values
 
     def _evaluate(self, method: str, x: ArrayLike) -> Array:
         """From the series where it reaches, and from the sum of the components elsewhere."""
@@ -95,19 +105,15 @@ class Mixture(Distribution):
         widened = [leading + i for i, length in enumerate(self.shape) if length != shape[leading + i]]
         moved = np.moveaxis(np.broadcast_to(x, shape), widened, range(len(widened)))
         rows = moved.reshape(-1, *self.shape)
-        values = np.empty(rows.shape)
-        beyond = np.ones(len(rows), bool)
         with np.errstate(all="ignore"):
-            for part in chunks(len(rows), 16 * int(np.prod(self.shape))) if self._scores else ():
-                assert self._scores
-                places = self._scores.place(rows[part])
-                values[part] = self._scores.evaluate(method, np.clip(places, -1, 1))
-                values[part] = np.where(np.abs(places) <= 1, values[part], np.nan)
-                beyond[part] = np.isnan(values[part]).reshape(len(places), -1).any(axis=1)
-            if beyond.any():
-                summed = self._chosen.rule.total(method, rows[beyond])
-                known = values[beyond] if self._scores else summed
-                values[beyond] = np.where(np.isnan(known), summed, known)
+            values = self._interpolated(method, rows)
+            missed = np.isnan(values) & ~np.isnan(rows)
+            # Each element's missed values are moved to the top, so that few rows need the full sum.
+            if count := np.max(missed.sum(axis=0), initial=0):
+                order = np.argsort(~missed, axis=0, kind="stable")[:count]
+                summed = self._chosen.rule.total(method, np.take_along_axis(rows, order, axis=0))
+                known = np.take_along_axis(values, order, axis=0)
+                np.put_along_axis(values, order, np.where(np.isnan(known), summed, known), axis=0)
         values = values if method == "pdf" else np.minimum(values, 1)
         return np.moveaxis(values.reshape(moved.shape), range(len(widened)), widened)[()]
 

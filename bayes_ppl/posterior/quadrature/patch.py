@@ -128,10 +128,20 @@ class Patch:
         """The patch with half the spacing along ``axes``."""
         return replace(self, lattice=self.lattice.halved(axes))
 
+    def deepened(self, depth: float) -> "Patch":
+        """The patch that follows the tails further down."""
+        return replace(self, lattice=self.lattice.deepened(depth))
+
     @cached_property
     def deeper(self) -> "Patch":
         """The patch that follows the tails twice as far down."""
-        return replace(self, lattice=self.lattice.deeper)
+        return self.deepened(2 * self.lattice.depth)
+
+    def require_same_mass(self, other: "Patch") -> None:
+        """Refuse if another lattice for this patch has found a different integral."""
+        gap = abs(other.lattice.log_mass - self.lattice.log_mass)
+        if not gap < 1e-5 + 10 * (self.error + self.noise):
+            raise self.density.refusal(f"two lattices differ by {gap:.0e} in the log evidence")
 
     def converged(self, tolerance: float) -> "Patch":
         """The patch refined until its error is within ``tolerance``, or within rounding."""

@@ -1,16 +1,20 @@
 """Finding every peak of a density, and its width, from nothing but batches of values."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, permutations, product
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.posterior.quadrature.density import Density
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.quadrature.density import Density, LogDensity
 
 MAX_PEAKS = 24
 _MAX_STEPS = 80
+# A peak with a log share of the variance this far down is dropped. A sample of the rows ranks peaks only roughly.
+_NEGLIGIBLE, _UNRANKED = 25, 200
 # Multiples of the Newton step that are tried at once.
 _STRIDES = np.array([1 / 256, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4, 16, 256])
 _WAY = np.array([0, 1e-5, 1e-3, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9])
@@ -40,16 +44,31 @@ class Peak:
         return self.log_mass - main.log_mass + 2 * np.log1p(main.distance(self.centre))
 
 
-def find_peaks(density: Density, start: Array) -> list[Peak]:
-    """The peaks that matter, heaviest first; none if no point of positive density was found."""
-    frame = np.eye(len(start))
-    peaks = _climb(density, _first_starts(density, start), frame, [])
+def find_peaks(density: Density, start: Array, sketch: LogDensity | None = None) -> list[Peak]:
+    """The peaks that matter, heaviest first; none if no point of positive density was found.
+
+    A ``sketch`` is the same model on a sample of its rows: cheap to search, with its peaks in about the same places.
+    """
+    # A sample may be improper, or miss the support, where the whole is not.
+    with suppress(NotConjugateError):
+        if sketch and (rough := _search(replace(density, log_density=sketch), start, _UNRANKED)):
+            starts, frames = (
+                np.array([peak.centre for peak in rough]),
+                np.array([peak.frame for peak in rough]),
+            )
+            if peaks := _climb(density, starts, frames, [], _NEGLIGIBLE):
+                return peaks
+    return _search(density, start, _NEGLIGIBLE)
+
+
+def _search(density: Density, start: Array, negligible: float) -> list[Peak]:
+    peaks = _climb(density, _first_starts(density, start), np.eye(len(start)), [], negligible)
     searched: list[Peak] = []
     while fresh := [peak for peak in peaks if not any(peak is other for other in searched)]:
         if len(searched) >= MAX_PEAKS:
             raise density.refusal(f"the posterior has more than {MAX_PEAKS} peaks")
         searched.append(fresh[0])
-        peaks = _climb(density, _starts_around(density, fresh[0]), fresh[0].frame, peaks)
+        peaks = _climb(density, _starts_around(density, fresh[0]), fresh[0].frame, peaks, negligible)
     return peaks
 
 
@@ -113,13 +132,13 @@ def _heights(density: Density, points: Array) -> Array:
     return np.where(np.isfinite(values), values, -np.inf)
 
 
-def _climb(density: Density, starts: Array, frame: Array, known: list[Peak]) -> list[Peak]:
+def _climb(density: Density, starts: Array, frame: Array, known: list[Peak], negligible: float) -> list[Peak]:
     """Take all starts uphill together, and return the peaks that matter among theirs and the known."""
     if not len(starts):
         return known
     heights = _heights(density, starts)
-    centres, heights = starts[heights > -np.inf], heights[heights > -np.inf]
-    frames = np.tile(frame, (len(centres), 1, 1))
+    frames = np.broadcast_to(frame, (*starts.shape, starts.shape[1]))
+    centres, frames, heights = (x[heights > -np.inf] for x in (starts, frames, heights))
     stalls = np.zeros(len(centres))
     peaks = list(known)
     for step in range(_MAX_STEPS):
@@ -147,7 +166,7 @@ def _climb(density: Density, starts: Array, frame: Array, known: list[Peak]) -> 
     peaks = sorted(
         _summits(density, peaks) if len(peaks) > len(known) else peaks, key=lambda peak: -peak.log_mass
     )
-    return [peak for peak in peaks if peak.log_importance(peaks[0]) > -25]
+    return [peak for peak in peaks if peak.log_importance(peaks[0]) > -negligible]
 
 
 def _is_collapsed(frames: Array) -> Array:

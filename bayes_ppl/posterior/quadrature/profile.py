@@ -15,11 +15,14 @@ class Profile:
     """A spline of the log density between the outermost rows, and exponential tails beyond them."""
 
     def __init__(self, patch: Patch, axis: int, tolerance: float) -> None:
+        original = patch
         if not patch.chart.isolates(axis):
             patch = Patch.lay(patch.density, patch.peaks, patch.rivals, lead=axis).converged(tolerance)
         self.range = patch.density.ranges[axis]
         self._centre, self._width = patch.chart.peak.centre[axis], patch.chart.matrix[axis, axis]
-        self._rows, heights = _smooth_rows(patch, axis, max(tolerance, patch.noise))
+        patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
+        original.require_same_mass(patch)
+        self._rows, heights = _rows(patch, axis)
         self._spline = make_interp_spline(self._rows, heights, k=_DEGREE)
         # Each tail falls at the rate seen between its last two rows, on the free scale.
         self._ends = self._width * stretch(self._rows[[0, -1]])
@@ -72,30 +75,29 @@ class Profile:
         return np.where((under if below else over) == np.inf, 0, np.clip(mass / self._total, 0, 1))
 
 
-def _smooth_rows(patch: Patch, axis: int, tolerance: float) -> tuple[Array, Array]:
-    """Rows close enough together that the even ones predict the odd ones."""
-    depth = DEPTH[len(patch.lattice.step)]
+def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
+    """The patch with rows so close together that the even ones predict the odd ones."""
     try:
         # A row is summed in full only if the lattice reaches well below it.
-        patch = patch.deeper if len(patch.lattice.step) > 1 else patch
+        patch = patch.deepened(patch.lattice.depth + 7) if len(patch.lattice.step) > 1 else patch
         while True:
-            rows, heights = _rows(patch, axis, depth)
+            rows, heights = _rows(patch, axis)
             if len(rows) > 2 * _DEGREE + 1:
                 predicted = make_interp_spline(rows[::2], heights[::2], k=_DEGREE)(rows[1:-1:2])
                 misfit = (
                     np.abs(np.exp(predicted) - np.exp(heights[1:-1:2])).sum() / np.exp(heights[1::2]).sum()
                 )
                 if misfit < 10 * tolerance:
-                    return rows, heights
+                    return patch
             patch = patch.halved([axis])
     except TooManyNodes:
         name = patch.density.names[axis]
         raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
 
 
-def _rows(patch: Patch, axis: int, depth: float) -> tuple[Array, Array]:
+def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:
     """The lattice coordinate and log mass of each row, from the first to the last that holds any."""
-    cells = patch.lattice.cells[:, axis]
+    cells, depth = patch.lattice.cells[:, axis], DEPTH[len(patch.lattice.step)]
     masses = np.bincount(cells - cells.min(), patch.lattice.weights)
     heights = np.log(masses / masses.max() + np.exp(-1.5 * depth))
     first, last = np.flatnonzero(heights > 3 - depth)[[0, -1]]

@@ -69,13 +69,13 @@ class Scores:
                 [-special.ndtri(tail("sf", x[upper])), special.ndtri(tail("cdf", x[~upper]))]
             )
 
-        values = scores(np.cos(np.linspace(0, np.pi, 13)))
+        values = scores(np.cos(np.linspace(0, np.pi, 17)))
         while len(values) < 300 and np.isfinite(values).all():
             between = scores(np.cos(np.linspace(0, np.pi, 2 * len(values) - 1)[1::2]))
             values = np.insert(values, np.arange(1, len(values)), between, axis=0)
             series = dct(values, type=1, axis=0) / (len(values) - 1)
             series[[0, -1]] /= 2
-            if np.abs(series[-4:]).max() < tolerance:
+            if np.abs(series[-3:]).max() < tolerance:
                 return replace(table, series=series)
         return None
 
@@ -105,11 +105,17 @@ class Scores:
 def _far_mark(ruler: Ruler, tail: Callable[[str, Array], Array], method: str) -> Array:
     """For each element a mark far into one tail, but short of where it underflows; NaN if there is none."""
     side = -1 if method == "cdf" else 1
-    mark = np.full(ruler.centre.shape, 3.7)
+    # Values very near a bound are too coarsely rounded to interpolate between.
+    edge = ruler.range.bounded(np.array(ruler.range.reach[side > 0] - 10.0 * side))
+    last = side * ruler.mark(edge)
+    mark = np.minimum(3.7, last)
+    if not np.all(mark > 0):
+        return np.nan * mark
     near, far = 0 * mark, np.inf * mark
     for _ in range(12):
+        mark = np.minimum(mark, last)
         score = -special.ndtri(tail(method, ruler.value(side * mark)[None])[0])
-        short, long = score < _NEAR, ~(score <= _FAR)
+        short, long = (score < _NEAR) & (mark < last), ~(score <= _FAR)
         if not (short | long).any():
             return side * mark
         near, far = np.where(short, mark, near), np.where(long, mark, far)
