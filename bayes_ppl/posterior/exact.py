@@ -131,6 +131,11 @@ class ExactPosterior(Mapping[str, Distribution]):
         return self._solution.integral.error if self._solution.integral else 0.0
 
     @property
+    def observed(self) -> dict[str, Array]:
+        """The values of each observed variable, NaN where missing; mere examples if not ``has_rows``."""
+        return {variable.name: values for variable, values in self._problem.variables.observed.items()}
+
+    @property
     def n_missing(self) -> int:
         """The number of missing outcomes, which are left out."""
         return self._solution.statistics.missing
