@@ -1,7 +1,7 @@
 """Evaluating expressions for thousands of draws at once."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -37,7 +37,7 @@ class BatchFunction:
         if any(isinstance(scalar_op(x), scalar.Log | scalar.Log1p) for x in parts) and not any(
             map(is_random, inputs)
         ):
-            # PyTensor spells logsumexp naively, and counts on its rewrites.
+            # Users count on PyTensor to rewrite log(sigmoid(x)) and the like into stable forms.
             outputs = rewrite_graph(outputs, include=("canonicalize", "stabilize"))
         batched = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs}
         self._function = compile_graph(list(batched.values()), vectorize_graph(outputs, batched))
@@ -47,7 +47,9 @@ class BatchFunction:
         count = len(draws[0])
         first = list(map(np.asarray, self._function(*(values[:1] for values in draws))))
         shapes = [x.shape[x.ndim - output.ndim :] for output, x in zip(self._outputs, first, strict=True)]
-        self._refuse_if_too_large(count, shapes)
+        require_memory(
+            count, {output.name: shape for output, shape in zip(self._outputs, shapes, strict=True)}
+        )
         results = [np.empty((count, *shape), x.dtype) for shape, x in zip(shapes, first, strict=True)]
         step = max(1, _VALUES_PER_BATCH // max(1, self._longest_data, *map(prod, shapes)))
         for start in range(0, count, step):
@@ -56,14 +58,14 @@ class BatchFunction:
                 result[start : start + step] = values
         return results
 
-    def _refuse_if_too_large(self, count: int, shapes: list[tuple[int, ...]]) -> None:
-        memory = (
-            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+
+def require_memory(count: int, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuse ``count`` draws of variables of these shapes if they could not be held."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+    needed = 8 * count * sum(map(prod, shapes.values()))
+    if needed > memory:
+        largest = max(shapes, key=lambda name: prod(shapes[name]))
+        raise InputError(
+            f"{count:,} draws of {largest!r} and the rest need {needed / 1e9:,.0f} GB, "
+            "more than this machine has. Take fewer, or choose what to keep with var_names=."
         )
-        sizes = [8 * count * prod(shape) for shape in shapes]
-        if sum(sizes) > memory:
-            largest = self._outputs[int(np.argmax(sizes))].name
-            raise InputError(
-                f"{count:,} draws of {largest!r} and the other Deterministics need {sum(sizes) / 1e9:,.0f} GB, "
-                "more than this machine has. Choose what to keep with var_names=."
-            )

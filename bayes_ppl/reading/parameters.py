@@ -37,7 +37,11 @@ class Parameters:
         pieces = [np.asarray(graph.value(start)) for start in starts]
         self.shapes = [piece.shape for piece in pieces]
         self.centre = np.concatenate([piece.ravel() for piece in pieces], dtype=float)
-        self._is_continuous = np.concatenate([np.full(p.size, p.dtype.kind == "f") for p in pieces])
+        sizes = [piece.size for piece in pieces]
+        self.is_untransformed = np.repeat(
+            [model.rvs_to_transforms[rv] is None for rv in model.free_RVs], sizes
+        )
+        self._is_continuous = np.repeat([piece.dtype.kind == "f" for piece in pieces], sizes)
 
     def jittered(self, rng: np.random.Generator, count: int) -> Array:
         """Points around the centre, spread as PyMC spreads its chains."""

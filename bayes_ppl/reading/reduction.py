@@ -6,15 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.shape import Shape, Shape_i
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.reduction_rules import read_likelihood
+from bayes_ppl.reading.reduction_rules import logp_by_row, read_likelihood
 
 _log = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ _ABSOLUTE_TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Reduced:
-    """The log likelihood of one observed variable, up to a constant, in terms of the model's free variables."""
+    """The log likelihood of one observed variable, up to a constant, as a graph of the free variables."""
 
     terms: Variable
     evaluate: Witness
@@ -60,25 +62,23 @@ def leaf_observations(model: pm.Model, others: Sequence[Variable]) -> list[Varia
 
 
 def _reduce(model: pm.Model, rv: Variable, graph: Graph) -> Reduced | None:
-    likelihood = read_likelihood(rv, model.rvs_to_values[rv], graph)
+    likelihood = read_likelihood(model, rv, graph)
     most = len(likelihood.table) / 2
     table = likelihood.table.compressed(most)
     if len(table) > most:
         return None
-    terms = likelihood.loaded(table).terms
+    terms = with_known_shapes(likelihood.loaded(table).terms, Graph())
     return Reduced(terms, witness(model, terms, Graph()), original_witness(model, rv, graph))
 
 
 def original_witness(model: pm.Model, rv: Variable, graph: Graph) -> Witness:
     """PyMC's own log likelihood of an observed variable, over all its rows."""
-    return witness(model, pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False), graph)
+    return witness(model, logp_by_row(model, rv), graph)
 
 
 def witness(model: pm.Model, terms: Variable, graph: Graph) -> Witness:
     """Evaluate log density terms without compiling them."""
-    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    terms = graph_replace(terms, observed, strict=False)
-    function = compile_graph(model.free_RVs, [terms], graph.value)
+    function = compile_graph(model.free_RVs, [with_known_shapes(terms, graph)], graph.value)
 
     def at(*values: Array) -> tuple[float, float]:
         try:
@@ -93,6 +93,13 @@ def witness(model: pm.Model, terms: Variable, graph: Graph) -> Witness:
             return np.array([at(*map(np.asarray, point)) for point in zip(*by_variable, strict=True)])
 
     return evaluate
+
+
+def with_known_shapes(terms: Variable, graph: Graph) -> Variable:
+    """A mixture's logp asks for the shapes of its components, which must not be drawn to find them."""
+    lengths = [x for x in ancestors([terms]) if x.owner and isinstance(x.owner.op, Shape | Shape_i)]
+    known = {x: pt.constant(graph.value(x)) for x in lengths if graph.sources(x.owner.inputs[0])}
+    return graph_replace(terms, known, strict=False) if known else terms
 
 
 def constant_difference(original: Array, reduced: Array) -> float | None:

@@ -14,6 +14,8 @@ import pytensor.tensor as pt
 import pytensor.tensor.random.basic as families
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
@@ -39,9 +41,9 @@ class Likelihood:
         return replace(self, table=table)
 
 
-def read_likelihood(rv: Variable, value: Variable, graph: Graph) -> Likelihood:
+def read_likelihood(model: pm.Model, rv: Variable, graph: Graph) -> Likelihood:
     """An observed variable's log likelihood over a table that is ready to be compressed."""
-    op, observed = rv.owner.op, graph.value(value)
+    op, observed = rv.owner.op, graph.value(model.rvs_to_values[rv])
     batch = observed.shape[: observed.ndim - op.ndim_supp] or (1,)
     reader = _Reader(RowPicker(graph, batch), rv)
     rule = next((rule for family, rule in _RULES.items() if isinstance(op, family)), None)
@@ -49,8 +51,22 @@ def read_likelihood(rv: Variable, value: Variable, graph: Graph) -> Likelihood:
     with np.errstate(all="ignore"):
         terms = rule(reader, rows, *op.dist_params(rv.owner)) if rule else None
     if terms is None:  # Any likelihood gains from rows that repeat.
-        terms = reader.sums()[0] * reader.picker.rows(pm.logp(rv, value, warn_rvs=False))
+        terms = reader.sums()[0] * reader.picker.rows(logp_by_row(model, rv))
     return reader.finish(terms)
+
+
+def logp_by_row(model: pm.Model, rv: Variable) -> Variable:
+    """PyMC's own log density of a variable, as a graph of the free variables."""
+    # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.
+    others = [x for x in model.basic_RVs if x is not rv]
+    parents = {x: x.type() for x in ancestors([rv], blockers=others) if x in others}
+    value = rv.type()
+    logp = pm.logp(graph_replace(rv, parents), value, warn_rvs=False)
+    values = {
+        stand_in: model.rvs_to_values[x] if x in model.observed_RVs else x
+        for x, stand_in in (parents | {rv: value}).items()
+    }
+    return graph_replace(logp, values, strict=False)
 
 
 class _Reader:
@@ -98,13 +114,24 @@ def _logp(family: RandomVariable, value: Variable, *parameters: Variable | float
     return pm.logp(node.outputs[-1], value)
 
 
-def _bernoulli(reader: _Reader, y: Array, p: Variable) -> Variable:
-    trials, successes = reader.sums(y)
-    return _logp(families.binomial, successes, trials, reader.picker.rows(p))
+def _bernoulli(reader: _Reader, y: Array, p: Variable) -> Variable | None:
+    return _binomial(reader, y, pt.constant(1), p)
+
+
+def _binomial(reader: _Reader, y: Array, n: Variable, p: Variable) -> Variable | None:
+    """Written out, because PyMC's own logp takes longer to build than a small model takes to sample."""
+    if (trials := reader.known(n)) is None:
+        return None
+    _, successes, failures = reader.sums(y, trials - y)
+    p = reader.picker.rows(p)
+    terms = pt.switch(successes > 0, successes * pt.log(p), 0) + pt.switch(
+        failures > 0, failures * pt.log1p(-p), 0
+    )
+    return pt.switch((p >= 0) & (p <= 1), terms, -np.inf)
 
 
 def _trials(reader: _Reader, y: Array, n: Variable, p: Variable) -> Variable | None:
-    """Binomial, NegativeBinomial and Multinomial counts add, and so do their ``n``."""
+    """NegativeBinomial and Multinomial counts add, and so do their ``n``."""
     if (known := reader.known(n)) is None:
         return None
     _, trials, total = reader.sums(known, y)
@@ -177,12 +204,8 @@ def _normal(reader: _Reader, y: Array, mu: Variable, sigma: Variable) -> Variabl
     count, *columns, response = reader.squares(blocks, local)
     residual = response[:, 0]
     for (block, multiplier), column in zip(parts, columns, strict=True):
-        if block.shape[1] == 1:
-            residual -= column[:, 0] * multiplier
-        else:
-            residual -= (
-                column.sum(axis=1) * multiplier if multiplier.type.broadcastable[0] else column @ multiplier
-            )
+        # A matrix product would take seconds longer to compile, and gains little on so few rows.
+        residual -= column[:, 0] * multiplier if block.shape[1] == 1 else (column * multiplier).sum(axis=1)
     return pt.switch(sigma > 0, -count * pt.log(sigma) - 0.5 * pt.sqr(residual / sigma), -np.inf)
 
 
@@ -196,7 +219,7 @@ def _multivariate_normal(reader: _Reader, y: Array, mu: Variable, covariance: Va
 
 _RULES: dict[type, Callable[..., Variable | None]] = {
     families.BernoulliRV: _bernoulli,
-    families.BinomialRV: _trials,
+    families.BinomialRV: _binomial,
     families.NegBinomialRV: _trials,
     families.MultinomialRV: _trials,
     families.GeometricRV: _geometric,

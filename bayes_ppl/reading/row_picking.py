@@ -14,7 +14,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import All, Dot
 from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.special import LogSoftmax, Softmax
+from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, unflatten_index_variables
 
 from bayes_ppl.arrays import Array
@@ -87,8 +87,8 @@ class RowPicker:
             return None
         if isinstance(scalar_op(x), Second):
             return self._broadcast(node.inputs[1], x, index)
-        if scalar_op(x):
-            return op(*(self.pick(operand, index) for operand in node.inputs))
+        if scalar_op(x) or isinstance(op, LogAddExp | XLogY | XLog1PY):
+            return op(*(self.pick(pt.atleast_Nd(operand, n=x.ndim), index) for operand in node.inputs))
         if isinstance(op, ViewOp | SpecifyShape | Alloc):
             return self._broadcast(first, x, index)
         if isinstance(op, CheckAndRaise):
@@ -155,7 +155,7 @@ class RowPicker:
             return op(*(self.pick(operand, index) for operand in node.inputs))
         if isinstance(getattr(op, "core_op", op), Dot):
             return op(self.pick(node.inputs[0], index), node.inputs[1])
-        if isinstance(op, CAReduce | Softmax | LogSoftmax | CumOp) and op.axis is not None:
+        if isinstance(op, CAReduce | LogSumExp | Softmax | LogSoftmax | CumOp) and op.axis is not None:
             return None if 0 in np.ravel(op.axis) else op(self.pick(node.inputs[0], index))
         if isinstance(op, Join) and op.axis != 0:
             parts = [self.pick(operand, index) for operand in node.inputs]

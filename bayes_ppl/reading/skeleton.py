@@ -18,6 +18,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Split
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.reading.graph import Graph, inputs_first, is_random, scalar_op
@@ -32,10 +33,21 @@ class Literal:
 
 
 @dataclass(frozen=True)
-class Step:
-    """One operation. An operand is a literal, an input ``(-1, position)``, or an output ``(step, position)``."""
+class Template:
+    """An operation such as softmax, which builds its inner graph anew for whatever shapes it is given."""
 
-    op: Op
+    kind: type[FusibleSymbolicOp]
+    properties: tuple[tuple[str, Hashable], ...]
+
+    def make_node(self, *operands: Variable) -> Apply:
+        return self.kind(**dict(self.properties))(*operands, return_list=True)[0].owner
+
+
+@dataclass(frozen=True)
+class Step:
+    """An operand is a literal, an input ``(-1, position)``, or an output ``(step, position)``."""
+
+    op: Op | Template
     operands: tuple[Literal | tuple[int, int], ...]
     output_types: tuple[Any, ...]
     exact_types: tuple[Any, ...] | None  # Of the operands, for an operation that was built for just those.
@@ -106,9 +118,13 @@ class _Splitter:
         if type(core).__module__.partition(".")[0] not in ("pytensor", "pymc"):
             raise NotImplementedError(f"{core} may hold numbers of its own.")
         operands = tuple(self._operand(node, position) for position in range(len(node.inputs)))
-        exact = tuple(i.type for i in node.inputs) if isinstance(core, HasInnerGraph) else None
+        op, exact = node.op, None
+        if isinstance(op, FusibleSymbolicOp):
+            op = Template(type(op), tuple((name, getattr(op, name)) for name in getattr(op, "__props__", ())))
+        elif isinstance(core, HasInnerGraph):
+            exact = tuple(i.type for i in node.inputs)
         self.places |= {out: (len(self.steps), out.index) for out in node.outputs}
-        self.steps.append(Step(node.op, operands, tuple(_loose(out.type) for out in node.outputs), exact))
+        self.steps.append(Step(op, operands, tuple(_loose(out.type) for out in node.outputs), exact))
 
     def _is_computed(self, x: Variable) -> bool:
         """Only tensors can be passed in, so a known index or condition is computed from one."""
@@ -124,8 +140,8 @@ class _Splitter:
             same = first if all(map(self.graph.value, others)) else None
         elif isinstance(scalar_op(x), scalar.Switch) and first not in self._varying:
             # The branch not taken may hold an infinite bound, which would spoil the gradient.
-            if all(first.type.broadcastable) and self._varying.issuperset(others):
-                same = others[0 if self.graph.value(first).item() else 1]
+            is_settled = all(first.type.broadcastable) and self._varying.issuperset(others)
+            same = others[0 if self.graph.value(first).item() else 1] if is_settled else None
         return same if same in self._varying and _loose(same.type) == _loose(x.type) else None
 
     def _operand(self, node: Apply, position: int) -> Literal | tuple[int, int]:

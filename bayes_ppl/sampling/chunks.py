@@ -13,7 +13,13 @@ from bayes_ppl.reading.copies import copy_with
 from bayes_ppl.reading.data import Batch, Binder
 from bayes_ppl.reading.graph import Graph
 from bayes_ppl.reading.parameters import Parameters
-from bayes_ppl.reading.reduction import constant_difference, leaf_observations, original_witness, witness
+from bayes_ppl.reading.reduction import (
+    constant_difference,
+    leaf_observations,
+    original_witness,
+    with_known_shapes,
+    witness,
+)
 from bayes_ppl.reading.reduction_rules import read_likelihood
 from bayes_ppl.reading.reduction_tables import Table
 from bayes_ppl.reading.slots import Axis
@@ -105,10 +111,9 @@ class Summariser:
         for name, outcome in summary.outcomes.items():
             outcome.require_statistics()
             rv = model[name]
-            terms[rv] = (
-                read_likelihood(rv, model.rvs_to_values[rv], Graph(outcome.example))
-                .loaded(outcome.table)
-                .terms
+            graph = Graph(outcome.example)
+            terms[rv] = with_known_shapes(
+                read_likelihood(model, rv, graph).loaded(outcome.table).terms, graph
             )
             offsets.append(self._verify(model, terms[rv], outcome))
         return model, terms, sum(offsets)
@@ -140,7 +145,7 @@ class Summariser:
         # An array of one row would be read as a value that all rows share; so read it twice, and halve.
         is_single = len(rows) == 1
         graph = Graph(example if is_single else self._take(batch, axis, rows))
-        table = read_likelihood(rv, self._model.rvs_to_values[rv], graph).table.compressed()
+        table = read_likelihood(self._model, rv, graph).table.compressed()
         original = original_witness(self._model, rv, graph)(self._probes)
         return (
             Outcome(name, table.halved(), original / 2, example)

@@ -10,6 +10,7 @@ import pymc as pm
 from xarray import DataTree
 
 from bayes_ppl.progress import is_watched
+from bayes_ppl.reading.batches import require_memory
 from bayes_ppl.reading.parameters import Parameters
 from bayes_ppl.sampling.nuts import Run, run_nuts
 from bayes_ppl.sampling.options import Settings
@@ -45,11 +46,13 @@ def try_cached(
         return None
     try:
         wanted = [variable for variable in model.deterministics if variable.name in names]
-        parameters.deterministics(wanted, parameters.centre[None])
+        example = parameters.deterministics(wanted, parameters.centre[None])
         program = Program(model, parameters.shapes)
     except Exception:  # A model may hold any operation; pm.sample copes with it, or explains why not.
         _log.debug("Cannot use the cached sampler", exc_info=True)
         return None
+    shapes = {name: values.shape[1:] for name, values in example.items()}
+    require_memory(settings.draws * settings.chains, shapes | {"the free variables": (program.size,)})
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
     if not any(np.isfinite(program(start)[0]) for start in starts):
         return None

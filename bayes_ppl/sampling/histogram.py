@@ -1,7 +1,7 @@
 """``histogram``: the non-parametric form of a posterior."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from bayes_ppl.sampling.mode import continuous_mode, discrete_mode
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_PANELS = 12
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Histogram:
@@ -33,12 +35,25 @@ class Histogram:
     mode: Array
     mode_error: Array
     discrete: bool
-    draws: Array = field(compare=False)
+    draws: Array
 
     @property
     def density(self) -> Array:
         """Bar heights that enclose an area of one."""
         return self.counts / self.counts.sum(axis=-1, keepdims=True) / np.diff(self.edges)
+
+    @property
+    def view(self) -> Array:
+        """The range worth drawing; the outer bins may stretch far beyond it, to the most extreme draws."""
+        edges = self.edges
+        if edges.shape[-1] < 4:
+            return edges[..., [0, -1]]
+        width = edges[..., 2] - edges[..., 1]
+        ends = (
+            np.maximum(edges[..., 0], edges[..., 1] - width),
+            np.minimum(edges[..., -1], edges[..., -2] + width),
+        )
+        return np.stack(ends, axis=-1)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -62,9 +77,17 @@ class Histogram:
             [self.labels[flat]], edges, counts, mode, error, self.discrete, self.draws[:, :, *at]
         )
 
-    def plot(self) -> "Figure":
-        """Draw each element's bars, with its mode and that mode's error."""
-        raise NotImplementedError
+    def plot(self, elements: Sequence[int | str] | None = None) -> "Figure":
+        """Draw the bars, the mode and its error for the given elements; by default for the first twelve."""
+        from bayes_ppl.plotting.bars import Bars, plot_bars
+
+        chosen = [self[key] for key in elements or range(min(len(self), MOST_PANELS))]
+        title = self._title() + (
+            f" ({len(chosen)} of {len(self)} elements)" if len(chosen) < len(self) else ""
+        )
+        return plot_bars(
+            [Bars(h.labels[0], h.edges, h.density, h.view, h.mode, h.mode_error) for h in chosen], title
+        )
 
     def _modes(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -108,6 +131,8 @@ def histogram(
     chains, length, *shape = draws.shape
     if draws.dtype.kind not in "biuf" or not np.isfinite(draws).all():
         raise InputError(f"A histogram needs finite numbers, and some draws of {name!r} are not.")
+    if not draws.size:
+        raise InputError(f"There are no draws of {name!r}.")
     if length < FEWEST_DRAWS:
         raise InputError(f"A histogram needs chains of at least {FEWEST_DRAWS} draws; {name!r} has {length}.")
     if bins is not None and (not isinstance(bins, int | np.integer) or bins < 1):

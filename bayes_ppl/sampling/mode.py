@@ -1,23 +1,25 @@
 """The mode of one element's draws, with its Monte Carlo error.
 
-Continuous draws are cut into slices of equal mass. The log of a slice's width is then minus the log
-density plus noise of known, constant variance, whatever the tails are like. Around the peak, least squares
-fits a low-order curve to those values, in the widest window where that curve is adequate.
+Continuous draws are cut into slices of equal mass. Minus the log of a slice's width is then the log density
+plus noise of known, constant variance. As a function of the mass p below a point, nearly any density is
+p^a (1 - p)^b times something smooth, whether its tails are heavy, light or cut off. Least squares fits that
+form in the widest window around the peak where it is adequate.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from bayes_ppl.arrays import Array
 
 # Windows reach down to these fractions of the peak's height, widest first.
-WINDOW_LEVELS = (0.1, 0.3, 0.5, 0.7)
+WINDOW_LEVELS = (0.0, 0.4, 0.6, 0.75)
 SIGNIFICANT = 3.0
 FEWEST_SLICES = 8
 MOST_SLICES = 100
 DRAWS_PER_SLICE = 15
+SMOOTH_BELOW = 0.08
 GRID = np.linspace(0, 1, 201)
 # Fixed deviates carry the fit's uncertainty to its peak, so that the error is reproducible.
 DEVIATES = np.random.default_rng(0).standard_normal((5, 64))
@@ -33,16 +35,22 @@ NO_MODE = Mode(np.nan, np.nan)
 
 def discrete_mode(ordered: Array, ess: float) -> Mode:
     """The most frequent value. Its error is the spread of the values that could have come first."""
-    values, counts = np.unique(ordered, return_counts=True)
+    values, firsts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    if counts.max() < len(ordered) * SMOOTH_BELOW:
+        # No single count stands out of its noise, so spread each value over its unit and use the shape.
+        spread = (np.arange(len(ordered)) - np.repeat(firsts, counts) + 0.5) / np.repeat(counts, counts)
+        value, error = continuous_mode(ordered + spread - 0.5, ess, -np.inf, np.inf)
+        return Mode(np.rint(value) + 0, error)
     top = counts.argmax()
     lead = (counts[top] - counts) / np.sqrt((counts[top] + counts) * len(ordered) / ess)
     rivals = lead < SIGNIFICANT
     between = slice(rivals.argmax(), len(rivals) - rivals[::-1].argmax())
-    has_valley = (lead[between] > 2 * SIGNIFICANT).any() or (np.diff(values[between]) > 1).any()
+    step = 1 if len(values) < 3 else np.diff(values).min()
+    has_valley = (lead[between] > 2 * SIGNIFICANT).any() or (np.diff(values[between]) > step).any()
     if len(values) > 1 and (has_valley or rivals.all()):
         return NO_MODE
-    spread = np.average((values - values[top]) ** 2, weights=np.exp(-(lead**2) / 2) * rivals)
-    return Mode(values[top], np.sqrt(spread))
+    variance = np.average((values - values[top]) ** 2, weights=np.exp(-(lead**2) / 2) * rivals)
+    return Mode(values[top], np.sqrt(variance))
 
 
 def continuous_mode(ordered: Array, ess: float, lower: float, upper: float) -> Mode:
@@ -60,15 +68,29 @@ def continuous_mode(ordered: Array, ess: float, lower: float, upper: float) -> M
     if not widths[basin].all():
         # Draws pile up on one number, as they do next to a pole at floating-point resolution.
         return Mode(cuts[basin][widths[basin].argmin()], 0.0)
-    for level in WINDOW_LEVELS:
-        high = basin.start + np.flatnonzero(smooth[basin] >= smooth.max() + np.log(level))
+    fits = []
+    # The foot of a peak that has neighbours is no part of its shape.
+    for level in WINDOW_LEVELS[int(len(smooth[basin]) < n_slices) :]:
+        high = basin.start + np.flatnonzero(np.exp(smooth[basin] - smooth.max()) >= level)
         start = max(0, min(high[0], high[-1] + 1 - FEWEST_SLICES))
-        stop = max(high[-1] + 1, start + FEWEST_SLICES)
-        window = _Window(cuts[start : stop + 1], heights[start:stop], noise, (start == 0, stop == n_slices))
-        mode, adequate = window.find_peak(lower, upper)
-        if adequate:
+        fits.append(_fit_peak(heights, slice(start, max(high[-1] + 1, start + FEWEST_SLICES)), noise))
+        if len(fits) > 1 and fits[-2].is_adequate:
             break
-    return mode
+    chosen, narrower = fits[-2:]
+    if np.isnan(chosen.mass):
+        return NO_MODE
+    value = _quantile(ordered, chosen.mass)
+    for mass, bound, inner in ((0, lower, cuts[2]), (1, upper, cuts[-3])):
+        if chosen.mass == mass and abs(bound - value) <= abs(inner - value):
+            value = bound
+    # Where the narrower window disagrees by more than its own noise, the excess is the curve's bias.
+    rivals = _quantile(ordered, narrower.plausible)
+    bias = max(0, (rivals.mean() - value) ** 2 - rivals.var())
+    return Mode(value, np.sqrt(np.mean((_quantile(ordered, chosen.plausible) - value) ** 2) + bias))
+
+
+def _quantile(ordered: Array, mass: Array | float) -> Any:
+    return ordered[np.rint(np.multiply(mass, len(ordered) - 1)).astype(int)]
 
 
 def _main_basin(heights: Array, noise: float) -> slice | None:
@@ -82,71 +104,60 @@ def _main_basin(heights: Array, noise: float) -> slice | None:
             continue
         valley = int(side[: risen.argmax()].argmin())
         rival = valley + int(side[valley:].argmax())
-        at_both_ends = rival >= len(heights) - 3
-        if at_both_ends or side[rival] > heights[top] - SIGNIFICANT * np.sqrt(2) * noise:
+        is_u_shaped = min(heights[0], heights[-1]) >= side[rival] - noise
+        if is_u_shaped or side[rival] > heights[top] - SIGNIFICANT * np.sqrt(2) * noise:
             return None
         reach.append(valley + 1)
     return slice(top + 1 - reach[0], top + reach[1])
 
 
-@dataclass(frozen=True)
-class _Window:
-    """Consecutive slices. ``outermost`` says whether they include the lowest and the highest draw."""
+class _Peak(NamedTuple):
+    """Places are given as the mass below them: 0 or 1 for an end, NaN if both ends are as high as any."""
 
-    cuts: Array
-    heights: Array
-    noise: float
-    outermost: tuple[bool, bool]
-
-    def find_peak(self, lower: float, upper: float) -> tuple[Mode, bool]:
-        """The mode, and whether the curve fits."""
-        origin, length = self.cuts[0], self.cuts[-1] - self.cuts[0]
-        scaled = (self.cuts - origin) / length
-        centres = (scaled[1:] + scaled[:-1]) / 2
-        bounds = (np.array([lower, upper]) - origin) / length
-        poles = [bound for bound in bounds if -0.5 < bound < 1.5]
-        weights, root, misfit = self._fit(centres, poles)
-        # A power of the distance to a bound stays only where it shows: without it the fit is far steadier.
-        powers = np.abs(weights / np.linalg.norm(root, axis=1))[len(weights) - len(poles) :]
-        if (powers < SIGNIFICANT).any():
-            poles = [pole for pole, power in zip(poles, powers, strict=True) if power >= SIGNIFICANT]
-            weights, root, misfit = self._fit(centres, poles)
-        grid = centres[0] + GRID * (centres[-1] - centres[0])
-        basis = _basis(grid, poles)
-        curve = basis @ weights
-        top = curve.argmax()
-        peaks = grid[(curve[:, None] + basis @ root @ DEVIATES[: len(weights)]).argmax(axis=0)]
-        drop_errors = np.linalg.norm((basis[top] - basis[[0, -1]]) @ root, axis=1)
-        level_with_end = (curve[top] - curve[[0, -1]] <= SIGNIFICANT * drop_errors) & self.outermost
-        if level_with_end.all():
-            return NO_MODE, misfit < SIGNIFICANT
-        value = origin + length * grid[top]
-        for side in np.flatnonzero(level_with_end):
-            value = self._end(side, (lower, upper)[side])
-        error = np.sqrt(np.mean((origin + length * peaks - value) ** 2))
-        return Mode(value, error), misfit < SIGNIFICANT
-
-    def _fit(self, centres: Array, poles: list[float]) -> tuple[Array, Array, float]:
-        """Weights of the basis, a root of their covariance, and the lack of fit in standard errors."""
-        basis = _basis(centres, poles)
-        left, singular, right = np.linalg.svd(basis, full_matrices=False)
-        inverse = right.T / np.maximum(singular, 1e-12)
-        weights = inverse @ (left.T @ self.heights)
-        residuals = (self.heights - basis @ weights) / self.noise
-        # A wrong shape leaves runs of residuals of one sign, which sums over a few slices bring out.
-        starts = np.linspace(0, len(residuals), FEWEST_SLICES, endpoint=False).astype(int)
-        runs = np.add.reduceat(residuals, starts) ** 2 / np.diff(starts, append=len(residuals))
-        spare = FEWEST_SLICES - len(weights)
-        return weights, self.noise * inverse, (runs.sum() - spare) / np.sqrt(2 * spare)
-
-    def _end(self, side: int, bound: float) -> float:
-        """The bound if the draws reach it, else the outermost draw."""
-        outer, inner = (self.cuts[-1], self.cuts[-3]) if side else (self.cuts[0], self.cuts[2])
-        return bound if abs(bound - outer) <= abs(inner - outer) else outer
+    mass: float
+    plausible: Array
+    is_adequate: bool
 
 
-def _basis(points: Array, poles: list[float]) -> Array:
-    """A cubic, or a quadratic plus the log of the distance to each bound."""
-    polynomial = np.vander(2 * points - 1, 3 if poles else 4)
-    distances = np.maximum(np.abs(points[:, None] - poles), np.finfo(float).tiny)
-    return np.hstack([polynomial, np.log(distances)])
+def _fit_peak(heights: Array, window: slice, noise: float) -> _Peak:
+    cuts = np.arange(window.start, window.stop + 1) / len(heights)
+    at_ends = np.array([cuts[0] == 0, cuts[-1] == 1])
+    # A power of p matters only near its end, and only where it shows: without it the fit is far steadier.
+    powers = np.array([cuts[0], 1 - cuts[-1]]) < (cuts[-1] - cuts[0]) / 2
+    weights, root, misfit = _least_squares(_slice_basis(cuts, powers), heights[window], noise)
+    if (faint := (np.abs(weights) < SIGNIFICANT * np.linalg.norm(root, axis=1))[3:] & at_ends[powers]).any():
+        powers[powers] = ~faint
+        weights, root, misfit = _least_squares(_slice_basis(cuts, powers), heights[window], noise)
+    margin = (cuts[1] - cuts[0]) / 4
+    grid = cuts[0] + margin + GRID * (cuts[-1] - cuts[0] - 2 * margin)
+    basis = _basis(grid, np.log([grid, 1 - grid])[powers])
+    curve = basis @ weights
+    top = curve.argmax()
+    plausible = grid[(curve[:, None] + basis @ root @ DEVIATES[: len(weights)]).argmax(axis=0)]
+    drop_errors = np.linalg.norm((basis[top] - basis[[0, -1]]) @ root, axis=1)
+    low, high = (curve[top] - curve[[0, -1]] <= SIGNIFICANT * drop_errors) & at_ends
+    mass = np.nan if low and high else 0 if low else 1 if high else grid[top]
+    return _Peak(mass, plausible, misfit < SIGNIFICANT)
+
+
+def _basis(masses: Array, logs: Array) -> Array:
+    return np.hstack([np.vander(masses - 0.5, 3), logs.T])
+
+
+def _slice_basis(cuts: Array, powers: Array) -> Array:
+    """The basis for whole slices. A log is averaged over each, since it is steep in the outermost."""
+    tails = np.array([cuts, 1 - cuts])[powers]
+    return _basis((cuts[1:] + cuts[:-1]) / 2, np.diff(xlogy(tails, tails)) / np.diff(tails) - 1)
+
+
+def _least_squares(basis: Array, heights: Array, noise: float) -> tuple[Array, Array, float]:
+    """The weights, a root of their covariance, and the lack of fit in standard errors."""
+    left, singular, right = np.linalg.svd(basis, full_matrices=False)
+    inverse = right.T / singular
+    weights = inverse @ (left.T @ heights)
+    residuals = (heights - basis @ weights) / noise
+    # A wrong shape leaves runs of residuals of one sign, which sums over a few slices bring out.
+    starts = np.arange(FEWEST_SLICES) * len(residuals) // FEWEST_SLICES
+    runs = np.add.reduceat(residuals, starts) ** 2 / np.diff(starts, append=len(residuals))
+    spare = FEWEST_SLICES - len(weights)
+    return weights, noise * inverse, (runs.sum() - spare) / np.sqrt(2 * spare)

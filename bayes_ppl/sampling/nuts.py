@@ -54,7 +54,8 @@ def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed:
     """Tune and draw. An interrupt keeps the draws that all started chains have made."""
 
     def start(chain_seed: int) -> Array:
-        return approach(program, parameters.jittered(np.random.default_rng(chain_seed), 1)[0])
+        [point] = parameters.jittered(np.random.default_rng(chain_seed), 1)
+        return approach(program, point, parameters.is_untransformed)
 
     began = time.perf_counter()
     with _progress(settings) as report:

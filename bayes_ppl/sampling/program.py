@@ -17,7 +17,8 @@ from numba import types
 from nutpie.compile_pymc import address_as_void_pointer
 from pytensor.compile.mode import get_mode
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.reading.skeleton import Skeleton, split_numbers
@@ -79,10 +80,10 @@ def compile_skeleton(skeleton: Skeleton, check_bounds: bool) -> Any:
     logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
     slopes = pytensor.grad(logp, inputs[: skeleton.n_free], disconnected_inputs="ignore")
     mode = get_mode("NUMBA").including(checks)
-    inner = pytensor.function(inputs, [logp, *slopes], mode=mode, on_unused_input="ignore").vm.jit_fn
+    function = pytensor.function(inputs, [logp, *slopes], mode=mode, on_unused_input="ignore")
+    inner, inner_key = numba_funcify_and_cache_key(function.maker.fgraph)
     source = _wrapper_source(skeleton)
-    inner_key = CACHED_SRC_FUNCTIONS.get(inner.py_func)
-    key = inner_key and sha256(f"{inner_key}{source}".encode()).hexdigest()
+    key = inner_key and sha256(f"{inner_key}{pytensor.config.numba__fastmath}{source}".encode()).hexdigest()
     names = {"inner": inner, "np": np, "carray": numba.carray, "pointer": address_as_void_pointer}
     names |= {"address": _address, "__name__": __name__}
     wrapper = compile_numba_function_src(source, "log_density", names, cache_key=key)

@@ -25,7 +25,7 @@ def check_outcomes(model: pm.Model) -> None:
             value = np.broadcast_to(graph.value(limit.expression), bad.shape)[bad][0]
             raise InputError(
                 f"The value {value:g} at position {np.argwhere(np.atleast_1d(bad))[0].tolist()} of "
-                f"{limit.data[0]!r} is not possible for {limit.purpose}: {reason}."
+                f"{limit.data[0].name!r} is not possible for {limit.purpose}: {reason}."
             )
 
 
@@ -42,6 +42,7 @@ def explained_failure(model: pm.Model, parameters: Parameters | None) -> Iterato
             if not np.isfinite(original_witness(model, rv, Graph())(points)[:, 0]).any():
                 raise InputError(
                     f"Sampling cannot start: {rv.name!r} has no finite log density near the initial point. "
-                    "Look for values outside its support, NaN in the data or invalid parameters, or pass initvals=."
+                    "Look for values outside its support, NaN in the data or invalid parameters, "
+                    "or pass initvals=."
                 ) from error
         raise

@@ -1,0 +1,227 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import integrate, stats
+
+import bayes_ppl as bp
+from bayes_ppl.reading.reduction import Reduced
+from bayes_ppl.sampling.convergence import ConvergenceWarning
+from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.program import CACHE_SIZE, compile_skeleton
+from bayes_ppl.sampling.refit import Refitter
+
+short_runs = pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
+
+
+def assert_follows(draws, distribution):
+    """Three quantiles, each within 4.5 of its Monte Carlo errors."""
+    for mass in (0.1, 0.5, 0.9):
+        below = np.asarray(draws) < distribution.ppf(mass)
+        error = np.sqrt(mass * (1 - mass) / effective_size(below))
+        assert (np.abs(below.mean(axis=(0, 1)) - mass) < 4.5 * error).all()
+
+
+def reviews(good, bad, prior=(1, 1), labels="AB"):
+    item = np.repeat(np.tile(np.arange(len(good)), 2), [*good, *bad])
+    with pm.Model(coords={"product": list(labels[: len(good)])}) as model:
+        p = pm.Beta("p", *prior, dims="product")
+        pm.Deterministic("odds", p / (1 - p), dims="product")
+        liked = pm.Data("liked", np.repeat([1.0, 0.0], [sum(good), sum(bad)]), dims="review")
+        pm.Bernoulli("y", p[pm.Data("item", item, dims="review")], observed=liked, dims="review")
+    return model
+
+
+def measurement(y, mean_scale=1e10):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, mean_scale), pm.HalfNormal("sigma", 10), observed=y)
+    return model
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    model = reviews([2, 60], [1, 40])
+    return model, bp.sample(model, random_seed=1)
+
+
+def test_draws_follow_the_posterior(fitted):
+    posterior = fitted[1].posterior
+    assert_follows(posterior["p"], stats.beta([3, 61], [2, 41]))
+    assert (posterior.attrs["sampler"], posterior.attrs["reduced"]) == ("cached nutpie", "y")
+    assert posterior.attrs["converged"] == 1
+
+
+def test_the_trace_is_that_of_the_users_model(fitted):
+    model, trace = fitted[0], fitted[1].copy(deep=True)
+    assert list(trace.posterior.data_vars) == ["p", "odds"]
+    assert trace.posterior["odds"].dims == ("chain", "draw", "product")
+    p = trace.posterior["p"]
+    np.testing.assert_allclose(trace.posterior["odds"], p / (1 - p))
+    assert trace.observed_data["y"].sum() == 62
+    assert trace.constant_data["item"].size == 103
+    assert list(az.summary(trace, var_names="p").index) == ["p[A]", "p[B]"]
+    few, options = trace.isel(draw=slice(5), missing_dims="ignore"), {"model": model, "progressbar": False}
+    quick = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
+    pointwise = pm.compute_log_likelihood(few, **options, **quick).log_likelihood["y"]
+    jacobian = np.log(few.posterior["p"] * (1 - few.posterior["p"])).sum("product")
+    np.testing.assert_allclose(few.sample_stats["logp"], pointwise.sum("review") + jacobian)
+    assert pm.sample_posterior_predictive(few, **options, **quick).posterior_predictive["y"].shape == (
+        4,
+        3,
+        103,
+    )
+
+
+def test_convergence_and_support_survive_saving(fitted, tmp_path):
+    fitted[1].to_netcdf(tmp_path / "fit.nc")
+    loaded = xr.load_datatree(tmp_path / "fit.nc")
+    assert loaded.posterior.attrs["max_r_hat"] == fitted[1].posterior.attrs["max_r_hat"]
+    assert loaded.posterior["p"].attrs == {"support_lower": 0, "support_upper": 1}
+
+
+def test_a_seed_gives_the_same_draws_in_any_thread(fitted):
+    model, trace = fitted
+    with ThreadPoolExecutor(3) as pool:
+        again = list(pool.map(lambda seed: bp.sample(model, random_seed=seed, cores=1), [1, 1, 2]))
+    assert [other.posterior["p"].equals(trace.posterior["p"]) for other in again] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "prior", "labels"),
+    [
+        ([40, 1], [60, 2], (1, 1), "AB"),
+        ([2, 60], [1, 40], (30, 0.5), "BA"),
+        ([5, 0, 9000], [5, 7, 1000], (2, 3), "XYZ"),
+    ],
+)
+def test_other_numbers_reuse_the_sampler_and_get_their_own_answer(fitted, good, bad, prior, labels):
+    compiled = compile_skeleton.cache_info().misses
+    posterior = bp.sample(reviews(good, bad, prior, labels), random_seed=1).posterior
+    assert compile_skeleton.cache_info().misses == compiled
+    assert_follows(posterior["p"], stats.beta(np.add(good, prior[0]), np.add(bad, prior[1])))
+    assert "".join(posterior["product"].values) == labels
+    assert compile_skeleton.cache_info().maxsize == CACHE_SIZE
+
+
+def test_data_changed_in_place_are_seen():
+    model = reviews([2, 60], [1, 40])
+    bp.sample(model, random_seed=1)
+    pm.set_data({"liked": 1 - model["liked"].get_value()}, model=model)
+    assert_follows(bp.sample(model, random_seed=1).posterior["p"], stats.beta([2, 41], [3, 61]))
+
+
+def test_another_family_gets_another_sampler():
+    for family, exact in (
+        (pm.Gamma, stats.gamma(5, scale=1 / 2)),
+        (pm.InverseGamma, stats.invgamma(5, scale=2)),
+    ):
+        with pm.Model():
+            family("x", 5, 2)
+            assert_follows(bp.sample(random_seed=1).posterior["x"], exact)
+
+
+def test_a_table_replaces_the_data(fitted):
+    model = fitted[0]
+    trace = bp.sample(model, data=pd.DataFrame({"item": ["B"] * 30, "liked": 0}), random_seed=1)
+    assert_follows(trace.posterior["p"], stats.beta(1, [1, 31]))
+    assert bp.histogram(trace, "p").mode[1] == 0
+    assert len(model["liked"].get_value()) == 103
+
+
+def test_reduce_false_samples_the_rows(fitted):
+    posterior = bp.sample(fitted[0], reduce=False, random_seed=1).posterior
+    assert posterior.attrs["reduced"] == ""
+    assert_follows(posterior["p"], stats.beta([3, 61], [2, 41]))
+
+
+def test_a_reduction_that_fails_at_the_draws_is_dropped(fitted, monkeypatch):
+    answers = iter([0.0, None])
+    monkeypatch.setattr(Reduced, "offset", lambda self, points: next(answers))
+    assert bp.sample(fitted[0], random_seed=1).posterior.attrs["reduced"] == ""
+
+
+def test_data_at_a_billion_converge():
+    y = 1e9 + np.random.default_rng(0).normal(size=20)
+    posterior = bp.sample(measurement(y), random_seed=1).posterior
+    assert posterior.attrs["converged"] == 1
+    sigma = np.linspace(0.2, 5, 2000)
+    density = sigma**-19 * np.exp(-10 * (y - 1e9).var() / sigma**2 - sigma**2 / 200)
+    expected = integrate.trapezoid(sigma * density, sigma) / integrate.trapezoid(density, sigma)
+    assert float(posterior["sigma"].mean()) == pytest.approx(expected, rel=0.02)
+    assert float((posterior["mu"] - y.mean()).mean()) == pytest.approx(0, abs=0.03)
+
+
+def test_poor_runs_warn_even_when_quiet(fitted):
+    with pytest.warns(ConvergenceWarning, match="effective sample size of p"):
+        trace = bp.sample(fitted[0], 30, quiet=True, compute_convergence_checks=False, var_names="odds")
+    assert trace.posterior.attrs["converged"] == 0
+    assert list(trace.posterior.data_vars) == ["odds"]
+
+
+@short_runs
+def test_options_pass_through(fitted):
+    options = {"chains": 3, "tune": 150, "nuts": {"max_treedepth": 2}, "discard_tuned_samples": False}
+    trace = bp.sample(fitted[0], 200, target_accept=0.99, random_seed=1, **options)
+    assert trace.posterior["p"].shape == (3, 200, 2)
+    assert trace.warmup_posterior["p"].shape == (3, 150, 2)
+    assert trace.sample_stats["depth"].max() == 2
+    assert trace.sample_stats["mean_tree_accept"].mean() > 0.95
+
+
+@short_runs
+def test_initvals_choose_the_start():
+    start = {"mu": 25.0, "sigma": 1.0}
+    trace = bp.sample(
+        measurement(np.zeros(5) + np.arange(5)), 10, initvals=start, nuts={"maxdepth": 1}, tune=0
+    )
+    assert (trace.posterior["mu"][:, 0] > 10).all()
+
+
+def test_progress_is_shown_on_request(fitted, capsys):
+    bp.sample(fitted[0], progressbar=True)
+    assert "draws/s" in "".join(capsys.readouterr())
+    bp.sample(fitted[0])
+    assert capsys.readouterr() == ("", "")
+
+
+@short_runs
+def test_discrete_variables_go_to_pymc_with_the_reduced_likelihood():
+    with pm.Model() as model:
+        biased = pm.Bernoulli("biased", 0.5)
+        pm.Bernoulli("y", 0.5 + 0.1 * biased, observed=np.arange(100) < 56)
+    trace = bp.sample(model, 400, chains=2, cores=1, tune=20, random_seed=1, backend="FAST_COMPILE")
+    odds = 1.2**56 * 0.8**44
+    assert float(trace.posterior["biased"].mean()) == pytest.approx(odds / (1 + odds), abs=0.07)
+    assert (trace.posterior.attrs["sampler"], trace.posterior.attrs["reduced"]) == ("pm.sample", "y")
+    assert trace.observed_data["y"].sum() == 56
+
+
+def test_refits_follow_new_outcomes(fitted):
+    draws = Refitter(fitted[0]).draw({"y": np.ones(103)}, random_seed=1)
+    assert_follows(draws["p"], stats.beta([4, 101], 1))
+
+
+def test_fractions_behind_a_cast_are_refused():
+    model = reviews([2, 6], [1, 4])
+    pm.set_data({"liked": np.full(13, 0.9)}, model=model)
+    with pytest.raises(ValueError, match=r"0\.9 at position \[0\] of 'liked'.*whole number"):
+        bp.sample(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"draws": 0}, "draws must"),
+        ({"chains": 1.5}, "chains must"),
+        ({"target_accept": 2}, "target_accept must"),
+        ({"var_names": ["odd"]}, "Did you mean 'odds'"),
+        ({"return_inferencedata": False}, "DataTree"),
+    ],
+)
+def test_bad_options_are_named(fitted, options, message):
+    with pytest.raises(bp.BayesPPLError, match=message):
+        bp.sample(fitted[0], **options)
