@@ -1,6 +1,6 @@
 """A table of cases as the position of each cell's state."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from difflib import get_close_matches
 
 import numpy as np
@@ -11,6 +11,15 @@ from bayes_ppl.errors import InputError, UnknownNameError
 from bayes_ppl.networks.evidence import CODE, abridged, cell_code
 from bayes_ppl.networks.nodes import Node, Nodes
 from bayes_ppl.tables import cell_error, find_column
+from bayes_ppl.tables.chunks import Source
+
+
+def tabulated(source: Source) -> Source:
+    """A list of cases, each a mapping of single states, as one table; any other source as it is."""
+    first = source[0] if isinstance(source, list | tuple) and source else None
+    if isinstance(first, Mapping) and not any(map(pd.api.types.is_list_like, first.values())):
+        return pd.DataFrame(list(source), dtype=object)
+    return source
 
 
 def match_columns(names: Iterable[str], frame: pd.DataFrame) -> dict[str, Hashable]:
@@ -28,6 +37,20 @@ def match_columns(names: Iterable[str], frame: pd.DataFrame) -> dict[str, Hashab
         for name in matched:
             find_column(columns, name)
     return {name: matched[name] for name in listed if name in matched}
+
+
+def require_columns(names: Collection[str], frame: pd.DataFrame) -> dict[str, Hashable]:
+    """As ``match_columns``, for learning, which needs them all."""
+    columns = match_columns(names, frame)
+    for name in names:
+        if name not in columns:
+            spare = [str(column) for column in frame.columns if column not in columns.values()]
+            near = "".join(f" Is it {column!r}?" for column in get_close_matches(str(name), spare, n=1))
+            raise UnknownNameError(
+                f"The table has no column {name!r}.{near} To learn a variable that is never observed, "
+                "add an empty column."
+            )
+    return columns
 
 
 def refuse_misspelt_columns(nodes: Nodes, frame: pd.DataFrame, matched: Mapping[str, Hashable]) -> None:

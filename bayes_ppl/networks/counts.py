@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.coding import distinct_rows, encode, match_columns
+from bayes_ppl.errors import InputError
+from bayes_ppl.networks.coding import distinct_rows, encode, require_columns
 from bayes_ppl.networks.evidence import Given
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables import as_frame, cell_error
@@ -42,7 +42,7 @@ class Cells:
 
     def row_sums(self, values: Array) -> Array:
         """For each cell, the sum over the states of its node, with the parents as they are."""
-        return np.add.reduceat(values, self._row_starts).repeat(self._row_lengths)
+        return np.add.reduceat(values, self._row_starts, axis=-1).repeat(self._row_lengths, axis=-1)
 
     def normalised(self, counts: Array) -> Array:
         """The probabilities that counts give; a row without any is uniform."""
@@ -69,11 +69,7 @@ class Sample:
     def of(cls, nodes: Nodes, table: Table, *, allow_gaps: bool = True) -> Self:
         """Count the rows of a table that has a column for each node."""
         frame = as_frame(table)
-        columns = match_columns(nodes, frame)
-        for name in nodes:
-            if name not in columns:
-                hint = unknown_name("column", name, [c for c in frame.columns if c not in columns.values()])
-                raise type(hint)(f"{hint} To learn a variable that is never observed, add an empty column.")
+        columns = require_columns(nodes, frame)
         codes = encode(nodes, frame, columns)
         gaps = codes == np.array([[len(node.states)] for node in nodes.values()])
         has_gap = gaps.any(axis=0)

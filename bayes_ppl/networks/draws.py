@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from bayes_ppl.networks.plan import add_backward_pass, forward_plan
 from bayes_ppl.networks.workload import Workload
 
 # A block of draws holds about this many probabilities; a job with this many shows a progress bar.
-_BLOCK, _LONG_JOB = 2**18, 10**8
+_BLOCK, _LONG_JOB = 2**17, 10**8
 # Drawing a table holds this many copies of it.
 _COPIES = 4
 # A probability with a smaller count than this is often drawn below 1e-308, so its logarithm is drawn.
@@ -37,14 +38,11 @@ class AnswerDraws:
         self.in_logs = bool(((learned.prior > 0) & (learned.known < _SMALL_COUNT)).any())
         factors = factors_for(engine.nodes, case.given, targets, prune=bool(targets))
         self.factors = factors = factors.split(targets or factors.unobserved())[0]
-        self.tables = [
-            factors.sliced(number, table, self.codes) for number, table in enumerate(factors.tables)
-        ]
-        #: The name of each table that is drawn, by its number among the factors.
-        self.drawn = {
-            k: node.name for k, node in enumerate(factors.nodes) if node.name not in dict(case.given.do)
-        }
-        self.n_cells = self.cells.size if learned.n_incomplete else sum(table.size for table in self.tables)
+        self.tables = [factors.sliced(k, table, self.codes) for k, table in enumerate(factors.tables)]
+        #: The tables as the case slices them, end to end; a draw replaces all but the fixed ones.
+        self.template = np.concatenate([np.zeros(0), *self.tables], axis=None)
+        self.rows = self._rows_to_draw(dict(case.given.do))
+        self.n_cells = self.cells.size if learned.n_incomplete else len(self.template)
         #: The number of draws in a block.
         self.length = self._block_length()
         key = ("draws", case.given, targets, self.length, draws)
@@ -74,52 +72,54 @@ class AnswerDraws:
         wanted = LANES * max(1, min(_BLOCK // (1 + self.n_cells), 1024) // LANES)
         return max(1, int(min(self.draws, wanted, fitting)))
 
-    def _counts(self, rng: np.random.Generator) -> Iterator[dict[int, Array]]:
-        """For each block, the counts of its tables: the same for all its draws, or with an axis for them."""
+    def _rows_to_draw(self, held: Container[str]) -> list[tuple[Array, Array]]:
+        """The Dirichlet rows of each length: where their counts are, and where their draws go."""
+        by_node, start = self.cells.split(np.arange(self.cells.size)), 0
+        by_length: defaultdict[int, list[Array]] = defaultdict(list)
+        for number, (node, table) in enumerate(zip(self.factors.nodes, self.tables, strict=False)):
+            cells = self.factors.sliced(number, by_node[node.name], self.codes)
+            rows = np.stack([cells, start + np.arange(table.size).reshape(table.shape)])
+            start += table.size
+            if self.factors.axis[node.name] < self.factors.n_columns:
+                # The other states of an observed node merge into one, whose draw goes to a spare place.
+                others = np.stack([cells + self.cells.size, np.full(cells.shape, len(self.template))])
+                rows = np.stack([rows, others], axis=-1)
+            if node.name not in held:
+                by_length[rows.shape[-1]].append(rows.reshape(2, -1, rows.shape[-1]))
+        return [tuple(np.concatenate(parts, axis=1)) for parts in by_length.values()]
+
+    def _counts(self, rng: np.random.Generator) -> Iterator[list[Array]]:
+        """For each block, the counts of its rows: the same for all its draws, or with an axis for them."""
         if not self.learned.n_incomplete:
-            return itertools.repeat(self._needed(self.learned.known))
+            return itertools.repeat(self._of_rows(self.learned.known))
         chain = completed_counts(self.engine, self.learned, rng)
-        return (self._needed(np.array(list(itertools.islice(chain, self.length)))) for _ in itertools.count())
+        return (
+            self._of_rows(np.array(list(itertools.islice(chain, self.length)))) for _ in itertools.count()
+        )
 
-    def _needed(self, counts: Array) -> dict[int, Array]:
-        """The counts that the case leaves open. An observed node's other states merge into one."""
-        by_node, needed = self.cells.split(counts), {}
-        for number, name in self.drawn.items():
-            part = self.factors.sliced(number, by_node[name], self.codes)
-            if self._is_observed(number):
-                totals = np.broadcast_to(by_node[name].sum(axis=-1, keepdims=True), by_node[name].shape)
-                part = np.stack([part, self.factors.sliced(number, totals, self.codes) - part], axis=-1)
-            needed[number] = np.maximum(part, NO_COUNT)
-        return needed
+    def _of_rows(self, counts: Array) -> list[Array]:
+        with_others = np.concatenate([counts, self.cells.row_sums(counts) - counts], axis=-1)
+        return [np.maximum(with_others[..., cells], NO_COUNT) for cells, _ in self.rows]
 
-    def _is_observed(self, number: int) -> bool:
-        return self.factors.sources[number][-1] < self.factors.n_columns
-
-    def _store(self, counts: dict[int, Array], rng: np.random.Generator) -> tuple[Array, Array | None]:
-        """A block of drawn tables and the fixed ones, end to end; also their logarithms, if those were drawn."""
-        size, parts = None if self.learned.n_incomplete else self.length, []
-        for number, table in enumerate([*self.tables, np.ones(())]):
-            if number in counts:
-                law = Dirichlet(counts[number])
-                part = law.log_rvs(size, rng) if self.in_logs else law.rvs(size, rng)
-                parts.append(part[..., 0] if self._is_observed(number) else part)
-            else:
-                parts.append(safe_log(table) if self.in_logs else table)
-        store = np.concatenate(parts, axis=None)
-        return (np.exp(store), store) if self.in_logs else (store, None)
+    def _store(self, counts: list[Array], rng: np.random.Generator) -> tuple[Array, Array | None]:
+        """The store for a block of draws; also its logarithms, if those were drawn."""
+        size = None if self.learned.n_incomplete else self.length
+        store = np.empty((len(self.template) + 1, self.length))
+        store[:-1] = (safe_log(self.template) if self.in_logs else self.template)[:, None]
+        for alpha, (_, places) in zip(counts, self.rows, strict=True):
+            draw = Dirichlet(alpha).log_rvs if self.in_logs else Dirichlet(alpha).rvs
+            store[places] = np.moveaxis(draw(size, rng), 0, -1)
+        # The spare place is where a store ends with the number one.
+        store[-1] = 0.0 if self.in_logs else 1.0
+        return (np.exp(store).ravel(), store.ravel()) if self.in_logs else (store.ravel(), None)
 
     def _planned(self, targets: tuple[str, ...]) -> Passes:
-        """The plan whose only case column is the number of the draw."""
-        # That column takes axis 0, so every other axis moves up by one.
-        factors, tables = self.factors, list(self.tables)
-        sources = [tuple(axis + 1 for axis in factors.variables(number)) for number in range(len(tables))]
-        for number in self.drawn:
-            sources[number] = (0, *sources[number])
-            tables[number] = np.broadcast_to(tables[number], (self.length, *tables[number].shape))
-        kept, workload = (
-            tuple(factors.axis[name] + 1 for name in targets),
-            Workload(self.draws, constant=False),
-        )
+        """The plan whose only case column is the number of the draw, the last axis of every table."""
+        # That column takes the number 0, so every other axis moves up by one.
+        factors, workload = self.factors, Workload(self.draws, constant=False)
+        sources = [(*(axis + 1 for axis in factors.variables(k)), 0) for k in range(len(self.tables))]
+        tables = [np.broadcast_to(table[..., None], (*table.shape, self.length)) for table in self.tables]
+        kept = tuple(factors.axis[name] + 1 for name in targets)
         plan = forward_plan(tables, sources, [self.length, *factors.sizes], 1, kept, workload)
         if not targets:
             add_backward_pass(plan, [(factors.axis[name] + 1,) for name in factors.unobserved()])

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError
+from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.counts import Cells, Learned, Sample
 from bayes_ppl.networks.em import Expectation, expected_counts
 from bayes_ppl.networks.engine import Engine
@@ -46,7 +47,7 @@ def prior_counts(
 
 def read_sample(nodes: Nodes, source: Source) -> Sample:
     """Count a table, chunks or a Dask DataFrame, in one pass."""
-    return fold(source, partial(Sample.of, nodes, allow_gaps=not is_one_shot(source)))
+    return fold(tabulated(source), partial(Sample.of, nodes, allow_gaps=not is_one_shot(source)))
 
 
 def learn(engine: Engine, prior: Array, sample: Sample, random_seed: Seed) -> tuple[list[Node], Learned]:

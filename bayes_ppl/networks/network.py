@@ -22,7 +22,8 @@ from bayes_ppl.layout import Interval
 from bayes_ppl.networks import independence, learning, queries
 from bayes_ppl.networks.building import build_nodes
 from bayes_ppl.networks.cases import RowQuery
-from bayes_ppl.networks.counts import Cells, Learned, require_learned
+from bayes_ppl.networks.coding import tabulated
+from bayes_ppl.networks.counts import Cells, Learned, Sample, require_learned
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
     Evidence,
@@ -72,9 +73,12 @@ class BayesianNetwork:
     _learned: Learned | None = None
 
     def __init__(
-        self, states: Mapping[str, Sequence[State]], parents: Mapping[str, Names], tables: Mapping[str, Any]
+        self,
+        states: Mapping[str, Sequence[State]],
+        parents: Mapping[str, Names] | None = None,
+        tables: Mapping[str, Any] | None = None,
     ) -> None:
-        self._engine = Engine(validated(build_nodes(states, parents, tables)), MEMORY_LIMIT)
+        self._engine = Engine(validated(build_nodes(states, parents or {}, tables or {})), MEMORY_LIMIT)
 
     @classmethod
     def _of(cls, nodes: Nodes, learned: Learned | None = None, memory_limit: float = MEMORY_LIMIT) -> Self:
@@ -156,7 +160,7 @@ class BayesianNetwork:
         self._engine = Engine(self._engine.nodes, nbytes)
 
     def table(self, name: str) -> pd.DataFrame:
-        """A node's probabilities: a row for each combination of its parents' states, a column for each state."""
+        """A node's probabilities: a row for each state of its parents, a column for each of its own."""
         return self._labelled(name, find_node(self.nodes, name).table)
 
     def counts(self, name: str) -> pd.DataFrame:
@@ -209,11 +213,11 @@ class BayesianNetwork:
     def log_evidence(
         self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Evidence = None
     ) -> float:
-        """The log probability of the evidence; soft evidence multiplies the probability by its likelihoods."""
+        """The log probability of the evidence, weighted by the likelihoods of any soft evidence."""
         return queries.log_evidence(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
 
     def explaining_away(self, cause: str, evidence: Evidence | Sequence[Evidence]) -> pd.DataFrame:
-        """The distribution of ``cause`` as evidence arrives: an item of a mapping, or a mapping of a list, a row."""
+        """The distribution of ``cause`` after each item of a mapping, or each mapping of a list, in turn."""
         return queries.explaining_away(self._engine, find_node(self.nodes, cause).name, evidence)
 
     def prepare(self, target: Names, observed: Names = (), *, do: Evidence = None) -> PreparedQuery:
@@ -232,13 +236,12 @@ class BayesianNetwork:
         Impossible rows are an error that names them, or with ``allow_impossible`` are NaN. Chunks give
         an iterator of DataFrames, and a Dask DataFrame another.
         """
-        return map_chunks(
-            table, self._rows(read_targets(self.nodes, target), do, allow_impossible).probabilities
-        )
+        query = self._rows(read_targets(self.nodes, target), do, allow_impossible)
+        return map_chunks(tabulated(table), query.probabilities)
 
     def score_samples(self, table: Source, *, do: Evidence = None, allow_impossible: bool = False) -> Any:
         """The log probability of each row's filled cells, as a Series; otherwise as ``predict_proba``."""
-        return map_chunks(table, self._rows((), do, allow_impossible).log_evidence)
+        return map_chunks(tabulated(table), self._rows((), do, allow_impossible).log_evidence)
 
     def _rows(self, targets: tuple[str, ...], do: Evidence, allow_impossible: bool) -> RowQuery:
         return RowQuery(self._engine, targets, read_interventions(self.nodes, do), allow_impossible)
@@ -271,7 +274,7 @@ class BayesianNetwork:
         weight: float | None = None,
         random_seed: Seed = None,
     ) -> Self:
-        """A network with these states and edges, and tables learned from a table, chunks or a Dask DataFrame.
+        """A network with these states and edges, learned from a table, chunks or a Dask DataFrame.
 
         The prior is ``pseudo_count`` in every cell (1 by default, 0 for maximum likelihood), or else
         ``weight`` imagined rows from ``prior``: ``"bdeu"`` or a network. Incomplete rows are used by EM,
@@ -287,7 +290,7 @@ class BayesianNetwork:
         sample = learned.sample + learning.read_sample(self._engine.nodes, table)
         return self._refitted(learned.prior, sample, random_seed)
 
-    def _refitted(self, prior: np.ndarray, sample: learning.Sample, random_seed: Seed) -> Self:
+    def _refitted(self, prior: np.ndarray, sample: Sample, random_seed: Seed) -> Self:
         nodes, learned = learning.learn(self._engine, prior, sample, random_seed)
         return self._of(validated(nodes), learned, self.memory_limit)
 
@@ -321,7 +324,7 @@ class BayesianNetwork:
         draws: int = 2000,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
-        """The posterior ``mean``, ``lower`` and ``upper`` bound of each of ``marginals`` in a learned network."""
+        """The posterior ``mean``, ``lower`` and ``upper`` bound of each marginal of a learned network."""
         from bayes_ppl.networks.uncertainty import marginal_intervals
 
         learned = require_learned(self._learned, "marginal_intervals")

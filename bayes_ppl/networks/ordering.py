@@ -32,7 +32,7 @@ class _Graph:
         self.sizes, self.widths = sizes, widths
         self.bits = _runs_of_bits(widths)
         self.neighbours: list[set[int]] = [set() for _ in sizes]
-        #: The case columns that each variable's tables depend on, with a bit for each half bit of information.
+        #: The case columns that each variable's tables depend on; two bits for each bit of information.
         self.evidence = [0] * len(sizes)
         columns = _runs_of_bits(_half_bits(sizes[:n_columns]))
         for scope in scopes:

@@ -68,7 +68,7 @@ class Passes:
         return answer
 
     def run(self, cases: Array) -> Array:
-        """For each case, the log of its probability and then the plan's outputs; -inf and NaN if impossible."""
+        """For each case, its log probability and then the plan's outputs; -inf and NaN if impossible."""
         answers = np.empty((len(cases), len(self.program.results)))
         lanes = self.lanes_for(len(cases))
         workers = self.workers_for(lanes)
@@ -104,7 +104,7 @@ class Passes:
         return int(max(1, min(numba.config.NUMBA_NUM_THREADS, self._room_for(extra) / lanes)))
 
     def most_probable(self, case: Array) -> tuple[Array, Array]:
-        """The max pass of a traced plan: the log probability of the best completion, and the cells it uses."""
+        """The max pass of a traced plan: the best completion's log probability, and the cells it uses."""
         return self._trace(case, np.ones(1, np.int64), safe_log(self.program.store), kernels.LOG_MAX, _UNUSED)
 
     def complete_at_random(
@@ -152,7 +152,7 @@ class Passes:
 def run_tasks[T](
     task: Callable[[int], T], count: int, workers: int, description: str | None = None
 ) -> Iterator[T]:
-    """Yield ``task(number)`` for each number below ``count``, on threads; a description adds a progress bar."""
+    """Yield ``task(number)`` for each number below ``count``, on threads; a description adds a bar."""
     pool = ThreadPoolExecutor(workers) if min(count, workers) > 1 else None
     try:
         done = (pool.map if pool else map)(task, range(count))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.errors import InputError
 from bayes_ppl.networks.building import state_tuple
-from bayes_ppl.networks.coding import match_columns
+from bayes_ppl.networks.coding import require_columns, tabulated
 from bayes_ppl.networks.labels import is_empty
 from bayes_ppl.networks.nodes import Node, State
 from bayes_ppl.networks.passes import require_memory
@@ -51,7 +51,7 @@ def _states_in(source: Source, names: list[str]) -> dict[str, tuple[State, ...]]
         raise InputError(
             f"An iterator is read only once, so declare the states of {names[0]!r} with states=."
         )
-    found = fold(source, partial(_labels_in, names))
+    found = fold(tabulated(source), partial(_labels_in, names))
     states = {}
     for name in names:
         chunks = [labels[name] for labels in found]
@@ -66,11 +66,9 @@ def _states_in(source: Source, names: list[str]) -> dict[str, tuple[State, ...]]
 def _labels_in(names: list[str], table: Table) -> list[dict[str, tuple[list, bool]]]:
     """Each column's labels, and whether they are its categories. A list of one, since lists add."""
     frame = as_frame(table)
-    columns, labels = match_columns(names, frame), {}
-    for name in names:
-        if name not in columns:
-            raise unknown_name("column", name, frame.columns)
-        cells = frame[columns[name]]
+    labels = {}
+    for name, column in require_columns(names, frame).items():
+        cells = frame[column]
         has_categories = isinstance(cells.dtype, pd.CategoricalDtype)
         labels[name] = (cells.cat.categories if has_categories else cells.unique()).tolist(), has_categories
     return [labels]

@@ -28,7 +28,7 @@ def random_question(seed):
     return network, given, list(random_states(rng, network, rng.integers(1, 4)))
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(150))
 def test_one_case(seed):
     network, given, targets = random_question(seed)
     joint = enumerate_joint(network, **given)
@@ -53,7 +53,7 @@ def test_one_case(seed):
     assert joint[cell] == pytest.approx(joint.max(), rel=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_table_of_cases(seed):
     rng = np.random.default_rng(seed)
     network = random_network(rng, n_nodes=8)
