@@ -15,6 +15,7 @@ import bayes_ppl as bp
 from benchmarks.timing import SHARED, process_seconds, seconds, show
 
 NETWORKS = ("asia", "alarm", "hepar2", "link", "munin", "pathfinder", "diabetes")
+REPEATS = {"pyAgrum": 3, "pgmpy": 1}
 PEER_COMMANDS = {
     "pyAgrum": "import sys, pyagrum as gum; path, target, name, state = sys.argv[1:];"
     "print(gum.getPosterior(gum.loadBN(path), target=target, evs={name: state}))",
@@ -72,7 +73,7 @@ def d_separation(path):
 def command(path, target, name, state):
     ours = [sys.executable, "-m", "bayes_ppl.cli", "query", path, target, "--given", f"{name}={state}"]
     peers = {
-        peer: process_seconds([sys.executable, "-c", script, path, target, name, state], repeats=2)
+        peer: process_seconds([sys.executable, "-c", script, path, target, name, state], REPEATS[peer])
         for peer, script in PEER_COMMANDS.items()
     }
     return compare(path.stem, process_seconds(ours), **peers)
