@@ -70,7 +70,7 @@ def moments_and_mixing(marginal: Distribution | None, values: Array) -> pd.DataF
     mixing = diagnose(values)
     mean, sd = (np.nan, np.nan) if marginal is None else (np.ravel(marginal.mean()), np.ravel(marginal.std()))
     # ArviZ credits draws that never move with a full effective sample size.
-    stuck = (values == values[0, 0]).all(axis=(0, 1)) & (sd != 0)
+    stuck = (values == values[0, 0]).all(axis=(0, 1))
     with np.errstate(all="ignore"):
         return pd.DataFrame(
             {
@@ -128,8 +128,7 @@ def _judged(table: pd.DataFrame, findings: list[Finding], chains: int) -> pd.Dat
     # R-hat also compares the chains' spreads, which mix up to twice as slowly as their tails.
     slowest = np.minimum(table["ess_bulk"], table["ess_tail"] / 2).to_numpy()
     mixed = (ess >= ENOUGH_ESS) & ~(table["r_hat"] > r_hat_limit(slowest, chains))
-    # A constant has nothing left to resolve.
-    unseen = table[["unseen_shift", "unseen_spread"]].mask(table["exact_sd"] == 0, 0.0, axis=0)
+    unseen = table[["unseen_shift", "unseen_spread"]]
     resolved = unseen["unseen_shift"] < 1
     return table.drop(columns=unseen.columns).assign(
         statistic=[finding.statistic for finding in findings],

@@ -23,6 +23,8 @@ type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
 # An inference that ignores the data ranks every parameter evenly, but not the likelihood.
 LIKELIHOOD = "log likelihood"
 LIKELIHOOD_DRAWS = 3
+# Thinning stops here, so that a chain that hardly moves shows as too narrow.
+FEWEST_DRAWS = 10
 MOST_DRAWS = 200
 BATCH = 20
 SAMPLER_DEFAULTS = {"draws": 500, "tune": 500, "chains": 1}
@@ -87,7 +89,9 @@ class Ranker:
             raise InputError("The inference returned draws that are NaN.")
         total = columns.shape[0] * columns.shape[1]
         ess = np.nan_to_num(effective_size(columns > np.median(columns, axis=(0, 1))).min(), nan=total)
-        kept = np.linspace(0, total - 1, int(np.clip(ess / 2, 1, min(total, MOST_DRAWS)))).astype(int)
+        kept = np.linspace(0, total - 1, min(total, int(np.clip(ess / 2, FEWEST_DRAWS, MOST_DRAWS)))).astype(
+            int
+        )
         return {name: values.reshape(total, *values.shape[2:])[kept] for name, values in draws.items()}
 
 

@@ -1,6 +1,7 @@
 """The bayes-ppl command."""
 
 import argparse
+import io
 import os
 import sys
 import traceback
@@ -17,6 +18,9 @@ BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a label should still get the answer.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code: int = args.run(args)
         sys.stdout.flush()
