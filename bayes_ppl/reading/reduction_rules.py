@@ -211,10 +211,11 @@ def _normal(reader: _Reader, y: Array, mu: Variable, sigma: Variable) -> Variabl
 
 def _multivariate_normal(reader: _Reader, y: Array, mu: Variable, covariance: Variable) -> Variable:
     mu, covariance = reader.picker.rows(mu, 1), reader.picker.rows(covariance, 2)
-    count, loading, response = reader.squares([np.ones((len(y), 1)), y], 1 + y.shape[1])
-    zero = pt.constant(np.zeros((1, y.shape[1])))
-    peak = _logp(reader.op, zero, zero, covariance)
-    return _logp(reader.op, response - loading * mu, zero, covariance) + (count - 1) * peak
+    # Each cell keeps size + 1 rows. A column of zeros adds a row at the mean, to stand for all the others.
+    size = y.shape[1]
+    count, _, loading, response = reader.squares([np.zeros((len(y), 1)), np.ones((len(y), 1)), y], size + 2)
+    logp = _logp(reader.op, response - loading * mu, pt.constant(np.zeros((1, size))), covariance)
+    return pt.switch(count > 0, count - size - 1, 1) * logp
 
 
 _RULES: dict[type, Callable[..., Variable | None]] = {

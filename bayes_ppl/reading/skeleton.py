@@ -16,12 +16,19 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Split
+from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, Split
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.reading.graph import Graph, inputs_first, is_random, scalar_op
+
+# An axis this short may be part of the structure; a longer one is taken to count rows.
+_SMALL = 32
+_MATRIX_TAGS = ("lower_triangular", "upper_triangular", "symmetric", "psd")
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,13 @@ class Template:
         return self.kind(**dict(self.properties))(*operands, return_list=True)[0].owner
 
 
+_INDIFFERENT_TO_SHAPES = (
+    *(Elemwise, DimShuffle, CAReduce, Dot, Template),
+    *(Subtensor, AdvancedSubtensor, Alloc, Join, MakeVector, SpecifyShape),
+    *(CheckAndRaise, ScalarFromTensor, ViewOp),
+)
+
+
 @dataclass(frozen=True)
 class Step:
     """An operand is a literal, an input ``(-1, position)``, or an output ``(step, position)``."""
@@ -51,6 +65,7 @@ class Step:
     operands: tuple[Literal | tuple[int, int], ...]
     output_types: tuple[Any, ...]
     exact_types: tuple[Any, ...] | None  # Of the operands, for an operation that was built for just those.
+    tags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,7 @@ class Skeleton:
             made[position] = list(
                 map(_broadcastable_as, step.op.make_node(*operands).outputs, step.output_types)
             )
+            vars(made[position][0].tag).update(dict.fromkeys(step.tags, True))
         return made[-1], made[len(self.steps) - 1][0]
 
 
@@ -82,16 +98,22 @@ def split_numbers(logp: Variable, parameters: Sequence[Variable]) -> tuple[Skele
 
     Raises ``NotImplementedError`` for a graph that cannot be described by its structure alone.
     """
-    splitter = _Splitter(logp, parameters)
-    for x in inputs_first(logp, splitter.needed, splitter.places):
-        splitter.add(x)
+    graph = Graph()
+    splitter = _Splitter(logp, parameters, graph, keeps_shapes=False)
+    if not all(
+        isinstance(getattr(step.op, "core_op", step.op), _INDIFFERENT_TO_SHAPES) for step in splitter.steps
+    ):
+        # Transforms and linear algebra simplify only when sizes are known, and run several times faster.
+        splitter = _Splitter(logp, parameters, graph, keeps_shapes=True)
     return Skeleton(tuple(splitter.types), len(parameters), tuple(splitter.steps)), splitter.numbers
 
 
 class _Splitter:
-    def __init__(self, logp: Variable, parameters: Sequence[Variable]) -> None:
-        self.graph = Graph()
-        self.types = [_loose(x.type) for x in parameters]
+    def __init__(
+        self, logp: Variable, parameters: Sequence[Variable], graph: Graph, keeps_shapes: bool
+    ) -> None:
+        self.graph, self._keeps_shapes = graph, keeps_shapes
+        self.types = [x.type if keeps_shapes else _loose(x.type) for x in parameters]
         self.numbers: list[Array] = []
         self.steps: list[Step] = []
         self.places: dict[Variable, tuple[int, int]] = {x: (-1, i) for i, x in enumerate(parameters)}
@@ -103,13 +125,15 @@ class _Splitter:
                 self._varying.update(node.outputs)
         if logp not in self._varying:
             raise NotImplementedError("The log density is constant.")
+        for x in inputs_first(logp, self._needed, self.places):
+            self._add(x)
 
-    def needed(self, x: Variable) -> list[Variable]:
+    def _needed(self, x: Variable) -> list[Variable]:
         """The operands that must be placed before ``x``."""
         same = self._same_as(x)
         return [i for i in (x.owner.inputs if same is None else [same]) if self._is_computed(i)]
 
-    def add(self, x: Variable) -> None:
+    def _add(self, x: Variable) -> None:
         if (same := self._same_as(x)) is not None:
             self.places[x] = self.places[same]
             return
@@ -124,7 +148,8 @@ class _Splitter:
         elif isinstance(core, HasInnerGraph):
             exact = tuple(i.type for i in node.inputs)
         self.places |= {out: (len(self.steps), out.index) for out in node.outputs}
-        self.steps.append(Step(op, operands, tuple(_loose(out.type) for out in node.outputs), exact))
+        tags = tuple(tag for tag in _MATRIX_TAGS if getattr(node.outputs[0].tag, tag, False))
+        self.steps.append(Step(op, operands, tuple(_loose(out.type) for out in node.outputs), exact, tags))
 
     def _is_computed(self, x: Variable) -> bool:
         """Only tensors can be passed in, so a known index or condition is computed from one."""
@@ -158,8 +183,10 @@ class _Splitter:
             value = value != 0 if is_condition else value.astype(float, copy=False)  # So 1 and 0.5 are alike.
         is_single = all(x.type.broadcastable)
         type_ = _loose(x.type).clone(dtype=value.dtype.name)
-        if isinstance(node.op, Reshape | Split) and position:
-            return Literal(type_.clone(shape=value.shape), _nested_tuples(value))
+        if self._keeps_shapes:
+            type_ = type_.clone(shape=[n if n and n <= _SMALL else None for n in x.type.shape])
+            if _is_layout(node, position, value):
+                return Literal(type_.clone(shape=value.shape), _nested_tuples(value))
         if is_single and _is_structural(node, position, value.item()):
             return Literal(type_, _nested_tuples(value))
         place = -1, len(self.types)
@@ -169,6 +196,19 @@ class _Splitter:
         if not is_single and value.dtype == x.dtype:
             self.places[x] = place
         return place
+
+
+def _is_layout(node: Apply, position: int, value: Array) -> bool:
+    """Whether an operand gives sizes, a few positions, or an empty array to fill."""
+    if isinstance(node.op, Reshape | Split) and position:
+        return True
+    if (
+        scalar_op(node.outputs[0])
+        or None in node.inputs[position].type.shape
+        or not 0 < value.size <= _SMALL**2
+    ):
+        return False
+    return not value.any() or (value.dtype.kind == "i" and value.size <= _SMALL and value.max() <= _SMALL)
 
 
 def _is_structural(node: Apply, position: int, number: float) -> bool:

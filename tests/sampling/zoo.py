@@ -102,7 +102,7 @@ REDUCIBLE = {
     "curve": (4, lambda d: pm.Normal("y", d.a * pt.exp(-d.s * d.dose), d.s, observed=d.real)),
     "matrix of reals": (8, lambda d: pm.Normal("y", d.z, d.scales, observed=d.X)),
     "log normal": (6, lambda d: pm.LogNormal("y", d.z[d.g] + d.b * d.x, d.s, observed=d.positive)),
-    "multivariate": (5, lambda d: pm.MvNormal("y", d.z, pt.diag(d.scales) + 0.2, observed=d.X)),
+    "multivariate": (6, lambda d: pm.MvNormal("y", d.z, pt.diag(d.scales) + 0.2, observed=d.X)),
     "student": (16, lambda d: pm.StudentT("y", nu=3, mu=d.z[d.g], sigma=d.s, observed=d.rounded)),
     "weibull": (4, lambda d: pm.Weibull("y", d.s, d.scales[0], observed=d.rounded)),
     "zero inflated": (

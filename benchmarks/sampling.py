@@ -1,0 +1,132 @@
+"""``bp.sample`` against ``pm.sample`` with nutpie: smallest bulk ESS per second, compilation included.
+
+Each side runs each list of models in a new process with an empty compilation cache. A refit is a second
+model of the same structure with other data. Takes about seven minutes; ``--quick`` leaves out the two
+100,000-row runs of ``pm.sample``.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.timing import process_seconds, show
+
+SMALL = [
+    ("beta_bernoulli", 100),
+    ("hierarchy_of_30", 600),
+    ("rates_with_exposure", 5_000),
+    ("varying_slopes", 5_000),
+    ("eight_schools", 8),
+    ("logistic", 5_000),
+    ("robust_line", 2_000),
+]
+LARGE = [("regression", 100_000), ("hierarchy", 100_000)]
+HUGE = [(name, 1_000_000) for name, _ in LARGE]
+
+
+def fit(side, name, rows, seed):
+    import arviz as az
+    import numpy as np
+    import pymc as pm
+
+    import bayes_ppl as bp
+    from benchmarks import sampling_models
+
+    with pm.Model() as model:
+        getattr(sampling_models, name)(np.random.default_rng(seed), rows)
+    sample = bp.sample if side == "ours" else pm.sample
+    start = time.perf_counter()
+    trace = sample(model=model, chains=4, random_seed=seed, quiet=True)
+    seconds = time.perf_counter() - start
+    ess = min(float(values.min()) for values in az.ess(trace).data_vars.values())
+    attrs = trace.posterior.attrs
+    return {
+        "seconds": seconds,
+        "ess": ess,
+        "sampling": attrs["sampling_time"],
+        "reduced": attrs.get("reduced"),
+    }
+
+
+def first_and_refit(side, name, rows):
+    first = fit(side, name, rows, 0)
+    if side == "peer" and rows >= 100_000:  # A second run would cost at least the first one's sampling.
+        return first, first | {"seconds": first["sampling"]}
+    return first, fit(side, name, rows, 1)
+
+
+@contextmanager
+def empty_cache():
+    with TemporaryDirectory() as folder:
+        os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={folder}"
+        yield
+
+
+def in_new_process(side, cases):
+    command = [sys.executable, "-m", "benchmarks.sampling", side, json.dumps(cases)]
+    with empty_cache():
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def compare(title, cases, ours):
+    rows = []
+    for (name, size), our_runs, peer_runs in zip(cases, ours, in_new_process("peer", cases), strict=True):
+        row = {"model": name, "rows": size, "reduced": bool(our_runs[0]["reduced"])}
+        for call, mine, peer in zip(("first", "refit"), our_runs, peer_runs, strict=True):
+            ratio = (mine["ess"] / mine["seconds"]) / (peer["ess"] / peer["seconds"])
+            row |= {f"{call} s": mine["seconds"], f"peer {call} s": peer["seconds"], f"{call} ratio": ratio}
+        rows.append(row)
+    show(title, rows)
+
+
+def scaling(large):
+    rows = [
+        {
+            "model": name,
+            "100,000 first s": few[0]["seconds"],
+            "1,000,000 first s": many[0]["seconds"],
+            "growth": many[0]["seconds"] / few[0]["seconds"],
+            "100,000 refit s": few[1]["seconds"],
+            "1,000,000 refit s": many[1]["seconds"],
+        }
+        for (name, _), few, many in zip(LARGE, large, in_new_process("ours", HUGE), strict=True)
+    ]
+    show("Ten times the rows", rows)
+
+
+def whole_process():
+    model = Path(__file__).resolve().parents[1] / "models" / "product_reviews.py"
+    check = [sys.executable, "-m", "bayes_ppl.cli", "check", str(model), "--seed", "1"]
+    plain = f"import runpy, pymc; pymc.sample(model=runpy.run_path({str(model)!r})['model'], chains=4)"
+    rows = []
+    for label, command in (("bayes-ppl check", check), ("pm.sample alone", [sys.executable, "-c", plain])):
+        with empty_cache():
+            first, second = process_seconds(command, 1), process_seconds(command, 1)
+        rows.append({"process": label, "first s": first, "second s": second})
+    rows.append(
+        {"process": "import pymc", "second s": process_seconds([sys.executable, "-c", "import pymc"], 1)}
+    )
+    show("Whole process, product reviews", rows)
+
+
+def main():
+    compare("Small and irreducible models", SMALL, in_new_process("ours", SMALL))
+    large = in_new_process("ours", LARGE)
+    if "--quick" not in sys.argv:
+        compare("100,000 rows", LARGE, large)
+    scaling(large)
+    whole_process()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] in (["ours"], ["peer"]):
+        warnings.simplefilter("ignore")
+        print(json.dumps([first_and_refit(sys.argv[1], *case) for case in json.loads(sys.argv[2])]))
+    else:
+        main()
