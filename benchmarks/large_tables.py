@@ -90,6 +90,7 @@ def on_cluster(workers, files):
 
     model = declare(means_and_variances, "code")
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Its HTTP server, which always runs.
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster):
         frame = dd.read_parquet(files, columns=["code", "y"])
         bp.exact(model, data=frame.partitions[:8])  # Each worker imports PyMC.

@@ -120,8 +120,8 @@ class ExactPosterior(Mapping[str, Distribution]):
         """The log marginal likelihood of the data. An improper prior has none."""
         if names := unnormalised(self._problem.variables):
             raise InputError(
-                f"The evidence is not defined: the prior of {names} is improper (flat, or cut by a transform and "
-                "not renormalised), so it carries an arbitrary factor. Use proper priors."
+                f"The evidence is not defined: the prior of {names} is improper (flat, or cut by a "
+                "transform and not renormalised), so it carries an arbitrary factor. Use proper priors."
             )
         return self._solution.log_evidence
 

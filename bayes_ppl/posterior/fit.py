@@ -13,7 +13,7 @@ from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.posterior.statistics import Statistics
 from bayes_ppl.reading.contents import Contents
 from bayes_ppl.reading.graph import value_inputs
-from bayes_ppl.reading.records import Equation, Sample
+from bayes_ppl.reading.records import Equation, Given, LinearTerm, Sample
 
 #: By observed variable, what the arrays of its statistics stand for.
 type Layouts = Mapping[str, str]
@@ -68,7 +68,7 @@ def read_layouts(problem: Problem) -> dict[str, str]:
     layouts = {term.name: "" for term in problem.fixed}
     for owners, part in _observed_parts(problem):
         assert part.outcome is not None
-        terms = [*part.terms, part.noise] if isinstance(part, Equation) else []
+        terms: list[LinearTerm | Given] = [*part.terms, part.noise] if isinstance(part, Equation) else []
         columns = [
             (
                 getattr(term, "variable", None),

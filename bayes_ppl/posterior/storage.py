@@ -45,7 +45,12 @@ def save(fit: Fit, path: PathLike) -> None:
         or why_not_additive(solution.problem, data) is not None
     )
     kept = contents if with_rows else thinned
-    row_dims = [dim for axis in axes if axis.outcomes for dim in axis.dims]
+    row_dims = [
+        dim
+        for axis in axes
+        if axis.outcomes or not (axis.parameters or axis.has_fixed_labels)
+        for dim in axis.dims
+    ]
     record = {
         "data": {name: kept.values[name] for name in sorted(data)},
         "coords": {dim: _plain_labels(kept.coords[dim]) for dim in row_dims if dim in kept.coords},

@@ -10,9 +10,10 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser
 from bayes_ppl.posterior.fit import Fit, merge_layouts, read_layouts, why_not_additive
-from bayes_ppl.reading.data import Batch, Binder, label_column
+from bayes_ppl.reading.data import Batch, Binder
+from bayes_ppl.reading.row_labels import label_column, tidy
 from bayes_ppl.reading.slots import Axis
-from bayes_ppl.tables import Source, Table, as_table, cell_error, fold, is_chunked
+from bayes_ppl.tables import Source, Table, cell_error, fold, is_chunked
 from bayes_ppl.tables.labels import Labels
 
 # Up to here a refit is as quick as adding statistics, and leave-one-out and predictions keep working.
@@ -23,8 +24,8 @@ def update(fit: Fit, source: Source) -> Fit:
     """The fit of the rows so far and those of the source."""
     if is_chunked(source):
         return _add(fit, fold(source, Summariser(fit.contents)))
-    table = as_table(source)
     binder = Binder(fit.contents.declared)
+    table = tidy(source, binder.row_axes)
     for axis in binder.row_axes:
         key = label_column(table, axis)
         if axis.parameters and axis.labels is not None and key is not None:

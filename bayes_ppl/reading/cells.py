@@ -131,7 +131,7 @@ def _read_labels(table: Table, key: Hashable, axis: Axis, labels: Labels, missin
 def _check_whole(table: Table, key: Hashable, slot: Slot, values: Array) -> None:
     """Refuse what storing or casting would change."""
     if not slot.is_cast_to_integer and values.dtype.kind == "f" and (bad := np.floor(values) < values).any():
-        problem = f"is not a whole number, and the model declares {slot.name!r} with integers"
+        problem = f"is not a whole number, and the model declares {slot.name!r} with integers, not floats"
         raise cell_error(table, key, bad, problem)
     if slot.picks_from:
         low, high, purpose = 0, slot.picks_from.length - 1, f"the positions along {slot.picks_from.name}"
@@ -143,7 +143,7 @@ def _check_whole(table: Table, key: Hashable, slot: Slot, values: Array) -> None
         low, high, purpose = (
             np.iinfo(slot.dtype).min,
             np.iinfo(slot.dtype).max,
-            f"the {slot.dtype} of {slot.name!r}",
+            f"what {slot.name!r} can hold unless it is declared with floats",
         )
     is_inside = values.min(initial=low) >= low and values.max(initial=low) <= high  # NaN leaves it open.
     if not is_inside and (bad := (values < low) | (values > high)).any():

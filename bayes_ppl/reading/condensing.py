@@ -28,11 +28,11 @@ class Condenser:
     """Condenses the batches of one model."""
 
     def __init__(self, model: pm.Model, binder: Binder) -> None:
-        [self._axis, *others] = binder.row_axes or [None]
+        axes = binder.row_axes
+        self._axis = axes[0] if len(axes) == 1 else None
         self._slots = binder.along(self._axis) if self._axis else []
         self._applies = bool(
             self._axis
-            and not others
             and self._axis.is_separable
             and not self._axis.has_fixed_length
             and all(len(slot.axes) == 1 for slot in self._slots)
@@ -89,7 +89,7 @@ def _range(slot: Slot, values: Array) -> tuple[int, int]:
 
 def _frozen(values: Array, dtype: type) -> Array:
     """Always the same kind of array, so that each kernel is compiled once."""
-    view = np.ascontiguousarray(values, dtype).view()
+    view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -1,6 +1,7 @@
 """The data in a model, as a value that can be replaced, extended and thinned."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.reading.copies import copy_with
 from bayes_ppl.reading.data import Batch, Binder
 from bayes_ppl.reading.evaluation import stored_value
-from bayes_ppl.reading.slots import Slot, read_slots
+from bayes_ppl.reading.slots import Axis, Slot, read_slots
 
 EXAMPLE_ROWS = 32
 
@@ -58,18 +59,15 @@ class Contents:
 
     def replaced(self, batch: Batch) -> "Contents":
         """With the batch's values in place of those that it names."""
-        supplied = self.supplied.union(batch.values)
-        return Contents(
-            self.template,
-            {**self.values, **batch.values},
-            {**self.coords, **batch.coords},
-            supplied,
-            batch.n_dropped,
-        )
+        # Copies, since the batch may share the user's arrays.
+        values = {**self.values, **{name: np.array(x) for name, x in batch.values.items()}}
+        coords = {**self.coords, **{dim: copy(labels) for dim, labels in batch.coords.items()}}
+        return Contents(self.template, values, coords, self.supplied.union(batch.values), batch.n_dropped)
 
     def appended(self, binder: Binder, batch: Batch) -> "Contents":
         """With the batch's rows after its own."""
-        values, labels = dict(batch.values), {}
+        values = dict(batch.values)
+        labels: dict[Axis, Sequence[Any]] = {}
         for axis in set(binder.row_axes).intersection(batch.lengths):
             for slot in binder.along(axis):
                 parts = [self.values[slot.name], batch.values[slot.name]]

@@ -1,6 +1,6 @@
 """Matching a table to a model's ``pm.Data``, and checking every value on the way."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +14,9 @@ from bayes_ppl.reading.cells import Cells, find_cells
 from bayes_ppl.reading.copies import copy_with
 from bayes_ppl.reading.graph import Graph
 from bayes_ppl.reading.limits import read_limits
+from bayes_ppl.reading.row_labels import has_spare_text, known_order, label_column, tidy
 from bayes_ppl.reading.slots import Axis, Slot, read_slots
-from bayes_ppl.tables import Table, as_table, cell_error, find_column
+from bayes_ppl.tables import Table
 from bayes_ppl.tables.labels import Labels
 
 
@@ -62,12 +63,19 @@ class Binder:
 
     @property
     def row_axes(self) -> list[Axis]:
-        """The axes along which observed variables take their rows from ``pm.Data``."""
-        return list({axis: None for slot in self.slots.values() for axis in slot.axes if axis.outcomes})
+        """The axes along which the likelihood takes its rows from ``pm.Data``."""
+        observed = [axis for slot in self.slots.values() for axis in slot.axes if axis.outcomes]
+        scored = [slot.axes[0] for slot in self.slots.values() if slot.axes and slot.in_likelihood]
+        # Without observed variables, the likelihood is a Potential.
+        unnamed = [
+            axis for axis in scored if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)
+        ]
+        has_outcomes = any(slot.outcomes for slot in self.slots.values())
+        return list(dict.fromkeys(observed or ([] if has_outcomes else unnamed)))
 
     def __call__(self, table: Table, *, partial: bool = False) -> Batch:
         """Match one table. With ``partial``, it may leave out all the columns of some row axes."""
-        table = as_table(table)
+        table = tidy(table, self.row_axes)
         cells = {name: found for name, slot in self.slots.items() if (found := find_cells(table, slot))}
         self._require_rows(table, cells, partial)
         batch = Batch({}, self._lengths(cells))
@@ -229,44 +237,13 @@ class Binder:
         is_named = key is not None and np.shape(table[key]) == (length,)
         labels_matter = bool(axis.parameters) or axis.has_fixed_labels or not axis.outcomes
         if labels_matter:
-            if is_named and (order := _known_order(axis, table, key)) is not None:
+            if is_named and (order := known_order(axis, table, key)) is not None:
                 batch.take(self.slots, axis, order)
                 return
-            if not is_named and length == axis.length and not _has_spare_text(table, cells, axis):
+            if not is_named and length == axis.length and not has_spare_text(table, cells, axis):
                 return
             self._require(table, cells, self.along(axis), axis.name)
         batch.labels[axis] = table[key] if is_named else range(length)
-
-
-def label_column(table: Table, axis: Axis) -> Hashable | None:
-    """The column that is named after one of an axis' dims."""
-    found = (find_column(table.keys(), dim) for dim in axis.dims)
-    return next((key for key in found if key is not None), None)
-
-
-def _known_order(axis: Axis, table: Table, key: Hashable) -> Array | None:
-    """The row of each of the model's labels, if the table has just those."""
-    labels = pd.Series(table[key])
-    if (bad := labels.isna() | labels.duplicated()).any():
-        raise cell_error(
-            table, key, bad.to_numpy(), f"is no new label, and {axis.name} takes one row for each"
-        )
-    positions = Labels(axis.labels or ()).positions(labels)
-    if np.array_equal(np.sort(positions), np.arange(axis.length)):
-        return np.argsort(positions)
-    if axis.labels is not None and (axis.has_fixed_labels or not axis.outcomes):
-        raise cell_error(table, key, positions < 0, f"is not a label of {axis.name}")
-    return None
-
-
-def _has_spare_text(table: Table, cells: dict[str, Cells], axis: Axis) -> bool:
-    """Whether an unused column might name the rows, so that the model's own labels cannot be trusted."""
-    used = {key for found in cells.values() for key in found.keys}
-    spare = [pd.Series(table[key]) for key in table if key not in used]
-    is_text = (
-        pd.api.types.infer_dtype(cells) in ("string", "categorical") and cells.is_unique for cells in spare
-    )
-    return bool(axis.outcomes) and not axis.has_fixed_labels and any(is_text)
 
 
 def bind(model: pm.Model, table: Table) -> dict[str, Array]:

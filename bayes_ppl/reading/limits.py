@@ -43,7 +43,7 @@ class Limit:
             return bad, "it is not a whole number"
         low, high = (graph.value(x) if isinstance(x, Variable) else x for x in (self.low, self.high))
         if np.any(low > -np.inf) and (bad := values < low).any():
-            return bad, f"the least is {_at_first(low, bad):g}"
+            return bad, f"{_taken_as(values, bad, is_computed)}the least is {_at_first(low, bad):g}"
         if self.is_total:
             totals = values.sum(axis=-1)
             if (bad := abs(totals - high) > 0).any():
@@ -52,7 +52,7 @@ class Limit:
                     np.arange(values.shape[-1]) == 0
                 ), reason
         elif np.any(high < np.inf) and (bad := values > high).any():
-            return bad, f"the most is {_at_first(high, bad):g}"
+            return bad, f"{_taken_as(values, bad, is_computed)}the most is {_at_first(high, bad):g}"
         return None
 
 
@@ -85,6 +85,8 @@ def _support(rv: Variable, graph: Graph) -> tuple[Bound, Bound]:
     high: Bound = np.inf
     if op.name == "bernoulli":
         low, high = 0, 1
+    elif op.name == "categorical":
+        low, high = 0, graph.shape(op.dist_params(rv.owner)[0])[-1] - 1
     elif op.name == "geometric":
         low = 1
     elif op.name in _COUNTS or _is_mixture_of_counts(rv):
@@ -116,6 +118,10 @@ def _before_cast(expression: Variable) -> Variable:
     while isinstance(scalar_op(expression), Cast):
         expression = expression.owner.inputs[0]
     return expression
+
+
+def _taken_as(values: Array, bad: Array, is_computed: bool) -> str:
+    return f"the model makes it {_at_first(values, bad):g}, and " if is_computed else ""
 
 
 def _at_first(bound: Array | float, bad: Array) -> float:

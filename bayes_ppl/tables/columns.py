@@ -57,7 +57,7 @@ def cell_error(table: Table, name: Hashable, bad: Array, problem: str) -> InputE
     A row goes by its index label, which ``read_table`` sets to the number that a spreadsheet shows.
     """
     cells = column(table, name)
-    position = np.unravel_index(np.argmax(bad), np.shape(bad))
+    position: tuple[Any, ...] = np.unravel_index(np.argmax(bad), np.shape(bad))
     if isinstance(cells, pd.Series):
         row, value, name = cells.index[position[0]], cells.iloc[position[0]], cells.name or name
     else:

@@ -21,6 +21,8 @@ def read_delimited(
 ) -> pd.DataFrame:
     """Split text into a table of text. Without ``skip_blank_lines``, such a line is a row of empty cells."""
     text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):  # Copied from Markdown. Blank lines keep the row numbers.
+        text = re.sub(r"(?m)^```\w*$", "", text)
     if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's own hint, which it does not show as a row.
         delimiter, text = delimiter or stated[1], text[stated.end() :]
     if delimiter in ("tab", r"\t"):

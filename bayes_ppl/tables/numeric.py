@@ -51,7 +51,7 @@ def _is_text(cells: object) -> bool:
 
 
 def _as_array(cells: Any, name: Hashable) -> Array:
-    if np.ma.isMaskedArray(cells):
+    if isinstance(cells, np.ma.MaskedArray):
         return cells.astype(float).filled(np.nan)
     try:
         return np.asarray(cells)

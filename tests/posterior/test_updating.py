@@ -52,6 +52,13 @@ def test_a_later_set_data_does_not_change_what_was_fitted():
     assert model["y"].get_value().tolist() == [0, 0, 0]
 
 
+def test_the_users_array_may_be_reused():
+    rows = {"y": np.ones(2)}
+    posterior = bp.exact(declare.with_plain_data(), data=rows)
+    rows["y"][:] = 4
+    assert_allclose(posterior.update(rows)["mu"].mean(), (2 + 8 + 9) / 7)
+
+
 def test_a_known_label_adds_to_its_parameter_and_a_new_one_brings_another():
     posterior = bp.exact(product_reviews.model)
     in_order = posterior.update({"good": [1, 2], "bad": [0, 4]})
@@ -104,3 +111,11 @@ def test_one_of_two_row_axes_can_grow_alone(most_kept, monkeypatch):
         pm.Poisson("first", rate, observed=pm.Data("a", [1, 2]))
         pm.Poisson("second", rate, observed=pm.Data("b", [3]))
         assert bp.exact().update({"b": [4, 5]})["rate"].params == {"alpha": 16, "beta": 6}
+
+
+def test_rows_in_a_potential_are_kept(tmp_path):
+    with pm.Model():
+        y = pm.Data("y", [1.0], dims="row")
+        pm.Potential("likelihood", pm.logp(pm.Normal.dist(pm.Normal("mu")), y).sum())
+        bp.exact().update({"y": [2, 3]}).save(tmp_path / "posterior.nc")
+        assert_allclose(bp.load(tmp_path / "posterior.nc")["mu"].mean(), 6 / 4)

@@ -295,3 +295,16 @@ def test_a_binder_can_be_sent_to_a_worker():
     binder = pickle.loads(cloudpickle.dumps(Binder(products())))
     with pytest.raises(InputError, match="the most is 3"):
         binder({"n": [3, 4], "good": [5, 1]})
+
+
+def test_labels_may_be_in_the_index():
+    rows = pd.DataFrame({"n": [5, 7], "good": [0, 1]}, index=["B", "A"])
+    for table in rows, rows.rename_axis("Product"), dict(rows):
+        assert_array_equal(bind(products(), table)["n"], [7, 5])
+    assert_array_equal(bind(grouped(), pd.DataFrame({"g": ["c"], "y": [1]}).set_index("g"))["g"], [2])
+    with pytest.raises(InputError, match="another order"):
+        bind(products(), {"n": rows["n"], "good": rows["good"][::-1]})
+
+
+def test_a_single_record_is_one_row():
+    assert_array_equal(bind(grouped(), {"g": "b", "y": 2.5})["y"], [2.5])

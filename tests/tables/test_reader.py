@@ -56,6 +56,7 @@ SPELLINGS = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "unnamed column": "product,,good,bad\nNA,x,2,1\n007,y,60,40\n사과,z,1200,900\n",
     "pandas index": pd.DataFrame(ROWS[1:], columns=ROWS[0]).to_csv(),
+    "markdown": f"```csv\n{CLEAN}```\n",
     "totals": CLEAN + "Total,1262,941\n",
 }
 
