@@ -87,7 +87,7 @@ def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Arra
     stop[elements] = np.maximum(stop[elements], views[:, 1])
     # Half the points go to the bulk, in case the draws are far wider or far away.
     points = np.sort(
-        np.vstack([np.linspace(*ends, CURVE_POINTS // 2) for ends in (bulk, (start, stop))]), axis=0
+        np.vstack([np.linspace(a, b, CURVE_POINTS // 2) for a, b in (bulk, (start, stop))]), axis=0
     )
     density = marginal.pdf(points.reshape(-1, *marginal.shape)).reshape(points.shape)
     return np.column_stack([start, stop])[elements], points, density

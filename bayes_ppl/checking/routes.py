@@ -39,7 +39,12 @@ def both_routes(
         if trace is None or data is not None:
             raise InputError("An exact posterior is checked against a trace, and takes no data=.")
         return Routes(model.model, model, "", trace)
-    model = given_model(model)
+    return _of_model(given_model(model), data, trace, random_seed, options)
+
+
+def _of_model(
+    model: pm.Model, data: Any, trace: Trace | None, random_seed: Seed, options: dict[str, Any]
+) -> Routes:
     if not model.free_RVs:
         raise InputError("The model has no unknowns, so it has no posterior to check.")
     for_exact = for_sampler = None
