@@ -36,10 +36,9 @@ TOO_LARGE_FOR_AGRUM = {"link", "munin1"}
 def per_call(job, cases, budget=0.15):
     """Seconds a call, going round the cases for about ``budget`` seconds after one call to warm up."""
     job(cases[0])
-    calls, start = 0, time.perf_counter()
-    for case in cycle(cases):
+    start = time.perf_counter()
+    for calls, case in enumerate(cycle(cases), start=1):
         job(case)
-        calls += 1
         if (elapsed := time.perf_counter() - start) > budget:
             return elapsed / calls
 
@@ -70,15 +69,15 @@ class Problem:
         return self.pgmpy.query([self.target], case, show_progress=False).values
 
     def ask_agrum(self, case):
-        self.agrum.setEvidence(self.positions(case))
+        self.agrum.setEvidence(self._positions(case))
         return self.agrum.posterior(self.target)
 
     def agrum_marginals(self, case):
-        self.agrum_all.setEvidence(self.positions(case))
+        self.agrum_all.setEvidence(self._positions(case))
         self.agrum_all.makeInference()
         return [self.agrum_all.posterior(name) for name in self.network.nodes]
 
-    def positions(self, case):
+    def _positions(self, case):
         return {name: self.network.nodes[name].states.index(state) for name, state in case.items()}
 
 
@@ -155,7 +154,7 @@ def posterior_draws(problem):
 
 
 def other_jobs(problem):
-    """Simulation, learning and the most probable state, against pyAgrum and pgmpy."""
+    """Simulation and learning, against pyAgrum and pgmpy."""
     network, peer, model = problem.network, problem.agrum_network, problem.network.to_pgmpy()
     rows = network.simulate(ROWS, random_seed=3)
     codes = rows.apply(lambda column: column.cat.codes).astype(str)
@@ -167,11 +166,6 @@ def other_jobs(problem):
         if em:
             learner.useEM(1e-4)
         return learner.learnParameters(peer.dag())
-
-    def agrum_most_probable():
-        engine = gum.LazyPropagation(peer)
-        engine.setEvidence(problem.positions(problem.cases[0]))
-        return engine.mpe()
 
     jobs = {
         f"simulate {ROWS:,} rows": (
@@ -189,7 +183,6 @@ def other_jobs(problem):
             lambda: agrum_fit(codes[:1000].mask(gaps, "?"), em=True),
             None,
         ),
-        "most_probable": (lambda: network.most_probable(problem.cases[0]), agrum_most_probable, None),
     }
     results = [
         {"job": name}
@@ -200,7 +193,7 @@ def other_jobs(problem):
 
 
 def first_calls(path):
-    """A whole process that reads a network and finds its marginals, before and after Numba's cache is filled."""
+    """A whole process that finds a network's marginals, before and after Numba's cache is filled."""
     script = f"import bayes_ppl; bayes_ppl.BayesianNetwork.read({str(path)!r}).marginals()"
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache

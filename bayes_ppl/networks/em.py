@@ -9,7 +9,7 @@ from numba import njit
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.counts import Cells, Sample
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Case, Given, read_case
+from bayes_ppl.networks.evidence import Given, read_case
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.passes import Passes, run_tasks
 from bayes_ppl.networks.plan import add_backward_pass
@@ -60,7 +60,7 @@ class Expectation:
             if answers[:, 0].min() == -math.inf:
                 raise self._impossible(self.cases[rows][answers[:, 0].argmin()])
             _add_to_cells(counts, answers, self.repeats[rows], self.slices[rows], self.owners, self.offsets)
-            return counts, answers[:, 0] @ self.repeats[rows]
+            return counts, float(answers[:, 0] @ self.repeats[rows])
 
         total, log_probability = np.zeros(len(tables)), 0.0
         for counts, part in run_tasks(
@@ -72,9 +72,7 @@ class Expectation:
 
     def _impossible(self, codes: Array) -> Exception:
         filled = zip(self.given.columns, codes, strict=True)
-        case: Case = read_case(
-            self.nodes, {name: (*self.nodes[name].states, None)[code] for name, code in filled}
-        )
+        case = read_case(self.nodes, {name: (*self.nodes[name].states, None)[code] for name, code in filled})
         error = case.impossible(self.nodes)
         return type(error)(f"The zeros of the prior rule out an incomplete row. {error}")
 

@@ -93,8 +93,10 @@ def read_interventions(nodes: Nodes, do: Evidence) -> tuple[tuple[str, int], ...
 
 def read_names(nodes: Nodes, names: str | Iterable[str], kind: str) -> tuple[str, ...]:
     """One variable's name or several, checked."""
-    single = isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in nodes)
-    listed = tuple(find_node(nodes, name).name for name in ([names] if single else names))  # type: ignore[list-item]
+    several: Any = names
+    if isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in nodes):
+        several = [names]
+    listed = tuple(find_node(nodes, name).name for name in several)
     if len(set(listed)) < len(listed):
         raise InputError(f"A variable is named twice in {kind}: {list(listed)}.")
     return listed

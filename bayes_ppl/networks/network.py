@@ -262,7 +262,7 @@ class BayesianNetwork:
         states: Mapping[str, Sequence[State]] | None = None,
         **options: Any,
     ) -> Self:
-        """``fit`` a network with these ``(parent, child)`` edges. States not given are read from the table."""
+        """``fit`` a network with these ``(parent, child)`` edges. Undeclared states come from the table."""
         return cls.from_nodes(uniform_nodes(edges, table, states or {}, MEMORY_LIMIT)).fit(table, **options)
 
     def fit(

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate, count
 
-from bayes_ppl.networks.workload import Workload
+from bayes_ppl.networks.workload import HOPELESS, Workload
 
 # Scoring one neighbour in the search takes as long as about this many multiplications in a pass.
 _MULTIPLICATIONS_PER_VISIT = 2000
@@ -105,7 +105,9 @@ def elimination_orders(
             found.setdefault(cost, order)
         least = min(least, cost)
         visits += spent + 10 * (1 + len(scopes))
-        if visits > min(_MOST_VISITS, least * workload.uses / _MULTIPLICATIONS_PER_VISIT):
+        if visits > min(_MOST_VISITS, least * workload.uses / _MULTIPLICATIONS_PER_VISIT) or (
+            least > HOPELESS and trial > 1
+        ):
             break
     return [found[cost] for cost in sorted(found)[: max(1, min(_MOST_ORDERS, 2000 // (1 + len(scopes))))]]
 
@@ -156,7 +158,7 @@ def _greedy(
 ) -> tuple[list[int], float, int]:
     """Always eliminate the lowest score. Returns the order, its cost and the visits made.
 
-    Gives up as soon as the cost passes ``bound``.
+    Gives up as soon as the cost passes ``bound`` or all hope, and leaves the rest as it comes.
     """
     bias = {variable: 1 + noise * rng.random() for variable in variables}
 
@@ -168,7 +170,7 @@ def _greedy(
     current = {variable: entry(variable) for variable in variables}
     heap = sorted(current.values())
     order, cost, visits = [], 0.0, 0
-    while current and cost <= bound:
+    while current and cost <= min(bound, HOPELESS):
         popped = heapq.heappop(heap)
         variable = popped[-1]
         if current.get(variable) is not popped:
@@ -185,4 +187,4 @@ def _greedy(
             current[other] = entry(other)
             heapq.heappush(heap, current[other])
             visits += 4 + min(len(graph.neighbours[other]), _HUB_DEGREE)
-    return order, cost, visits
+    return [*order, *current], cost, visits

@@ -125,7 +125,7 @@ class _Builder:
         ]
         lefts, rights = self._offsets(left_axes, rows + summed), self.work_addresses(right, rows + summed)
         terms = schedule.plan.size(summed)
-        ends = np.arange(terms, len(lefts) + 1, terms, dtype=np.uint32)
+        ends: Array = np.arange(terms, len(lefts) + 1, terms, dtype=np.uint32)
         if left_is_stored and schedule.workload.constant and not self.values[left].all():
             needed = np.flatnonzero(self.values[left].ravel()[lefts])
             lefts, rights, ends = lefts[needed], rights[needed], np.searchsorted(needed, ends)

@@ -10,7 +10,7 @@ import pandas as pd
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Case, Evidence, read_case
+from bayes_ppl.networks.evidence import Case, read_case
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import State, topological_order
 from bayes_ppl.networks.passes import MemoryLimitError, Passes
@@ -75,7 +75,7 @@ def most_probable(engine: Engine, case: Case) -> dict[str, State]:
     return states
 
 
-def explaining_away(engine: Engine, cause: str, evidence: Evidence | Sequence[Evidence]) -> pd.DataFrame:
+def explaining_away(engine: Engine, cause: str, evidence: Any) -> pd.DataFrame:
     """The distribution of ``cause`` with no evidence, and after each piece in turn."""
     pieces = [{name: state} for name, state in evidence.items()] if hasattr(evidence, "items") else evidence
     if not isinstance(pieces, Sequence) or not all(isinstance(piece, Mapping) for piece in pieces):

@@ -9,7 +9,7 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bayes_ppl.networks.workload import Workload
+from bayes_ppl.networks.workload import HOPELESS, Workload
 
 # In multiplications: writing an entry, looking one up for a case, and trying one regrouping.
 _WRITE, _LOOK_UP, _MOVE = 3, 5, 100_000
@@ -84,7 +84,7 @@ class Tree:
         while moves < (budget := min(_MOST_MOVES, least * self.workload.uses / _MOVE - len(self.steps))):
             parents = {operand: slot for slot, operands in self.steps.items() for operand in operands}
             inner = [slot for slot in self.steps if slot in parents]
-            if not (inner and least < math.inf):
+            if not (inner and least < HOPELESS):
                 break
             # Effort goes where the cost is.
             weights = [math.sqrt(self.tables[slot].cost + self.tables[parents[slot]].cost) for slot in inner]

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 #: How many cases a plan is expected to serve: a query may be repeated, a batch or hot loop is long.
 FEW_USES, MANY_USES = 10, 10_000
+#: A plan of this many multiplications will be refused, so no time goes into improving it.
+HOPELESS = 1e20
 
 # Tabulating a product for every possible case always pays up to the first size, and never past the second.
 _ALWAYS_FOLDED, _LARGEST_FOLDED = 256, 2**19

@@ -1,7 +1,8 @@
 """The public networks against pyAgrum and pgmpy, with ten observed leaves."""
 
+import math
+
 import numpy as np
-import pandas as pd
 import pyagrum as gum
 import pytest
 from numpy.testing import assert_allclose
@@ -13,10 +14,11 @@ from benchmarks.networks import agrum_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pyagrum")
 
-NAMES = "alarm andes asia cancer child diabetes hepar2 insurance link munin pathfinder sachs water".split()
+SMALL = ["alarm", "asia", "cancer", "child", "hepar2", "insurance", "sachs"]
+LARGE = ["andes", "diabetes", "link", "munin", "pathfinder", "water"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SMALL + LARGE)
 def test_answers_match_the_peers(shared, name):
     network, rng = BayesianNetwork.read(shared / "networks" / f"{name}.bif.gz"), np.random.default_rng(0)
     nodes, parents = network.nodes, {parent for parent, _ in network.edges}
@@ -30,7 +32,7 @@ def test_answers_match_the_peers(shared, name):
     assert_allclose(network.predict_proba(table, target).iloc[0], expected, atol=1e-10)
 
     peer_network = agrum_network(nodes)
-    checked = [str(node) for node in rng.permutation(list(nodes))[: 40 if len(nodes) < 100 else 4]]
+    checked = [str(node) for node in rng.permutation(list(nodes))[: 40 if name in SMALL else 4]]
     marginals = network.marginals(evidence)
     for node in checked:
         peer = gum.LazyPropagation(peer_network)
@@ -41,13 +43,18 @@ def test_answers_match_the_peers(shared, name):
 
 
 @pytest.mark.parametrize("name", ["alarm", "insurance", "hepar2"])
-def test_most_probable_is_as_probable_as_pyagrums(shared, name):
+def test_most_probable_against_maximising_pgmpys_factors(shared, name):
     network = BayesianNetwork.read(shared / "networks" / f"{name}.bif.gz")
-    parents = {parent for parent, _ in network.edges}
-    evidence = network.simulate(1, random_seed=1).iloc[0].drop(parents)[:5].to_dict()
-    peer_network = agrum_network(network.nodes)
-    peer = gum.LazyPropagation(peer_network)
-    peer.setEvidence({key: network.nodes[key].states.index(state) for key, state in evidence.items()})
-    theirs = {key: network.nodes[key].states[int(state)] for key, state in peer.mpe().todict().items()}
-    scores = network.score_samples(pd.DataFrame([network.most_probable(evidence) | evidence, theirs]))
-    assert scores[0] == pytest.approx(scores[1], abs=1e-10)
+    evidence = network.simulate(1, random_seed=1).iloc[0, :5].to_dict()
+    factors = [cpd.to_factor() for cpd in network.to_pgmpy().cpds]
+    for factor in factors:
+        factor.reduce([item for item in evidence.items() if item[0] in factor.variables])
+    while scopes := [set(factor.variables) for factor in factors if factor.variables]:
+        variable = min(
+            sorted(set().union(*scopes)), key=lambda v: len(set().union(*(s for s in scopes if v in s)))
+        )
+        product = math.prod(factor for factor in factors if variable in factor.variables)
+        factors = [factor for factor in factors if variable not in factor.variables]
+        factors.append(product.maximize([variable], inplace=False))
+    best = network.log_evidence(network.most_probable(evidence) | evidence)
+    assert best == pytest.approx(sum(np.log(factor.values) for factor in factors), abs=1e-10)
