@@ -114,7 +114,8 @@ class Mixture(Distribution):
                 summed = self._chosen.rule.total(method, np.take_along_axis(rows, order, axis=0))
                 known = np.take_along_axis(values, order, axis=0)
                 np.put_along_axis(values, order, np.where(np.isnan(known), summed, known), axis=0)
-        values = values if method == "pdf" else np.minimum(values, 1)
+        # The weights sum to one only within rounding.
+        values = values if method == "pdf" else np.where(values > 1 - 1e-15, 1, values)
         return np.moveaxis(values.reshape(moved.shape), range(len(widened)), widened)[()]
 
     def pdf(self, x: ArrayLike) -> Array:

@@ -22,7 +22,7 @@ _WAY = np.array([0, 1e-5, 1e-3, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9])
 _SCATTERED, _CLIMBERS = {1: 0, 2: 192, 3: 384}, {1: 0, 2: 8, 3: 12}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Peak:
     """A local maximum. The columns of ``frame`` span one standard deviation of the fitted Gaussian."""
 
@@ -64,7 +64,7 @@ def find_peaks(density: Density, start: Array, sketch: LogDensity | None = None)
 def _search(density: Density, start: Array, negligible: float) -> list[Peak]:
     peaks = _climb(density, _first_starts(density, start), np.eye(len(start)), [], negligible)
     searched: list[Peak] = []
-    while fresh := [peak for peak in peaks if not any(peak is other for other in searched)]:
+    while fresh := [peak for peak in peaks if peak not in searched]:
         if len(searched) >= MAX_PEAKS:
             raise density.refusal(f"the posterior has more than {MAX_PEAKS} peaks")
         searched.append(fresh[0])
@@ -95,16 +95,39 @@ def _starts_around(density: Density, peak: Peak) -> Array:
     d = len(peak.centre)
     axes = np.diag(np.linalg.norm(peak.frame, axis=1))
     directions = axes if d == 1 else np.concatenate([axes, peak.frame.T])
-    offsets = 4 * np.sinh(np.linspace(-12, 12, 97))[:, None] * directions[:, None, :]
+    # The basin of a peak a tenth as wide as this one spans a fifth of its distance, so the steps must be short.
+    marks = np.linspace(-1, 1, 801 if d == 1 else 161)
     limit = np.where([span.bounds for span in density.ranges], 20, np.inf)
-    lines = peak.centre + np.clip(offsets, -limit, limit)
+    longest = (limit / np.abs(directions)).min(axis=1, keepdims=True)
+    lengths = np.clip(8 * np.sinh(6 * marks + 5 * marks**5), -longest, longest)
+    lines = peak.centre + lengths[..., None] * directions[:, None, :]
     # Sign and label switching are the common causes of a second peak.
     flipped = peak.centre * np.array(list(product([1, -1], repeat=d)))
     mirrors = np.concatenate([flipped[:, order] for order in permutations(range(d))])
     paths = _paths(mirrors, peak.centre)
     maxima, values = _scan(density, lines, paths.reshape(-1, d))
     starts = np.concatenate([maxima, mirrors[_has_valley(values.reshape(paths.shape[:2]))]])
-    return starts[peak.distance(starts) > 2]
+    return np.concatenate([starts[peak.distance(starts) > 2], _surprises(density, peak, limit)])
+
+
+def _surprises(density: Density, peak: Peak, limit: Array) -> Array:
+    """Scattered points that lie far above this peak's own Gaussian, and so may be on another's slope."""
+    d, rng = len(peak.centre), np.random.default_rng(1)
+    if d == 1:
+        return np.empty((0, d))
+    directions = rng.standard_normal((250 * d, d)) @ peak.frame.T
+    farthest = np.clip(2 * peak.distance(np.zeros(d)), 100, 1e4)
+    offsets = directions * 5 * (farthest / 5) ** np.sqrt(rng.random((len(directions), 1)))
+    points = peak.centre + offsets[(np.abs(offsets) < limit).all(axis=1)]
+    falls = (peak.height - _heights(density, points)) / (peak.distance(points) ** 2 / 2)
+    points = points[np.argsort(falls)[: min(np.sum(falls < 0.95), 8)]]
+    if not len(points):
+        return points
+    # A heavy tail is a surprise too, but from it the way to the peak is all uphill.
+    paths = _heights(
+        density, points[:, None] + np.linspace(0, 1, 24)[:, None] ** 2 * (peak.centre - points)[:, None]
+    )
+    return points[(np.diff(paths) < -1e-3).any(axis=1)][:4]
 
 
 def _paths(starts: Array, ends: Array) -> Array:
@@ -120,7 +143,10 @@ def _has_valley(heights: Array) -> Array:
 def _scan(density: Density, lines: Array, others: Array) -> tuple[Array, Array]:
     """The highest local maxima along ``lines`` (line, place, axis), and the values at ``others``."""
     points = lines.reshape(-1, lines.shape[-1])
-    values = _heights(density, np.concatenate([points, others]))
+    # Lines that were clipped repeat their last point.
+    is_new = np.append(True, np.diff(points, axis=0).any(axis=1))
+    values = _heights(density, np.concatenate([points[is_new], others]))
+    values = np.append(values[np.cumsum(is_new) - 1], values[is_new.sum() :])
     along = np.pad(values[: len(points)].reshape(lines.shape[:2]), [(0, 0), (1, 1)], constant_values=-np.inf)
     middle = along[:, 1:-1]
     tops = np.flatnonzero((middle > along[:, :-2]) & (middle >= along[:, 2:]))
@@ -153,7 +179,9 @@ def _climb(density: Density, starts: Array, frame: Array, known: list[Peak], neg
             density.require_decay(centres[[best]])
             if collapsed[best] and stalls[best] > 1:
                 raise density.ridge_error()
-        done = (fitted & (stalls > 0)) | (stalls > 12) | (step == _MAX_STEPS - 1)
+        done = (fitted & (stalls > 0)) | (stalls > 12)
+        if step == _MAX_STEPS - 1:
+            done |= heights > max((peak.height for peak in peaks), default=-np.inf)
         for i in sorted(np.flatnonzero(done & ~collapsed), key=lambda i: -heights[i]):
             found = Peak(centres[i], frames[i], heights[i])
             if not any(_is_same(found, peak) for peak in peaks):
@@ -164,7 +192,7 @@ def _climb(density: Density, starts: Array, frame: Array, known: list[Peak], neg
             done |= (step > 8) & (peak.height - heights > 200 + _MAX_STEPS * (heights - before))
         centres, frames, heights, stalls = (x[~done] for x in (centres, frames, heights, stalls))
     peaks = sorted(
-        _summits(density, peaks) if len(peaks) > len(known) else peaks, key=lambda peak: -peak.log_mass
+        _summits(density, peaks, known) if len(peaks) > len(known) else peaks, key=lambda peak: -peak.log_mass
     )
     return [peak for peak in peaks if peak.log_importance(peaks[0]) > -negligible]
 
@@ -175,15 +203,16 @@ def _is_collapsed(frames: Array) -> Array:
     return np.linalg.svd(unit, compute_uv=False)[:, -1] < 1e-12
 
 
-def _summits(density: Density, peaks: list[Peak]) -> list[Peak]:
+def _summits(density: Density, peaks: list[Peak], known: list[Peak]) -> list[Peak]:
     """Drop climbers that stalled on a slope: those from which a higher peak is reached without a dip."""
-    pairs = list(combinations(sorted(peaks, key=lambda peak: peak.height), 2))
+    # On a plateau the peak that was there first stays.
+    pairs = list(combinations(sorted(peaks, key=lambda peak: peak.height + 0.1 * (peak in known)), 2))
     if not pairs:
         return peaks
     lower, higher = (np.array([peak.centre for peak in side]) for side in zip(*pairs, strict=True))
     apart = _has_valley(_heights(density, _paths(lower, higher)))
-    slopes = {id(low) for (low, _), is_apart in zip(pairs, apart, strict=True) if not is_apart}
-    return [peak for peak in peaks if id(peak) not in slopes]
+    slopes = {low for (low, _), is_apart in zip(pairs, apart, strict=True) if not is_apart}
+    return [peak for peak in peaks if peak not in slopes]
 
 
 def _is_same(one: Peak, other: Peak) -> bool:

@@ -60,6 +60,8 @@ class Profile:
         z, under, over = self._place(finite)
         height = self._spline(z) - log_stretch_slope(z) - np.log(self._width * self._total)
         height = height - self._rates[0] * under - self._rates[1] * over - self.range.log_slope(finite)
+        # At a bound the tail tends to zero or to infinity, unless it is level.
+        height = np.where(np.isinf(u) & (np.abs(height) > 700), height * np.inf, height)
         return np.where((x < self.range.lower) | (x > self.range.upper) | np.isinf(x), -np.inf, height)
 
     def tail(self, x: Array, below: bool) -> Array:
