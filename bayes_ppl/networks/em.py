@@ -17,8 +17,9 @@ from bayes_ppl.networks.workload import MANY_USES, Workload
 from bayes_ppl.progress import with_progress
 
 _MOST_ROUNDS = 1000
-# EM has converged once a round raises its objective by less than this share.
-_TOLERANCE = 1e-13
+# EM has converged once a round raises its objective by less than this share. Towards a probability of zero
+# it only crawls, so after some rounds it settles for a gain that is still far below the sampling error.
+_TOLERANCE, _LATE_TOLERANCE, _LATE_ROUND = 1e-13, 1e-9, 20
 # The answers for a block of rows take about this many numbers.
 _BLOCK = 2**18
 
@@ -95,9 +96,9 @@ def expected_counts(engine: Engine, sample: Sample, known: Array, start: Array) 
         return cells.normalised(known + expected), expected, objective
 
     tables, reached = start, -math.inf
-    for _ in with_progress(range(_MOST_ROUNDS), "EM"):
+    for number in with_progress(range(_MOST_ROUNDS), "EM"):
         once, expected, objective = step(tables)
-        if objective - reached <= _TOLERANCE * abs(objective):
+        if objective - reached <= (_TOLERANCE if number < _LATE_ROUND else _LATE_TOLERANCE) * abs(objective):
             return expected
         twice, _, reached = step(once)
         after_leap, _, at_leap = step(cells.normalised(_extrapolated(tables, once, twice)))
