@@ -84,7 +84,8 @@ def explaining_away(engine: Engine, cause: str, evidence: Any) -> pd.DataFrame:
         )
     so_far: dict[str, Any] = {}
     rows, labels = [], []
-    for piece in [{}, *pieces]:
+    steps: list[Mapping[str, State]] = [{}, *pieces]
+    for piece in steps:
         if repeated := so_far.keys() & piece.keys():
             raise InputError(f"{repeated.pop()!r} is observed twice.")
         so_far |= piece
