@@ -117,6 +117,7 @@ class _Splitter:
         self.numbers: list[Array] = []
         self.steps: list[Step] = []
         self.places: dict[Variable, tuple[int, int]] = {x: (-1, i) for i, x in enumerate(parameters)}
+        self._inputs: dict[tuple[Variable, pt.TensorType], tuple[int, int]] = {}
         self._varying = set(parameters)
         for node in toposort([logp]):
             if is_random(node.outputs[-1]):
@@ -189,13 +190,12 @@ class _Splitter:
                 return Literal(type_.clone(shape=value.shape), _nested_tuples(value))
         if is_single and _is_structural(node, position, value.item()):
             return Literal(type_, _nested_tuples(value))
-        place = -1, len(self.types)
-        self.types.append(type_)
-        self.numbers.append(np.asarray(value, order="C"))
         # PyTensor merges equal constants, so single numbers are never shared: Beta(1, 1) is like Beta(2, 3).
-        if not is_single and value.dtype == x.dtype:
-            self.places[x] = place
-        return place
+        if is_single or (x, type_) not in self._inputs:
+            self._inputs[x, type_] = -1, len(self.types)
+            self.types.append(type_)
+            self.numbers.append(np.asarray(value, order="C"))
+        return self._inputs[x, type_]
 
 
 def _is_layout(node: Apply, position: int, value: Array) -> bool:
@@ -221,14 +221,12 @@ def _is_structural(node: Apply, position: int, number: float) -> bool:
         case scalar.Mul():
             return number == -1 and node.inputs[position].type.dtype == "int8"
         case scalar.Sub() | scalar.TrueDiv():
-            return number == 1 and (position == 0 or _is_exp_minus(node))
+            return number == 1 and (
+                position == 0 or isinstance(scalar_op(node.inputs[0]), scalar.Exp | scalar.Add)
+            )
         case scalar.Switch():
             return position > 0 and number in (0, -np.inf)
     return False
-
-
-def _is_exp_minus(node: Apply) -> bool:
-    return isinstance(node.op.scalar_op, scalar.Sub) and isinstance(scalar_op(node.inputs[0]), scalar.Exp)
 
 
 def _nested_tuples(value: Array) -> Hashable:

@@ -43,7 +43,9 @@ def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
     problems = []
     if np.isnan(found.ess_bulk).any():
         problems.append("The draws are too few to diagnose, or hold NaN.")
-    if (unmixed := found.r_hat > r_hat_limit(found.ess_bulk, len(joined))).any():
+    if (
+        unmixed := found.r_hat > r_hat_limit(np.minimum(found.ess_bulk, found.ess_tail / 2), len(joined))
+    ).any():
         worst = np.where(unmixed, found.r_hat, 0).argmax()
         problems.append(f"The chains disagree: R-hat is {found.r_hat[worst]:.3f} for {names[worst]}.")
     if ((ess := np.minimum(found.ess_bulk, found.ess_tail)) < ENOUGH_ESS).any():
@@ -66,7 +68,8 @@ def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
 def r_hat_limit(ess: Array, chains: int) -> Array:
     """The usual 1.01, raised to what well-mixed chains reach by chance in the worst of many elements.
 
-    For mixed chains, ESS * (R-hat² - 1) is about chi-squared over the half chains.
+    For mixed chains, ESS * (R-hat² - 1) is about chi-squared over the half chains. The folded
+    R-hat goes with the tails, so pass the smaller of the bulk ESS and half the tail ESS.
     """
     chance = stats.chi2.isf(0.01 / max(ess.size, 1), 2 * chains - 1)
     return np.maximum(GOOD_R_HAT, np.sqrt(1 + chance / np.maximum(ess, ENOUGH_ESS)))

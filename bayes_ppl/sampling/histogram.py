@@ -73,9 +73,8 @@ class Histogram:
         at = np.unravel_index(flat, shape)
         parts = (part[at] for part in (self.edges, self.counts, self.mode, self.mode_error))
         edges, counts, mode, error = parts
-        return Histogram(
-            [self.labels[flat]], edges, counts, mode, error, self.discrete, self.draws[:, :, *at]
-        )
+        draws = self.draws.reshape(*self.draws.shape[:2], -1)[..., flat]
+        return Histogram([self.labels[flat]], edges, counts, mode, error, self.discrete, draws)
 
     def plot(self, elements: Sequence[int | str] | None = None) -> "Figure":
         """Draw the bars, the mode and its error for the given elements; by default for the first twelve."""

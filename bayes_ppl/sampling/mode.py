@@ -40,7 +40,7 @@ def discrete_mode(ordered: Array, ess: float) -> Mode:
         # No single count stands out of its noise, so spread each value over its unit and use the shape.
         spread = (np.arange(len(ordered)) - np.repeat(firsts, counts) + 0.5) / np.repeat(counts, counts)
         value, error = continuous_mode(ordered + spread - 0.5, ess, -np.inf, np.inf)
-        return Mode(np.rint(value) + 0, error)
+        return Mode(np.rint(value) + 0, np.hypot(error, value - np.rint(value)))
     top = counts.argmax()
     lead = (counts[top] - counts) / np.sqrt((counts[top] + counts) * len(ordered) / ess)
     rivals = lead < SIGNIFICANT

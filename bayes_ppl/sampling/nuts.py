@@ -67,7 +67,8 @@ def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed:
             return_raw_trace=True,
             **settings.for_nutpie(),
         )
-    chains = _read_arrow(*raw.get_arrow_trace(), program.size)
+    draw_batches, stat_batches = raw.get_arrow_trace()
+    chains = _read_arrow(draw_batches, stat_batches, program.size)
     tuned = int(chains.stats["tuning"][0].sum())
     return Run(chains[:tuned], chains[tuned:], time.perf_counter() - began)
 

@@ -11,7 +11,7 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.progress import is_watched
 
 # Spelled out, these change nothing.
-_DEFAULTS = {
+_DEFAULTS: dict[str, tuple[Any, ...]] = {
     "nuts_sampler": (None, "nutpie"),
     "init": ("auto",),
     "backend": (None, "numba"),

@@ -39,15 +39,15 @@ def log_density(size, point, gradient, logp, layout):
         value, {slopes} = inner(*arguments)
     except Exception:
         return 1
-    total = logp[0] = value.item()
-    position = 0
+    logp[0] = value.item()
+    is_finite, position = np.isfinite(logp[0]), 0
 {copies}
-    return 0 if np.isfinite(total) else 2
+    return 0 if is_finite else 2
 """
 _COPY = """
     for slope in slope{0}.flat:
         gradient[position] = slope
-        total += slope
+        is_finite &= np.isfinite(slope)
         position += 1"""
 
 

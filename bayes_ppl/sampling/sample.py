@@ -11,6 +11,7 @@ from xarray import DataTree
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.posterior.exact import given_model
 from bayes_ppl.reading.data import with_data
 from bayes_ppl.reading.parameters import Parameters, read_parameters
 from bayes_ppl.reading.reduction import Reduced, reduce_likelihoods, with_likelihoods
@@ -54,7 +55,9 @@ def sample(
     -------
     The trace, as from ``pm.sample``. A ``ConvergenceWarning`` and ``trace.posterior.attrs`` report problems.
     """
-    model = _given_model(model)
+    model = given_model(model)
+    if not model.free_RVs:
+        raise InputError("The model has no free variables to sample.")
     options |= {"draws": draws, "chains": 4 if chains is None else chains}
     validate(options)
     names = _kept_names(model, var_names)
@@ -76,15 +79,6 @@ def sample(
     if problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
     return trace
-
-
-def _given_model(model: pm.Model | None) -> pm.Model:
-    model = pm.Model.get_context(error_if_none=False) if model is None else model
-    if not hasattr(model, "free_RVs"):
-        raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
-    if not model.free_RVs:
-        raise InputError("The model has no free variables to sample.")
-    return model
 
 
 def _kept_names(model: pm.Model, var_names: str | Sequence[str] | None) -> list[str]:

@@ -4,6 +4,8 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pytensor import dprint
+from pytensor.graph import rewrite_graph
 from scipy import stats
 
 from bayes_ppl.reading.evaluation import compile_graph
@@ -66,3 +68,12 @@ def test_an_operation_of_the_users_own_is_not_trusted_to_be_stateless():
         pm.Potential("extra", Scaled()(pm.Normal("x")))
     with pytest.raises(NotImplementedError, match="numbers of its own"):
         split(model)
+
+
+def test_a_cholesky_factor_is_not_factorised_again():
+    with pm.Model() as model:
+        factor, _, _ = pm.LKJCholeskyCov("factor", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        pm.MvNormal("y", np.zeros(2), chol=factor, observed=np.ones((50, 2)))
+    _, logp = split(model)[0].build()
+    assert "Cholesky{" in dprint(logp, file="str")
+    assert "Cholesky{" not in dprint(rewrite_graph(logp), file="str")

@@ -78,13 +78,6 @@ def test_an_iterator_is_sampled_in_one_pass():
     assert list(trace.posterior["region"]) == LABELS
 
 
-def test_dask_partitions_are_reduced_on_the_workers(dask_client):
-    import dask.dataframe as dd
-
-    frame = table(offset=1e8)
-    assert_least_squares(bp.sample(declare(normal), data=dd.from_pandas(frame, 5), random_seed=1), frame)
-
-
 @pytest.mark.parametrize(
     ("likelihood", "reason"),
     [

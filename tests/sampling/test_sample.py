@@ -225,3 +225,8 @@ def test_fractions_behind_a_cast_are_refused():
 def test_bad_options_are_named(fitted, options, message):
     with pytest.raises(bp.BayesPPLError, match=message):
         bp.sample(fitted[0], **options)
+
+
+def test_draws_that_would_not_fit_in_memory_are_refused_before_sampling(fitted):
+    with pytest.raises(bp.BayesPPLError, match="GB"):
+        bp.sample(fitted[0], 10**13)
