@@ -80,7 +80,8 @@ class Summariser:
 
 def fit_chunks(contents: Contents, total: ChunkStatistics) -> Fit:
     """The fit in which the chunks replace the rows of the contents."""
-    elsewhere = Statistics({}, Variables(contents.template).count_missing())  # Gaps in plain arrays.
+    # Observed variables that hold plain arrays may have gaps too.
+    elsewhere = Statistics({}, Variables(contents.thinned().declared).count_missing())
     return Fit.of_statistics(contents.replaced(total.example), total.statistics + elsewhere, total.layouts)
 
 

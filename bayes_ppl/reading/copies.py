@@ -59,14 +59,14 @@ def copy_with(
     _check_shapes(copy)
     for name, mask in gaps.items():
         _leave_out(copy, copy[name], mask)
-    if copy.observed_RVs:
-        copy.observed_RVs[0].tag.n_left_out = n_dropped + sum(int(mask.sum()) for mask in gaps.values())
+    for rv in copy.observed_RVs:
+        rv.tag.n_left_out = n_dropped + sum(int(mask.sum()) for mask in gaps.values())
     return copy
 
 
 def count_left_out(model: pm.Model) -> int:
     """How many missing outcomes ``with_data`` left out of this model."""
-    return sum(getattr(rv.tag, "n_left_out", 0) for rv in model.observed_RVs)
+    return max((getattr(rv.tag, "n_left_out", 0) for rv in model.observed_RVs), default=0)
 
 
 def _check_shapes(model: pm.Model) -> None:

@@ -1,6 +1,7 @@
 """What is known about a model's expressions before any variable is drawn: ancestry, shapes and constants."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,12 @@ def inputs_first(
             stack += waiting
         else:
             yield stack.pop()
+
+
+@lru_cache(maxsize=256)
+def _length_constant(length: int) -> Variable:
+    """Making a constant is slow, and every chunk of a table asks for the same few."""
+    return pt.constant(length, dtype="int64")
 
 
 class Graph:
@@ -110,6 +117,6 @@ class Graph:
         shapes = [self._shapes.get(i) for i in x.owner.inputs]
         if scalar_op(x):
             return np.broadcast_shapes(*shapes)  # type: ignore[arg-type]
-        symbolic = [None if s is None else tuple(pt.constant(n, dtype="int64") for n in s) for s in shapes]
+        symbolic = [None if s is None else tuple(map(_length_constant, s)) for s in shapes]
         lengths = x.owner.op.infer_shape(x.owner, symbolic)[x.index]
         return tuple(int(self.value(pt.as_tensor(lengths[axis]))) for axis in range(x.ndim))

@@ -93,7 +93,7 @@ def test_a_single_observation_is_repeated():
     assert_allclose(posterior["q"].a, [7, 3, 4])
 
 
-def test_a_setting_applies_to_its_own_rows_only():
+def test_a_new_setting_leaves_earlier_rows_alone():
     with pm.Model():
         mu = pm.Normal("mu", pm.Data("centre", 0.0))
         pm.Normal("obs", mu, pm.Data("sigma", 1.0), observed=pm.Data("y", [1.0]))
