@@ -52,7 +52,7 @@ def _is_text(cells: object) -> bool:
 
 def _as_array(cells: Any, name: Hashable) -> Array:
     if isinstance(cells, np.ma.MaskedArray):
-        return cells.astype(float).filled(np.nan)
+        return np.ma.filled(cells.astype(float), np.nan)
     try:
         return np.asarray(cells)
     except ValueError as error:
