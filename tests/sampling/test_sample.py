@@ -69,11 +69,8 @@ def test_the_trace_is_that_of_the_users_model(fitted):
     pointwise = pm.compute_log_likelihood(few, **options, **quick).log_likelihood["y"]
     jacobian = np.log(few.posterior["p"] * (1 - few.posterior["p"])).sum("product")
     np.testing.assert_allclose(few.sample_stats["logp"], pointwise.sum("review") + jacobian)
-    assert pm.sample_posterior_predictive(few, **options, **quick).posterior_predictive["y"].shape == (
-        4,
-        3,
-        103,
-    )
+    predictive = pm.sample_posterior_predictive(few, **options, **quick).posterior_predictive
+    assert predictive["y"].shape == (4, 5, 103)
 
 
 def test_convergence_and_support_survive_saving(fitted, tmp_path):
