@@ -1,4 +1,4 @@
-"""Running a model forwards: simulated parameters and data, and their likelihood."""
+"""Replicated data sets, and the likelihood of simulated ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -20,33 +20,9 @@ from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.graph import Graph
+from bayes_ppl.reading.simulation import simulate
 from bayes_ppl.reading.variables import Variables
 from bayes_ppl.sampling.sample import sample
-
-
-def simulate(
-    model: pm.Model,
-    wanted: Sequence[Variable],
-    given: Mapping[str, Array],
-    count: int,
-    rng: np.random.Generator,
-) -> dict[str, Array]:
-    """``count`` joint draws of some variables by PyMC, each for one draw of the ``given`` ones."""
-    if model.potentials and not given:
-        raise InputError(f"The prior cannot be simulated: draws would ignore {model.potentials[0].name!r}.")
-    # The graph runs a few thousand times, which takes less than compiling it would.
-    options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore", "allow_input_downcast": True}
-    draw = pm.compile(
-        [model[name] for name in given], list(wanted), random_seed=int(rng.integers(2**63)), **options
-    )
-    try:
-        drawn = [draw(*(values[i] for values in given.values())) for i in range(count)]
-    except (NotImplementedError, ValueError) as error:
-        raise InputError(
-            f"The model cannot be simulated: {str(error).splitlines()[0]}. "
-            "Priors must be proper, and not so wide that the data overflow."
-        ) from error
-    return {rv.name: np.array(values) for rv, values in zip(wanted, zip(*drawn, strict=True), strict=True)}
 
 
 def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, random_seed: Seed) -> Dataset:

@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.files import PathLike, replacing
+from bayes_ppl.files import PathLike
+from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.networks.counts import Cells, Learned, Sample
 from bayes_ppl.networks.evidence import CODE
 from bayes_ppl.networks.nodes import Node, Nodes, validated
 
-FORMAT, FORMAT_VERSION = "bayes_ppl network", 1
+FORMAT = StoredFormat("network", version=1)
 
 
 def save(nodes: Nodes, learned: Learned | None, path: PathLike) -> None:
@@ -33,24 +34,12 @@ def save(nodes: Nodes, learned: Learned | None, path: PathLike) -> None:
             "incomplete": (("row", "node"), learned.sample.incomplete),
             "repeats": ("row", learned.sample.repeats),
         }
-    dataset = xr.Dataset(arrays, attrs={"format": FORMAT, "format_version": FORMAT_VERSION, "nodes": text})
-    with replacing(path) as scratch:
-        dataset.to_netcdf(scratch, engine="h5netcdf")
+    FORMAT.write(path, arrays, nodes=text)
 
 
 def load(path: PathLike) -> tuple[dict[str, Node], Learned | None]:
     """The checked nodes, and the counts if the file has them."""
-    with open(path, "rb") as file:
-        try:
-            dataset = xr.load_dataset(file, engine="h5netcdf")
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path} as netCDF: {error}") from error
-    if dataset.attrs.get("format") != FORMAT:
-        raise InputError(f"{path} is a netCDF file, but not one of a network.")
-    if (version := dataset.attrs.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this bayes_ppl reads version {FORMAT_VERSION}."
-        )
+    dataset = FORMAT.read(path)
     try:
         nodes = _nodes(dataset)
         return nodes, _learned(dataset, nodes) if "prior" in dataset else None

@@ -24,8 +24,10 @@ from bayes_ppl.posterior.fit import Fit
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.reading.contents import Contents
+from bayes_ppl.reading.copies import copy_model
 from bayes_ppl.reading.data import Binder
 from bayes_ppl.reading.structure import unnormalised
+from bayes_ppl.reading.variables import given_model
 from bayes_ppl.tables import Source, fold, is_chunked
 
 if TYPE_CHECKING:
@@ -45,7 +47,8 @@ def exact(model: pm.Model | None = None, *, data: Any = None) -> "ExactPosterior
     model = given_model(model)
     contents = Contents.of(model)
     if data is None:
-        fit = Fit.of_rows(contents, Problem.read(model))
+        # Marginals and draws come later, and must not see a pm.set_data in between.
+        fit = Fit.of_rows(contents, Problem.read(copy_model(model)))
     elif isinstance(data, ChunkStatistics):
         fit = fit_chunks(contents, data)
     elif is_chunked(data):
@@ -59,14 +62,6 @@ def load(path: PathLike, model: pm.Model | None = None) -> "ExactPosterior":
     """Read what ``posterior.save`` wrote. The model must be the same, apart from the rows that it holds."""
     fit = storage.load(path, given_model(model))
     return ExactPosterior(fit.solution, fit)
-
-
-def given_model(model: pm.Model | None) -> pm.Model:
-    """The model, by default that of the enclosing ``with`` block."""
-    model = pm.Model.get_context(error_if_none=False) if model is None else model
-    if not isinstance(model, pm.Model):
-        raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
-    return model
 
 
 class ExactPosterior(Mapping[str, Distribution]):
@@ -187,7 +182,7 @@ class ExactPosterior(Mapping[str, Distribution]):
         self._require_rows("refit")
         for name in outcomes.keys() - (known := {x.name for x in self.model.observed_RVs}):
             raise unknown_name("observed variable", name, known)
-        problem = self._problem.reread(outcomes=outcomes)
+        problem = self._problem.with_outcomes(outcomes)
         return ExactPosterior(Solution(problem, problem.summarise()))
 
     def update(self, data: Source) -> "ExactPosterior":

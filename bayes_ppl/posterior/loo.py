@@ -124,12 +124,9 @@ def _averaged(solution: Solution, densities: Callable[[Array], Array]) -> Array:
 
 
 def _evidence_without(solution: Solution, variable: Any, position: tuple[Any, ...]) -> float:
-    observed = solution.problem.variables.observed
-    values = observed[variable].astype(float)
+    values = solution.problem.variables.observed[variable].astype(float)
     values[position] = np.nan
-    problem = solution.problem.reread(
-        outcomes={x.name: y for x, y in observed.items()} | {variable.name: values}
-    )
+    problem = solution.problem.with_outcomes({variable.name: values})
     return Solution(problem, problem.summarise()).log_evidence
 
 

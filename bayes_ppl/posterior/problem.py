@@ -52,11 +52,9 @@ class Problem:
         variables = Variables(model)
         return cls(variables, find_structure(variables))
 
-    def reread(
-        self, data: Mapping[str, Array] | None = None, outcomes: Mapping[str, Array] | None = None
-    ) -> "Problem":
-        """The same structure with other ``pm.Data`` values or observed values, each by name."""
-        variables = Variables(self.model, data, outcomes)
+    def with_outcomes(self, outcomes: Mapping[str, Array]) -> "Problem":
+        """The same structure with other values of some observed variables, by name."""
+        variables = self.variables.with_outcomes(outcomes)
         return Problem(
             variables, read_structure(variables, self.structure.remaining, self.structure.predicted)
         )

@@ -17,13 +17,14 @@ from bayes_ppl.conjugate.normal import Moments
 from bayes_ppl.conjugate.pareto import Extent
 from bayes_ppl.conjugate.wishart import Scatter
 from bayes_ppl.errors import BayesPPLError, InputError
-from bayes_ppl.files import PathLike, replacing
+from bayes_ppl.files import PathLike
+from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.posterior.fingerprint import Fingerprint, digest
 from bayes_ppl.posterior.fit import Fit, read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics, Summary
 from bayes_ppl.reading.contents import Contents
 
-FORMAT, FORMAT_VERSION = "bayes_ppl posterior", 1
+FORMAT = StoredFormat("posterior", version=1)
 MOST_SAVED_ROWS = 1000
 
 # A file can name these classes and no others.
@@ -65,37 +66,19 @@ def save(fit: Fit, path: PathLike) -> None:
             "layouts": read_layouts(solution.problem),
         }
     arrays: dict[str, Any] = {}
-    attrs = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "record": json.dumps(_encode(record, arrays)),
-    }
-    with replacing(path) as scratch:
-        xr.Dataset(arrays, attrs=attrs).to_netcdf(scratch, engine="h5netcdf")
+    description = json.dumps(_encode(record, arrays))
+    FORMAT.write(path, arrays, record=description)
 
 
 def load(path: PathLike, model: pm.Model) -> Fit:
     """Read a fit of this model."""
-    dataset = _open(path)
+    dataset = FORMAT.read(path)
     try:
         return _restore(_decode(json.loads(dataset.attrs["record"]), dataset), Contents.of(model))
     except BayesPPLError as error:
         raise InputError(f"{path} was saved from a different model: {error}") from error
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or was saved from a different model: {error!r}") from error
-
-
-def _open(path: PathLike) -> xr.Dataset:
-    with open(path, "rb") as file:
-        try:
-            dataset = xr.load_dataset(file, engine="h5netcdf")
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path} as netCDF: {error}") from error
-    if dataset.attrs.get("format") != FORMAT:
-        raise InputError(f"{path} is a netCDF file, but not one that posterior.save wrote.")
-    if (version := dataset.attrs.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this bayes_ppl reads {FORMAT_VERSION}.")
-    return dataset
 
 
 def _restore(record: dict[str, Any], own: Contents) -> Fit:

@@ -246,11 +246,6 @@ class Binder:
         batch.labels[axis] = table[key] if is_named else range(length)
 
 
-def bind(model: pm.Model, table: Table) -> dict[str, Array]:
-    """The table's values by ``pm.Data`` name. For many tables, make one ``Binder``."""
-    return Binder(model)(table).values
-
-
 def with_data(model: pm.Model, table: Table) -> pm.Model:
     """A copy of the model with its data replaced by the table's, and missing outcomes left out."""
     return with_batch(model, Binder(model)(table))

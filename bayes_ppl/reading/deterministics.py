@@ -1,16 +1,11 @@
-"""A model's Deterministics: their values for given draws, and their form where it is affine."""
+"""Reading the Deterministics that are affine in variables whose posterior is known."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
-import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import vectorize_graph
 
-from bayes_ppl.arrays import Array
 from bayes_ppl.reading.equations import linear_terms
-from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.records import LinearTerm
 from bayes_ppl.reading.variables import Obstacle, Variables
 
@@ -41,19 +36,3 @@ def read_affine(
     except Obstacle:
         return None
     return Affine(form.shape, tuple(terms))
-
-
-def compute_deterministics(variables: Variables, draws: Mapping[str, Array], n: int) -> dict[str, Array]:
-    """The model's Deterministics for ``n`` draws of each free variable."""
-    model, graph = variables.model, variables.graph
-    if not model.deterministics:
-        return {}
-    batched = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in model.free_RVs}
-    observed = {x: x.type() for x in variables.observed}
-    outputs = vectorize_graph(list(model.deterministics), batched | observed)
-    evaluate = compile_graph([*batched.values(), *observed.values()], outputs, graph.value)
-    values = evaluate(*(draws[x.name] for x in batched), *variables.observed.values())
-    return {
-        x.name: np.broadcast_to(value, (n, *value.shape[value.ndim - x.ndim :])).copy()
-        for x, value in zip(model.deterministics, map(np.asarray, values), strict=True)
-    }

@@ -1,6 +1,7 @@
 """A model's variables as the block readers see them: parents, parameters and observed rows."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Cast
 
 from bayes_ppl.arrays import Array
@@ -25,6 +27,14 @@ class Obstacle(Exception):
     def __init__(self, reason: str, candidates: Iterable[Variable] = ()) -> None:
         super().__init__(reason)
         self.candidates = list(candidates)
+
+
+def given_model(model: pm.Model | None) -> pm.Model:
+    """The model, by default that of the enclosing ``with`` block."""
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    if not isinstance(model, pm.Model):
+        raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
+    return model
 
 
 def distribution_name(variable: Variable) -> str:
@@ -69,6 +79,26 @@ class Variables:
         self.observed = {rv: self._observed_values(rv, outcomes or {}) for rv in model.observed_RVs}
         for variable, values in self.observed.items():
             self.graph.fix(variable, values)
+
+    def with_outcomes(self, outcomes: Mapping[str, Array]) -> "Variables":
+        """The same with other values of some observed variables, by name."""
+        outcomes = {x.name: values for x, values in self.observed.items()} | dict(outcomes)
+        if self._outcomes_are_used:
+            return Variables(self.model, outcomes=outcomes)
+        # Every form already read still holds, and calibration refits a thousand times.
+        other = copy(self)
+        other.observed = {x: self._observed_values(x, outcomes) for x in self.observed}
+        return other
+
+    @cached_property
+    def _outcomes_are_used(self) -> bool:
+        model = self.model
+        uses = [
+            *model.potentials,
+            *model.deterministics,
+            *(x for rv in model.basic_RVs for x in rv.owner.inputs),
+        ]
+        return not self.observed.keys().isdisjoint(ancestors(uses))
 
     def _observed_values(self, variable: Variable, outcomes: Mapping[str, Array]) -> Array:
         raw = self.model.rvs_to_values[variable]

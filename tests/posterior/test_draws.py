@@ -56,3 +56,22 @@ def test_other_names_say_where_to_look(posterior):
 
 def test_refit_takes_other_outcomes(posterior):
     assert repr(posterior.refit({"good": np.array([0, 1])})["p"]) == "Beta(alpha=[1, 2], beta=[4, 100])"
+
+
+def test_later_changes_to_the_model_do_not_reach_the_posterior():
+    with pm.Model() as model:
+        line = pm.Deterministic("line", pm.Normal("b") * pm.Data("x", [1.0, 2.0]))
+        pm.Normal("y", line, observed=pm.Data("seen", [3.0, 0.0]))
+        posterior = bp.exact()
+        pm.set_data({"x": [5.0, 6.0, 7.0], "seen": [0.0, 0.0, 0.0]})
+        pm.Normal("later")
+    np.testing.assert_allclose(posterior["line"].mean(), [0.5, 1])
+    assert posterior.predictive(5).posterior_predictive["y"].shape == (1, 5, 2)
+    assert model["x"].get_value().shape == (3,)
+
+
+def test_refit_follows_an_outcome_that_is_also_a_predictor():
+    with pm.Model() as model:
+        x = pm.Poisson("x", pm.Gamma("rate", 1, 1), observed=[4, 6])
+        pm.Binomial("y", x, pm.Beta("p", 1, 1), observed=[1, 2])
+    assert repr(bp.exact(model).refit({"x": np.array([10, 10])})["p"]) == "Beta(alpha=4, beta=18)"

@@ -93,7 +93,7 @@ def test_other_files_are_refused(path):
     dataset = xr.load_dataset(path, engine="h5netcdf")
     for attrs, message in [
         ({"format_version": 99}, "version 99"),
-        ({"format": "trace"}, "not one that"),
+        ({"format": "trace"}, "not one of a posterior"),
         ({"record": '{"record": "Popen", "items": {}}'}, "damaged"),
     ]:
         dataset.assign_attrs(attrs).to_netcdf(path, engine="h5netcdf")

@@ -11,8 +11,12 @@ from scipy import stats
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.reading.copies import count_left_out
-from bayes_ppl.reading.data import Binder, bind, with_data
+from bayes_ppl.reading.data import Binder, with_data
 from bayes_ppl.reading.graph import Graph
+
+
+def bind(model, table):
+    return Binder(model)(table).values
 
 
 def grouped(labels=("a", "b", "c")):
