@@ -1,4 +1,4 @@
-"""Twelve products that share a prior, so that three good reviews no longer top the list. The data are made up.
+"""Twelve made-up products that share a prior, so that three good reviews no longer top the list.
 
 The catalogue's mean and concentration are integrated numerically; given them, each product is a Beta.
 """

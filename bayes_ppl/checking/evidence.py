@@ -51,8 +51,8 @@ def _require_same_data(first: ExactPosterior, second: ExactPosterior, is_shared:
     for posterior in (first, second):
         if potentials := posterior.model.potentials:
             raise InputError(
-                f"The potential '{potentials[0].name}' may hold data or leave the prior unnormalised, and either "
-                "would distort a Bayes factor. Write it as an observed variable or a pm.Truncated prior."
+                f"The potential '{potentials[0].name}' may hold data or leave the prior unnormalised, and "
+                "either distorts a Bayes factor. Write it as an observed variable or a pm.Truncated prior."
             )
         if not (posterior.has_rows or is_shared):
             raise InputError(
@@ -77,7 +77,7 @@ def _require_same_data(first: ExactPosterior, second: ExactPosterior, is_shared:
 
 
 def _outcomes(posterior: ExactPosterior) -> list[Array]:
-    """For each observed variable, a row per value: the value, whether it is a count, and its trials or NaN."""
+    """For each observed variable, rows of a value, whether it is a count, and its trials or NaN."""
     graph, tables = Variables(posterior.model).graph, []
     for variable in posterior.model.observed_RVs:
         values, trials = posterior.observed[variable.name], np.nan

@@ -71,6 +71,9 @@ class Solution:
                 at, excluded = self.problem.at(nodes[rows]), total[rows] == -np.inf
                 blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
                 total[rows] += np.where(excluded, 0, blocks)
+        # A scale such as exp(-800) rounds to zero, which must not pass for the end of the support.
+        if (impossible := np.flatnonzero(total == -np.inf)).size:
+            total[impossible[self.problem.scalars.overflows(nodes[impossible])]] = np.nan
         return total
 
     @property

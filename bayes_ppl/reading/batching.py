@@ -1,6 +1,6 @@
 """Evaluating expressions of a few unknowns at many points at once, in bounded memory."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from pytensor.graph.traversal import toposort, vars_between
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Shape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
@@ -95,7 +96,7 @@ class _Copier:
             elif is_random(x):
                 raise NotConjugateError(f"The model draws random numbers ({x}) outside its named variables.")
             else:
-                copies = _rebuild(x.owner, [self._copies[i] for i in x.owner.inputs])
+                copies = _rebuild(x.owner, [self._copies[i] for i in x.owner.inputs], self._graph)
                 self._copies.update(zip(x.owner.outputs, copies, strict=True))
         return self._copies[expression]
 
@@ -113,7 +114,7 @@ class _Copier:
         if not hasattr(x.type, "dtype"):
             return x
         value = self._graph.value(x)
-        # Vectorising needs to see axes and lengths. A constant keeps its narrow type, so only whole numbers fit.
+        # Vectorising needs to see axes and lengths. Only whole numbers survive a constant's narrow type.
         is_small = np.size(value) <= 8 and np.all((np.abs(value * 1) < 100) | ("int64" in x.dtype))
         if not isinstance(x, Constant) and is_small and np.all(np.round(value * 1) == value):
             folded = x.type.make_constant(x.type.filter(value, allow_downcast=True))
@@ -123,10 +124,10 @@ class _Copier:
         return folded
 
 
-def _rebuild(node: Apply, inputs: Sequence[Variable]) -> list[Variable]:
+def _rebuild(node: Apply, inputs: Sequence[Variable], graph: Graph | None = None) -> list[Variable]:
     op, x = node.op, node.outputs[0]
     if isinstance(op, OpFromGraph):
-        return _inline(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
+        return _inline(node, inputs, graph)
     if isinstance(op, ViewOp) or (isinstance(op, CheckAndRaise) and not x.dtype.startswith("float")):
         return [inputs[0]]
     if isinstance(op, CheckAndRaise):
@@ -145,11 +146,18 @@ def _rebuild(node: Apply, inputs: Sequence[Variable]) -> list[Variable]:
     return [stable] if stable is not None else op.make_node(*inputs).outputs
 
 
-def _inline(outputs: Sequence[Variable], copies: Mapping[Variable, Variable]) -> list[Variable]:
-    copies = dict(copies)
-    for node in toposort(outputs):
-        copies.update(zip(node.outputs, _rebuild(node, [copies.get(x, x) for x in node.inputs]), strict=True))
-    return [copies.get(x, x) for x in outputs]
+def _inline(outer: Apply, inputs: Sequence[Variable], graph: Graph | None) -> list[Variable]:
+    """The inner graph of an operation. The shapes of its inputs, if known, are the same at every point."""
+    op = outer.op
+    copies = dict(zip(op.inner_inputs, inputs, strict=True))
+    originals = dict(zip(op.inner_inputs, outer.inputs, strict=True))
+    for node in toposort(op.inner_outputs):
+        if graph and isinstance(node.op, Shape) and node.inputs[0] in originals:
+            made = [pt.constant(np.array(graph.shape(originals[node.inputs[0]]), np.int64))]
+        else:
+            made = _rebuild(node, [copies.get(x, x) for x in node.inputs])
+        copies.update(zip(node.outputs, made, strict=True))
+    return [copies.get(x, x) for x in op.inner_outputs]
 
 
 def _op(x: Variable) -> Any:

@@ -55,17 +55,15 @@ def read_likelihood(model: pm.Model, rv: Variable, graph: Graph) -> Likelihood:
     return reader.finish(terms)
 
 
-def logp_by_row(model: pm.Model, rv: Variable) -> Variable:
-    """PyMC's own log density of a variable, as a graph of the free variables."""
+def logp_by_row(model: pm.Model, rv: Variable, given: dict[Variable, Variable] | None = None) -> Variable:
+    """PyMC's own log density of a variable, as a graph of those not ``given``; by default the free ones."""
+    given = {x: model.rvs_to_values[x] for x in model.observed_RVs} if given is None else given
     # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.
     others = [x for x in model.basic_RVs if x is not rv]
     parents = {x: x.type() for x in ancestors([rv], blockers=others) if x in others}
     value = rv.type()
     logp = pm.logp(graph_replace(rv, parents), value, warn_rvs=False)
-    values = {
-        stand_in: model.rvs_to_values[x] if x in model.observed_RVs else x
-        for x, stand_in in (parents | {rv: value}).items()
-    }
+    values = {stand_in: given.get(x, x) for x, stand_in in (parents | {rv: value}).items()}
     return graph_replace(logp, values, strict=False)
 
 

@@ -4,21 +4,22 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
-from pytensor.tensor.random.op import RandomVariable
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Exp, Pow, Sigmoid
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.layout import element_labels
 from bayes_ppl.reading.batching import Batched, split_nodes
 from bayes_ppl.reading.evaluation import compile_graph
+from bayes_ppl.reading.graph import scalar_op
 from bayes_ppl.reading.reduction import constant_difference
-from bayes_ppl.reading.reduction_rules import Likelihood, read_likelihood
+from bayes_ppl.reading.reduction_rules import Likelihood, logp_by_row, read_likelihood
 from bayes_ppl.reading.support import read_bounds, transform_cut
 from bayes_ppl.reading.variables import Variables
 
@@ -73,7 +74,7 @@ def _inside(start: Array, lower: Array, upper: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Term:
-    """A log density as the sum of the elements of ``logp``, plus ``offset``; and its like for a sample of rows."""
+    """A log density, the sum of ``logp`` plus ``offset``; and its like for a sample of the rows."""
 
     logp: Variable
     offset: float = 0.0
@@ -122,6 +123,23 @@ class Scalars:
         shapes = [self._variables.graph.shape(unknown) for unknown in self._unknowns]
         return {x.name: value for x, value in zip(self._unknowns, split_nodes(nodes, shapes), strict=True)}
 
+    def overflows(self, nodes: Array) -> Array:
+        """At which nodes an exponential in the model leaves the range that floating point can work with."""
+        return np.any([np.zeros(len(nodes)), *self._extremes(nodes, summed=True)], axis=0)
+
+    @cached_property
+    def _extremes(self) -> Batched:
+        model, graph, tests = self._variables.model, self._variables.graph, []
+        for x in ancestors([*model.basic_RVs, *model.potentials]):
+            op = scalar_op(x)
+            if isinstance(op, Exp | Pow | Sigmoid) and set() < graph.sources(x) <= set(self._unknowns):
+                # A power of a number that is zero or negative fails for a reason of its own.
+                is_due = x.owner.inputs[0] > 0 if isinstance(op, Pow) else x >= 0
+                tests.append(
+                    is_due & ((x < 1e-150) | (x > (1 - 1e-15 if isinstance(op, Sigmoid) else 1e150)))
+                )
+        return self.function(tests)
+
     def _total(self, logps: Sequence[Variable], offset: float) -> Callable[[Array], Array]:
         function = self.function(logps)
 
@@ -134,33 +152,25 @@ class Scalars:
         return total
 
     def _term(self, term: Variable) -> _Term:
-        if term in self._variables.model.potentials:
+        model, graph = self._variables.model, self._variables.graph
+        if term in model.potentials:
             return _Term(term)
         if term not in self._variables.observed:
-            return _Term(self._logp_at(term, term))
+            return _Term(logp_by_row(model, term, {}))
         values = self._variables.observed[term]
         gaps = np.isnan(values)
         # Any possible outcome can stand in for a missing one, since its logp is dropped.
         filled = np.where(gaps, values[~gaps][:1].sum(), values) if gaps.any() else values
         outcome = pt.constant(filled.astype(term.dtype, copy=False))
-        logp = self._logp_at(term, outcome)
+        logp = logp_by_row(model, term, {term: outcome})
         if gaps.any():
             return _Term(pt.switch(gaps.any(axis=tuple(range(-term.owner.op.ndim_supp, 0))), 0.0, logp))
-        model, graph = self._variables.model, self._variables.graph
         if values.size >= _MANY_ROWS and np.array_equal(values, graph.value(model.rvs_to_values[term])):
             try:
                 return self._compressed(lambda: read_likelihood(model, term, graph), logp)
             except Exception:  # A model may hold any operation, and can always be scored as written.
                 _log.debug("Cannot reduce %s", term.name, exc_info=True)
         return _Term(logp)
-
-    def _logp_at(self, term: Variable, value: Variable) -> Variable:
-        if isinstance(term.owner.op, RandomVariable):
-            return pm.logp(term, value, warn_rvs=False)
-        # Deriving a logp may rewrite the random variables above it, so they are hidden meanwhile.
-        hidden = {x: x.type() for x in self._variables.model.basic_RVs if x is not term}
-        logp = pm.logp(graph_replace(term, hidden, strict=False), given := value.type(), warn_rvs=False)
-        return graph_replace(logp, {given: value} | {v: x for x, v in hidden.items()}, strict=False)
 
     def _compressed(self, read: Callable[[], Likelihood], logp: Variable) -> _Term:
         """The likelihood from sufficient statistics, if it has few and they agree with ``logp``."""

@@ -68,9 +68,9 @@ def _bounds_of(transform: object, variables: Variables, variable: Variable) -> t
         return 0, np.inf
     if type(transform) not in _FIXED_BOUNDS:
         raise NotConjugateError(
-            f"'{variable.name}' ({distribution_name(variable)}) is constrained by {type(transform).__name__}, and "
-            "quadrature takes only scalars that range over intervals. Write it in terms of such scalars (a "
-            "Dirichlet of two is a Beta), or use bp.sample."
+            f"'{variable.name}' ({distribution_name(variable)}) is constrained by "
+            f"{type(transform).__name__}, and quadrature takes only scalars that range over intervals. Write "
+            "it in terms of such scalars (a Dirichlet of two is a Beta), or use bp.sample."
         )
     return _FIXED_BOUNDS[type(transform)]
 

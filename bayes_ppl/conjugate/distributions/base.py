@@ -35,6 +35,8 @@ class Distribution(ABC):
 
     #: Whether ``mode()`` is the peak of each element's "marginal" density or of the "joint" one.
     mode_kind = "marginal"
+    # How unevenly an HDI's two tails may share the mass outside it, before it is taken to be one-sided.
+    _hdi_log_odds = 25.0
 
     @property
     @abstractmethod
@@ -139,7 +141,7 @@ class Distribution(ABC):
 
         def imbalance(log_odds: Array) -> Array:
             # Stopping short of the ends keeps both densities finite.
-            lower, upper = bounds(np.clip(log_odds, -25, 25))
+            lower, upper = bounds(np.clip(log_odds, -self._hdi_log_odds, self._hdi_log_odds))
             with np.errstate(invalid="ignore"):
                 gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
             return gap + 1e-13 * log_odds

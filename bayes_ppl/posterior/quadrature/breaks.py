@@ -72,6 +72,11 @@ def _pin_down(
     rounding = 1e3 * patch.density.rounding(through)[axis]
     if high - low > max(1e-4 * (bracket[1] - bracket[0]), rounding):
         return None
+    # Where the density turns unknown, as by overflow, it has not ended.
+    sides = np.tile(through, (2, 1))
+    sides[:, axis] = low - 10 * rounding, high + 10 * rounding
+    if np.isnan(patch.density(sides)).any():
+        return None
     span = patch.density.ranges[axis]
     return _roundest(*span.bounded(np.array([low, high])))
 

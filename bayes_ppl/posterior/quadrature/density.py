@@ -104,7 +104,7 @@ class Density:
     def _continued(self, u: Array, limits: Array) -> Array:
         inside = np.clip(u, *limits)
         values = self._evaluate(inside)
-        for axis in np.flatnonzero((inside != u).any(axis=0)):
+        for axis in np.flatnonzero((inside != u).any(axis=0)).tolist():
             rows = inside[:, axis] != u[:, axis]
             values[rows] += self._continue_tail(inside[rows], axis, (u - inside)[rows, axis])
         return values
@@ -112,7 +112,7 @@ class Density:
     def within_sound_limits(self, peak: Array) -> "Density":
         """This density with its long tails continued from just before rounding takes over.
 
-        PyMC's NegativeBinomial, for one, is noise beyond alpha = 1e13, where a HalfCauchy prior still matters.
+        PyMC's NegativeBinomial is noise beyond alpha = 1e13, where a HalfCauchy prior still matters.
         """
         sides = [(axis, side) for axis, span in enumerate(self.ranges) if span.bounds for side in (0, 1)]
         steps = np.array([(2 * side - 1) * np.eye(len(peak))[axis] for axis, side in sides])
@@ -196,11 +196,14 @@ class Density:
     def ridge_error(self) -> NotConjugateError:
         """The error for a density that is flat along some combination of the scalars."""
         return NotConjugateError(
-            f"The posterior is improper: it is flat along a combination of {', '.join(map(repr, self.names))}. "
+            f"The posterior is improper: it is flat along a combination of {self._listed}. "
             "Give them proper priors, or drop one."
         )
 
     def refusal(self, reason: str) -> NotConjugateError:
         """The error for an integral that cannot be vouched for."""
-        listed = ", ".join(map(repr, self.names))
-        return NotConjugateError(f"Quadrature over {listed} cannot meet its tolerance: {reason}.")
+        return NotConjugateError(f"Quadrature over {self._listed} cannot meet its tolerance: {reason}.")
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(map(repr, self.names))

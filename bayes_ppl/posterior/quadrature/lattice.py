@@ -115,7 +115,7 @@ class Lattice:
         if len(self.cells) * factor.prod() > MAX_NODES:
             raise TooManyNodes
         finer = replace(self, step=self.step / factor, cells=self.cells * factor)
-        between = np.indices(factor).reshape(len(factor), -1).T[1:] @ self._units
+        between = np.indices(factor.tolist()).reshape(len(factor), -1).T[1:] @ self._units
         return finer._with(finer.keys[self.below_peak < self.depth, None] + between)._spread()
 
     def deepened(self, depth: float) -> "Lattice":

@@ -1,6 +1,7 @@
 """The marginal posterior of a conjugate variable: its conditional law, averaged over the scalars."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from bayes_ppl.posterior.quadrature.integral import Integral
 from bayes_ppl.posterior.quadrature.rules import Chosen, Components, choose_rule
 from bayes_ppl.posterior.quadrature.scores import Ruler, Scores
 
-# Components that shrink to points, as when a group scale nears zero, converge slowly. Past this they are refused.
+# Components that shrink to points, as when a group scale nears zero, converge slowly; this is the limit.
 _WORST_ERROR = 1e-4
 _PROBES = np.array([-2.6, -1.1, -0.3, 0.5, 1.3, 2.6])
 
@@ -24,6 +25,9 @@ class Mixture(Distribution):
 
     Nothing is computed until it is asked for. ``name`` is the variable's, for errors.
     """
+
+    # Further out, each step of the search for an HDI would be a sum over all the nodes.
+    _hdi_log_odds = 10.0
 
     def __init__(self, integral: Integral, components: Components, name: str = "") -> None:
         self._integral, self._components, self._name = integral, components, name
@@ -84,20 +88,11 @@ class Mixture(Distribution):
     def _scores(self) -> Scores | None:
         ruler = self._ruler
         rounding = np.max(np.spacing(np.abs(ruler.centre)) / ruler.width, initial=0)
-        return Scores.fit(ruler, self._chosen.rule.total, max(3e-7, self._chosen.error / 3, rounding))
+        with np.errstate(all="ignore"):
+            return Scores.fit(ruler, self._chosen.rule.total, max(3e-7, self._chosen.error / 3, rounding))
 
-    def _interpolated(self, method: str, rows: Array) -> Array:
-        """Values from the series, and NaN where it does not reach."""
-        values = np.full(rows.shape, np.nan)
-        if scores := self._scores:
-            for part in chunks(len(rows), 16 * int(np.prod(self.shape))):
-                places = scores.place(rows[part])
-                found = scores.evaluate(method, np.clip(places, -1, 1))
-                values[part] = np.where(np.abs(places) <= 1, found, np.nan)
-        return values
-
-    def _evaluate(self, method: str, x: ArrayLike) -> Array:
-        """From the series where it reaches, and from the sum of the components elsewhere."""
+    def _by_rows(self, function: Callable[[Array], Array], x: ArrayLike) -> Array:
+        """Apply a function of arrays of shape (k, *shape) to any ``x`` that broadcasts against the shape."""
         x = np.asarray(x, float)
         shape = np.broadcast_shapes(x.shape, self.shape)
         leading = len(shape) - len(self.shape)
@@ -105,29 +100,34 @@ class Mixture(Distribution):
         widened = [leading + i for i, length in enumerate(self.shape) if length != shape[leading + i]]
         moved = np.moveaxis(np.broadcast_to(x, shape), widened, range(len(widened)))
         rows = moved.reshape(-1, *self.shape)
+        values = np.empty(rows.shape)
         with np.errstate(all="ignore"):
-            values = self._interpolated(method, rows)
-            missed = np.isnan(values) & ~np.isnan(rows)
-            # Each element's missed values are moved to the top, so that few rows need the full sum.
-            if count := np.max(missed.sum(axis=0), initial=0):
-                order = np.argsort(~missed, axis=0, kind="stable")[:count]
-                summed = self._chosen.rule.total(method, np.take_along_axis(rows, order, axis=0))
-                known = np.take_along_axis(values, order, axis=0)
-                np.put_along_axis(values, order, np.where(np.isnan(known), summed, known), axis=0)
-        # The weights sum to one only within rounding.
-        values = values if method == "pdf" else np.where(values > 1 - 1e-15, 1, values)
+            for part in chunks(len(rows), 8 * int(np.prod(self.shape))):
+                values[part] = function(rows[part])
         return np.moveaxis(values.reshape(moved.shape), range(len(widened)), widened)[()]
 
+    def _evaluate(self, method: str, rows: Array) -> Array:
+        """From the series where it reaches, and from the sum of the components elsewhere."""
+        values = self._scores.evaluate(method, rows) if self._scores else np.full(rows.shape, np.nan)
+        missed = np.isnan(values) & ~np.isnan(rows)
+        # Each element's missed values are moved to the top, so that few rows need the full sum.
+        if count := np.max(missed.sum(axis=0), initial=0):
+            order = np.argsort(~missed, axis=0, kind="stable")[:count]
+            summed = self._chosen.rule.total(method, np.take_along_axis(rows, order, axis=0))
+            known = np.take_along_axis(values, order, axis=0)
+            np.put_along_axis(values, order, np.where(np.isnan(known), summed, known), axis=0)
+        # The weights sum to one only within rounding.
+        return values if method == "pdf" else np.where(values > 1 - 1e-15, 1, values)
+
     def pdf(self, x: ArrayLike) -> Array:
-        return self._evaluate("pdf", x)
+        return self._by_rows(partial(self._evaluate, "pdf"), x)
 
     def cdf(self, x: ArrayLike) -> Array:
-        return self._evaluate("cdf", x)
+        return self._by_rows(partial(self._evaluate, "cdf"), x)
 
     def sf(self, x: ArrayLike) -> Array:
-        return self._evaluate("sf", x)
+        return self._by_rows(partial(self._evaluate, "sf"), x)
 
     def _guess_quantile(self, q: Array, from_below: bool) -> Array:
-        with np.errstate(all="ignore"):
-            score = special.ndtri(q) * (1 if from_below else -1)
-            return self._scores.guess(score) if self._scores else self._ruler.value(score)
+        scores = special.ndtri(q) * (1 if from_below else -1)
+        return self._by_rows(self._scores.guess if self._scores else self._ruler.value, scores)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.quadrature.climbing import Peak
 from bayes_ppl.posterior.quadrature.density import Density
 from bayes_ppl.posterior.quadrature.lattice import Lattice, TooManyNodes
-from bayes_ppl.posterior.quadrature.peaks import Peak
 
 # The lattice is even within about this many standard deviations, and widens geometrically beyond ...
 _CORE = 4.0
@@ -145,7 +145,7 @@ class Patch:
 
     def converged(self, tolerance: float) -> "Patch":
         """The patch refined until its error is within ``tolerance``, or within rounding."""
-        patch = self
+        patch = self._known(tolerance)
         try:
             while patch.error > max(tolerance, min(self.noise, 1e-3)):
                 patch = patch.halved(patch.lattice.rough_axes(patch.lattice.roughness, tolerance))
@@ -154,9 +154,15 @@ class Patch:
                 f"the error stays at {patch.error:.0e}. The posterior has a funnel, a curved ridge, or a "
                 "jump or kink that runs across the axes; a non-centred or smoother form may work"
             ) from None
-        if patch.lattice.weights[patch.lattice.beside_unknown].sum() > 1e-3 * tolerance:
-            raise self.density.refusal("the log density is not a number at points that may hold mass")
-        return patch
+        return patch._known(tolerance)
+
+    def _known(self, tolerance: float) -> "Patch":
+        if self.lattice.weights[self.lattice.beside_unknown].sum() > 1e-3 * tolerance:
+            raise self.density.refusal(
+                "the log density overflows or is not a number where there is still mass. The posterior "
+                "may be improper, or a prior on a logarithm too wide"
+            )
+        return self
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the cubic spline through the lattice, which is a mixture of B-splines."""

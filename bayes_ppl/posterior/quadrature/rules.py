@@ -63,10 +63,11 @@ def choose_rule(patches: Sequence[Patch], components: Components, probes: Array)
         return thin
     nodes, weights, error = [], [], 0.0
     for patch, share in zip(patches, shares(patches), strict=True):
-        patch, roughness = _refined(patch, components, probes, TOLERANCE / max(share, 1e-6))
-        nodes.append(patch.nodes[_massive(patch)])
-        weights.append(share * patch.lattice.weights[_massive(patch)])
-        error += share * roughness
+        patch, errors = _refined(patch, components, probes, TOLERANCE / max(share, 1e-6))
+        rows, loss = _sparsest(patch, errors)
+        nodes.append(patch.nodes[rows])
+        weights.append(share * _normalised([patch.lattice.weights[rows]]))
+        error += share * (errors.max() + loss)
     return Chosen(Rule(components, shape, np.concatenate(nodes), _normalised(weights)), error)
 
 
@@ -79,7 +80,7 @@ def _normalised(weights: list[Array]) -> Array:
     return joined / joined.sum()
 
 
-def _refined(patch: Patch, components: Components, probes: Array, tolerance: float) -> tuple[Patch, float]:
+def _refined(patch: Patch, components: Components, probes: Array, tolerance: float) -> tuple[Patch, Array]:
     """Halve the spacing while narrow components leave steps in the CDF."""
     while True:
         lattice, rows = patch.lattice, _massive(patch)
@@ -89,19 +90,29 @@ def _refined(patch: Patch, components: Components, probes: Array, tolerance: flo
         halves = np.abs(rule.total("cdf", probes, alternating)).reshape(len(probes), len(signs), -1)
         errors = halves.max(axis=(0, 2)) / 3
         if not errors.max() > max(tolerance, patch.noise):
-            return patch, errors.max()
+            return patch, errors
         axes = lattice.rough_axes(errors, errors.max() / 3)
         if (
             len(rows) * 2 ** len(axes) > min(_MOST_NODES, _MOST / probes[0].size)
             and errors.max() < 30 * tolerance
         ):
-            return patch, errors.max()
+            return patch, errors
         if len(rows) * probes[0].size > 10 * _MOST:
-            return patch, errors.max()
+            return patch, errors
         try:
             patch = patch.halved(axes)
         except TooManyNodes:
-            return patch, errors.max()
+            return patch, errors
+
+
+def _sparsest(patch: Patch, errors: Array) -> tuple[Array, float]:
+    """The nodes left when every other one goes along the axes that can spare them, and the error of that."""
+    patterns, rows = patch.lattice.patterns, _massive(patch)
+    for spared in sorted(patterns, key=lambda pattern: -pattern.sum()) if len(rows) > 2000 else ():
+        loss = 3 * errors[(patterns <= spared).all(axis=1)].sum()
+        if loss < TOLERANCE / 3:
+            return rows[~(patch.lattice.cells[rows] & spared).any(axis=1)], loss
+    return rows, 0.0
 
 
 def _thin_rule(patches: Sequence[Patch], components: Components, probes: Array, count: int) -> Chosen | None:

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.quadrature.climbing import Peak
 from bayes_ppl.posterior.quadrature.density import Density
-from bayes_ppl.posterior.quadrature.peaks import Peak
 
 # The fit holds within this many standard deviations of the peak, beyond which there is no mass.
 _RADIUS = 11.0

@@ -285,3 +285,16 @@ def test_a_mixture_with_many_elements_and_some_piled_at_a_bound():
     each = stats.beta.cdf(x[:3, :21], a + successes[:21], a[:, 0] + 20 - successes[:21])
     truth = np.einsum("i,j,ijkl", weights, weights, each) / weights.sum() ** 2
     np.testing.assert_allclose(mixture.cdf(x)[:3, :21], truth, atol=1e-6)
+
+
+def test_a_mixture_with_an_infinite_spike():
+    mixture = Mixture(alone(stats.halfnorm(), POSITIVE), lambda s: Normal([0, 3], s))
+    for x in (-4, -0.01, 1e-4, 0.7):
+        # The product of two standard Normals has a Bessel function for its density.
+        truth = 0.5 + np.sign(x) * scipy_integrate.quad(special.k0, 0, abs(x))[0] / np.pi
+        np.testing.assert_allclose(mixture.cdf([x, x + 3]), truth, atol=1e-6)
+
+
+def test_a_mixture_over_two_peaks():
+    mixture = Mixture(alone(*LAWS["two peaks"]), lambda x: Normal(x[:, 0], 2))
+    assert_matches(mixture, Blend(0.3, norm(-50, np.hypot(0.1, 2)), norm(80, np.hypot(1, 2))))

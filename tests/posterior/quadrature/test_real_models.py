@@ -249,3 +249,11 @@ def test_too_few_rows_for_flat_priors_is_improper():
     with pm.Model(), pytest.raises(bp.NotConjugateError, match=r"improper.*'sigma'"):
         pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sigma"), observed=[1.0, 2.0])
         bp.exact()
+
+
+@pytest.mark.parametrize("prior", [lambda: pm.Flat("log_tau"), lambda: pm.Normal("log_tau", 0, 1000)])
+def test_a_scale_that_underflows_is_not_taken_for_the_end_of_the_support(prior):
+    with pm.Model(), pytest.raises(bp.NotConjugateError, match=r"'log_tau'.*improper"):
+        theta = pm.Normal("theta", 0, pm.math.exp(prior()), shape=3)
+        pm.Normal("y", theta, 10, observed=[28, 8, -3])
+        bp.exact()
