@@ -45,7 +45,7 @@ def panels_of(
     sampled = [
         Layer(h.edges, h.density, float(h.mode), bound) for h, bound in zip(binned, bounds, strict=True)
     ]
-    views = np.array([_view(h) for h in binned])
+    views = np.array([h.view for h in binned])
     exact: list[Layer | None] = [None] * len(elements)
     if marginal is not None:
         views, points, density = _curves(marginal, elements, views)
@@ -64,15 +64,6 @@ def _histogram(variable: DataArray, element: int, values: Array) -> Histogram:
     # Infinite draws join the outer bins.
     values = np.clip(values, -1e300, 1e300)
     return histogram({"draws": DataArray(values, dims=("chain", "draw"), attrs=support)})
-
-
-def _view(binned: Histogram) -> tuple[float, float]:
-    """The outer bins stretch to the most extreme draws; show only a bin's width of them."""
-    edges = binned.edges
-    if len(edges) < 4:
-        return edges[0], edges[-1]
-    width = edges[2] - edges[1]
-    return max(edges[0], edges[1] - width), min(edges[-1], edges[-2] + width)
 
 
 def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,8 @@
 """The bayes-ppl command."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -18,6 +20,10 @@ BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     args = _parser().parse_args(argv)
+    if argv is None:
+        # The process is ours. Collecting among PyMC's many objects would take a quarter of a short run.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that cannot show a label should still get the answer.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -96,6 +96,8 @@ def _check(args: argparse.Namespace) -> "CheckResult":
     from bayes_ppl.tables import read_table
 
     data = read_table(args.data, **table_options(args)) if args.data else None
+    if data is not None and not len(data):
+        raise InputError(f"{args.data} has no rows, so only the prior would be checked.")
     trace = _read_trace(args.trace) if args.trace else None
     model = load_model(args.model)
     from bayes_ppl.checking.verdict import check

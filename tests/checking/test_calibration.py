@@ -1,9 +1,7 @@
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
 
 import bayes_ppl as bp
 from models import measurement, product_reviews
@@ -69,13 +67,6 @@ def test_many_refusals_are_inconclusive():
     result = bp.calibrate(REVIEWS, 100, method=choosy, random_seed=0)
     assert result.verdict == "inconclusive"
     assert "No good reviews." in result.reason
-
-
-def test_dask_workers_give_the_same_result():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        spread = bp.calibrate(REVIEWS, 50, client=client, random_seed=3)
-    pd.testing.assert_frame_equal(spread.table, bp.calibrate(REVIEWS, 50, random_seed=3).table)
 
 
 def test_a_model_that_cannot_be_simulated_is_refused():

@@ -82,6 +82,7 @@ def test_standard_output_is_strict_json_whatever_the_model_prints(capfd):
         ("import pymc as pm\nm = pm.Model()", [], "Add `model = m`"),
         ("", ["--trace", "model.py"], "as netCDF"),
         ("", ["--data", "absent.csv"], "absent.csv does not exist"),
+        ("good,bad", ["--data", "table.csv"], "has no rows"),
         ("", ["--plot", "out.txt"], "--plot must end in"),
         ("", ["--report", "nowhere/out.html"], "does not exist"),
         ("", ["--report", "model.py"], "another file of this command"),
@@ -90,6 +91,7 @@ def test_standard_output_is_strict_json_whatever_the_model_prints(capfd):
 )
 def test_bad_input_is_one_message_and_exit_code_2(capsys, source, options, message):
     Path("model.py").write_text(source)
+    Path("table.csv").write_text(source)
     assert main(["check", "model.py", *options]) == 2
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
