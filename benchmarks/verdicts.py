@@ -2,7 +2,7 @@
 
 python -m benchmarks.verdicts [--runs 500] [--only TEXT] [--all]
 
-The cases with 1,000 parameters or a real sampler take an hour, and run only with --all or --only.
+The cases with 1,000 parameters or a real sampler take half an hour, and run only with --all or --only.
 """
 
 import argparse
@@ -85,7 +85,6 @@ QUICK = {
 SLOW = {
     "right: 1,000 normals, ESS 1,700": partial(normal, size=1000),
     "NUTS: product reviews": partial(example, "product_reviews"),
-    "NUTS: die": partial(example, "die"),
     "NUTS: measurement": partial(example, "measurement"),
     "NUTS: eight schools, non-centred": partial(example, "eight_schools"),
     "NUTS: eight schools, centred": partial(example, "eight_schools_centred"),

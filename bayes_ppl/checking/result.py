@@ -94,7 +94,7 @@ class CheckResult(Judged):
             elements = rows[(rows >= span.start) & (rows < span.stop)] - span.start
             verdicts = self.table["verdict"].iloc[span.start : span.stop].tolist()
             panels += panels_of(self.draws[name], marginal, elements, verdicts, interval)
-        shown = f" ({len(rows)} of {len(self.table):,} parameters)" if len(rows) < len(self.table) else ""
+        shown = f" (showing {len(rows)} of {len(self.table):,})" if len(rows) < len(self.table) else ""
         legend = f"{100 * interval.prob:g}% {interval.kind.upper()}"
         return plot_overlays(panels, f"Verdict: {self.verdict}{shown}", legend)
 
