@@ -54,7 +54,9 @@ def try_cached(
     shapes = {name: values.shape[1:] for name, values in example.items()}
     require_memory(settings.draws * settings.chains, shapes | {"the free variables": (program.size,)})
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
-    if not any(np.isfinite(program(start)[0]) for start in starts):
+    start = next((start for start in starts if np.isfinite(program(start)[0])), None)
+    if start is None or program.contradicts_model([piece[0] for piece in parameters.split(start[None])]):
+        _log.debug("The compiled log density is not finite, or not the model's")
         return None
     return run_nuts(program, parameters, settings, seed)
 

@@ -21,6 +21,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.reading.evaluation import compile_graph
 from bayes_ppl.reading.skeleton import Skeleton, split_numbers
 
 CACHE_SIZE = 32
@@ -39,13 +40,13 @@ def log_density(size, point, gradient, logp, layout):
         value, {slopes} = inner(*arguments)
     except Exception:
         return 1
-    logp[0] = value.item()
+    logp[0] = value[()]
     is_finite, position = np.isfinite(logp[0]), 0
 {copies}
     return 0 if is_finite else 2
 """
 _COPY = """
-    for slope in slope{0}.flat:
+    for slope in {0}:
         gradient[position] = slope
         is_finite &= np.isfinite(slope)
         position += 1"""
@@ -55,7 +56,8 @@ class Program:
     """A model's log density and gradient over the unconstrained vector: shared code, and its own numbers."""
 
     def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
-        skeleton, self._numbers = split_numbers(model.logp(), model.value_vars)
+        self._logp, self._variables = model.logp(), model.value_vars
+        skeleton, self._numbers = split_numbers(self._logp, self._variables)
         with _compiling:
             self.code = compile_skeleton(skeleton, model.check_bounds)
         ends = np.cumsum([0, *map(prod, shapes)])
@@ -70,6 +72,16 @@ class Program:
         address = result.ctypes.data
         failed = self._call(self.size, point.ctypes.data, address + 8, address, self.layout.ctypes.data)
         return -np.inf if failed else result[0], result[1:]
+
+    def contradicts_model(self, pieces: Sequence[Array]) -> bool:
+        """Whether the model's own graph, evaluated with nothing compiled or cached, gives another value."""
+        try:
+            with np.errstate(all="ignore"):
+                [expected] = compile_graph(self._variables, [self._logp])(*pieces)
+        except ValueError:  # Without PyTensor's stabilising rewrites, a parameter check may fail on rounding.
+            return False
+        found, _ = self(np.concatenate([np.ravel(piece) for piece in pieces]))
+        return bool(np.isfinite(expected) and not np.isclose(found, expected, rtol=1e-6, atol=1e-3))
 
 
 @lru_cache(maxsize=CACHE_SIZE)
@@ -100,10 +112,13 @@ def _wrapper_source(skeleton: Skeleton) -> str:
         dtype = "bool_" if type_.dtype == "bool" else type_.dtype
         arguments.append(f"carray(pointer({origin}layout[{entry}]), ({shape}), np.{dtype})")
         entry += 1 + type_.ndim
+    # Numba's .flat runs past the end of an array without axes that it does not know to be contiguous.
+    free = enumerate(skeleton.input_types[: skeleton.n_free])
+    elements = (f"slope{k}.flat" if type_.ndim else f"(slope{k}[()],)" for k, type_ in free)
     return _SOURCE.format(
         slopes=", ".join(f"slope{position}" for position in range(skeleton.n_free)),
         arguments=", ".join(arguments),
-        copies="".join(map(_COPY.format, range(skeleton.n_free))),
+        copies="".join(map(_COPY.format, elements)),
     )
 
 

@@ -6,13 +6,13 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 import bayes_ppl as bp
 from bayes_ppl.reading.reduction import Reduced
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.diagnostics import effective_size
-from bayes_ppl.sampling.program import CACHE_SIZE, compile_skeleton
+from bayes_ppl.sampling.program import CACHE_SIZE, Program, compile_skeleton
 from bayes_ppl.sampling.refit import Refitter
 
 short_runs = pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
@@ -227,3 +227,25 @@ def test_bad_options_are_named(fitted, options, message):
 def test_draws_that_would_not_fit_in_memory_are_refused_before_sampling(fitted):
     with pytest.raises(bp.BayesPPLError, match="GB"):
         bp.sample(fitted[0], 10**13)
+
+
+def test_scalar_gradients_of_a_mixture_match_finite_differences():
+    y = np.random.default_rng(0).normal(size=200)
+    with pm.Model() as model:
+        parts = [pm.Normal.dist(pm.Normal(name, 3), 2) for name in "ab"]
+        pm.Mixture("y", [0.5, 0.5], parts, observed=y)
+
+    def logp(means):
+        return stats.norm.logpdf(means, 3).sum() + np.log(stats.norm.pdf(y[:, None], means, 2).mean(1)).sum()
+
+    point = np.array([0.0, 1.0])
+    value, gradient = Program(model, [(), ()])(point)
+    assert value == pytest.approx(logp(point))
+    np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
+
+
+def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
+    with pm.Model() as model:
+        pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
+    monkeypatch.setattr(Program, "__call__", lambda self, point: (0.0, np.zeros(1)))
+    assert bp.sample(model, random_seed=1).posterior.attrs["sampler"] == "pm.sample"
