@@ -30,7 +30,8 @@ def read_equation(
     """The equation in the jointly Normal variables, and which of the ``others`` is its conjugate variance."""
     conjugate = [*normals, *others]
     if not has_equation(variables, variable):
-        parents = [parent for parent in variables.parents[variable] if parent in conjugate]
+        # A Normal parent has to go to quadrature; without it the others may form a pair with this variable.
+        parents = [parent for parent in conjugate if parent in variables.parents[variable]]
         raise Obstacle(
             f"the {distribution_name(parents[0])} prior of '{parents[0].name}' is not conjugate to "
             f"the {distribution_name(variable)} distribution of '{variable.name}'",

@@ -19,6 +19,8 @@ from bayes_ppl.reading.variables import Obstacle, Variables, distribution_name, 
 from bayes_ppl.reading.wishart_blocks import has_wishart_prior, read_wishart
 
 MOST_SCALARS = 3
+# An obstacle that a hundred scalars share offers too many choices, and none would clear it.
+_MOST_CHOICES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ def _search(variables: Variables, predicted: Sequence[Variable]) -> Structure:
                 if (chosen := frozenset([*reasons, candidate])) not in seen:
                     seen.add(chosen)
                     heappush(queue, (cost(chosen), next(order), reasons | {candidate: str(obstacle)}))
-            if not queue:
+            if not queue or len(seen) > _MOST_CHOICES:
                 raise NotConjugateError(
                     f"No exact posterior: {obstacle}. bp.sample takes any model."
                 ) from None
