@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rich.console import Console
-from rich.progress import track
+from tqdm import tqdm
 
 
 def is_watched() -> bool:
@@ -13,7 +13,6 @@ def is_watched() -> bool:
 
 
 def with_progress[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Iterate over ``steps`` behind a bar that disappears at the end."""
-    if not is_watched():
-        return steps
-    return track(steps, description, total=total, console=Console(stderr=True), transient=True)
+    """Iterate over ``steps``, behind a bar that appears after a second and disappears at the end."""
+    # tqdm's text bar works in a notebook as it is; rich's needs ipywidgets.
+    return tqdm(steps, description, total, leave=False, delay=1) if is_watched() else steps

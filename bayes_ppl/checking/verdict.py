@@ -131,5 +131,6 @@ def _without_exact(draws: dict[str, DataArray], refusal: str) -> tuple[Decision,
     )
     table = table.set_axis([label for variable in draws.values() for label in labels_of(variable)])
     untested = dict.fromkeys(["z", "p_value", "unseen_shift", "unseen_spread"], np.nan)
-    reason = " ".join([f"There is no exact posterior to compare with: {refusal}", *assess(arrays).problems])
+    cause = refusal.removeprefix("No exact posterior: ")
+    reason = " ".join([f"There is no exact posterior to compare with: {cause}", *assess(arrays).problems])
     return Decision("inconclusive", reason), table.assign(statistic=None, **untested, verdict="inconclusive")
