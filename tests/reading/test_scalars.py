@@ -182,3 +182,15 @@ def test_priors_without_a_density_on_a_box_are_refused(prior, reason):
     with pm.Model(), pytest.raises(bp.NotConjugateError, match=f"'m'.*{reason}"):
         pm.Laplace("y", prior(), 1, observed=X)
         bp.exact()
+
+
+def test_rounding_at_huge_degrees_of_freedom_makes_no_false_peaks():
+    y = np.random.default_rng(0).standard_t(2, 150)
+    with pm.Model():
+        pm.StudentT("y", nu=pm.LogNormal("nu", 0, 3), sigma=pm.HalfNormal("s", 5), observed=y)
+        posterior = bp.exact()
+
+    def log_density(t, s):
+        return total(stats.t.logpdf(y, np.exp(t), 0, s)) + norm(0, 3).logpdf(t) + halfnorm(0, 5).logpdf(s)
+
+    assert posterior.log_evidence == pytest.approx(Grid(log_density, (-1, 5), (0.4, 2.2)).log_mass, abs=1e-6)

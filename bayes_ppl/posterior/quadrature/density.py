@@ -97,8 +97,11 @@ class Density:
 
     def __call__(self, u: Array) -> Array:
         values = self._continued(u, self._reach if self.sound is None else self.sound)
-        if self.sound is not None and (unknown := np.isnan(values)).any():
-            values[unknown] = self._continued(u[unknown], self._reach)
+        if self.sound is not None:
+            # Where the tail is no power law, a little noise is better than nothing.
+            retried = np.isnan(values) & (np.abs(u - np.clip(u, *self.sound)) < 11).all(axis=1)
+            if retried.any():
+                values[retried] = self._continued(u[retried], self._reach)
         return values
 
     def _continued(self, u: Array, limits: Array) -> Array:
@@ -109,26 +112,32 @@ class Density:
             values[rows] += self._continue_tail(inside[rows], axis, (u - inside)[rows, axis])
         return values
 
-    def within_sound_limits(self, peak: Array) -> "Density":
-        """This density with its long tails continued from just before rounding takes over.
+    def within_sound_limits(self, origin: Array) -> "Density":
+        """This density with its long tails continued from before rounding takes over, as seen from a point.
 
-        PyMC's NegativeBinomial is noise beyond alpha = 1e13, where a HalfCauchy prior still matters.
+        PyMC's NegativeBinomial and StudentT are noise beyond a shape of 1e13, with false peaks, and a
+        HalfCauchy prior still matters there.
         """
-        sides = [(axis, side) for axis, span in enumerate(self.ranges) if span.bounds for side in (0, 1)]
-        steps = np.array([(2 * side - 1) * np.eye(len(peak))[axis] for axis, side in sides])
+        # The rounding beside any other bound is known, and ``reach`` allows for it.
+        sides = [
+            (axis, side)
+            for axis, span in enumerate(self.ranges)
+            for side, end in enumerate([span.lower, span.upper])
+            if span.bounds and (end == 0 or np.isinf(end))
+        ]
         if not sides:
             return self
-        top, *outer = self(np.vstack([peak, peak + 8 * steps]))
-        sound = self._reach.copy()
-        for (axis, side), step, height in zip(sides, steps, outer, strict=True):
-            if height > top - 100:
-                line = peak + np.add.outer([-1e-5, 0, 1e-5], np.arange(8, 45, 1.5))[..., None] * step
-                before, at, after = self(line.reshape(-1, len(peak))).reshape(3, -1)
-                noisy = np.abs(before - 2 * at + after) > 1e-5 + 1e-8 * (top - at)
-                if noisy.any() and at[noisy.argmax()] < top - 10:
-                    sound[side, axis] = np.clip(
-                        line[1, noisy.argmax(), axis] - step[axis], *self._reach[:, axis]
-                    )
+        steps = np.array([(2 * side - 1) * np.eye(len(origin))[axis] for axis, side in sides])
+        distances = np.add.outer(2e-3 * np.arange(5), np.arange(6, 42, 2))
+        lines = origin + distances[..., None] * steps[:, None, None]
+        values = self(lines.reshape(-1, len(origin))).reshape(lines.shape[:-1])
+        # A fourth difference over so short a stretch is rounding alone.
+        at, noise = values[:, 0], np.abs(np.diff(values, 4, axis=1)[:, 0])
+        first_noise = (noise > 3e-5 + 1e-8 * np.abs(at)).argmax(axis=1)
+        sound = (self._reach if self.sound is None else self.sound).copy()
+        for (axis, side), line, heights, first in zip(sides, lines[:, 0], at, first_noise, strict=True):
+            if first >= 2 and heights[first] < heights[first - 2] - 0.1:
+                sound[side, axis] = np.clip(line[first - 2, axis], *sound[:, axis])
         return self if np.array_equal(sound, self._reach) else replace(self, sound=sound)
 
     def _evaluate(self, u: Array) -> Array:
@@ -153,8 +162,11 @@ class Density:
             places = span.free(span.bounded(anchors[..., axis]))
             outer, inner = np.diff(values, axis=0) / np.diff(places, axis=0)
             slope = np.where(np.abs(outer) < 1e-9, 0, outer)
-            change = slope * (beyond + edge[:, axis] - places[0])
-            straight = np.abs(outer - inner) <= 1e-3 * np.abs(outer) + 1e-9
+            # A rise may turn later on. Level is enough to show that the highest tail does not fall off.
+            change = np.minimum(slope * (beyond + edge[:, axis] - places[0]), 0)
+            # The flatter the tail, the more mass rests on its slope.
+            allowed = 1e-3 * np.minimum(np.abs(outer), np.abs(outer) ** 3) + 1e-9
+            straight = np.abs(outer - inner) <= allowed + 8 * np.spacing(np.abs(values[0]))
         return np.where(values[0] == -np.inf, 0, np.where(straight, change, np.nan))
 
     @cached_property

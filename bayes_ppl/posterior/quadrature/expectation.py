@@ -65,12 +65,16 @@ def expect(
 
 def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Expectation:
     original, tolerance = patch, max(TOLERANCE, patch.noise)
+    nearest = None
     while True:
         sums = _add_up(patch, function, len(floor))
+        nearest = sums.outer if nearest is None else nearest
         size = sums.magnitude + floor + 1e-300
         # Mass that lies far out is no sign of divergence; only a function that grows to offset it is.
         outer = np.where(sums.outer > 1e3 * sums.outer_mass * size, sums.outer, 0)
-        endless = (outer > 0.01 * size) | ~np.isfinite(sums.outer)
+        # However light, a tail that has not shrunk on the way down never will.
+        persists = (outer > tolerance / 10 * size) & (outer > nearest / 2) & (patch.lattice.depth >= _DEEPEST)
+        endless = (outer > 0.01 * size) | persists | ~np.isfinite(sums.outer)
         tail = np.where(np.isfinite(size), outer.sum(axis=0), 0)
         exists = np.isfinite(size) & ~endless.any(axis=0)
         rough = (sums.alternating[:, exists] / size[exists]).max(axis=1, initial=0)

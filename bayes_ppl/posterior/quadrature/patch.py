@@ -157,7 +157,10 @@ class Patch:
         return patch._known(tolerance)
 
     def _known(self, tolerance: float) -> "Patch":
-        if self.lattice.weights[self.lattice.beside_unknown].sum() > 1e-3 * tolerance:
+        lattice = self.lattice
+        if not (
+            np.isfinite(lattice.log_mass) and lattice.weights[lattice.beside_unknown].sum() < 1e-3 * tolerance
+        ):
             raise self.density.refusal(
                 "the log density overflows or is not a number where there is still mass. The posterior "
                 "may be improper, or a prior on a logarithm too wide"

@@ -36,6 +36,7 @@ def find_peaks(density: Density, start: Array, sketch: LogDensity | None = None)
 
 
 def _search(density: Density, start: Array, negligible: float) -> list[Peak]:
+    density = density.within_sound_limits(start)
     peaks = climb(density, _first_starts(density, start), np.eye(len(start)), [], negligible)
     searched: list[Peak] = []
     while fresh := [peak for peak in peaks if peak not in searched]:

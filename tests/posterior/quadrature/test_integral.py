@@ -298,3 +298,8 @@ def test_a_mixture_with_an_infinite_spike():
 def test_a_mixture_over_two_peaks():
     mixture = Mixture(alone(*LAWS["two peaks"]), lambda x: Normal(x[:, 0], 2))
     assert_matches(mixture, Blend(0.3, norm(-50, np.hypot(0.1, 2)), norm(80, np.hypot(1, 2))))
+
+
+def test_a_light_tail_without_a_mean():
+    marginal = alone(Blend(1e-4, stats.halfcauchy(), stats.gamma(5)), POSITIVE).marginal(0)
+    assert marginal.mean() == np.inf
