@@ -43,11 +43,10 @@ class LinearFit:
         logs = np.log(abs(self.triangle.diagonal)).sum(axis=-1) + np.log(abs(self._pivots)).sum(axis=-1)
         return self.size / 2 * np.log(2 * np.pi) - logs
 
-    def independence(self) -> Array:
+    def independence(self, from_groups: bool) -> Array:
         """For each unknown, the share of its column that earlier columns leave unexplained, at one node."""
-        squares = sum(
-            (rows[..., :-1] ** 2).sum(axis=-2) for rows in (self.triangle.cross, self.triangle.rest)
-        )
+        parts = (self.triangle.cross, self.triangle.rest) if from_groups else (self.triangle.rest,)
+        squares = sum((rows[..., :-1] ** 2).sum(axis=-2) for rows in parts)
         dense = abs(self._pivots) / np.sqrt(np.where(squares, squares, 1))
         return np.concatenate([np.ravel(self.triangle.diagonal != 0), dense.ravel()])
 

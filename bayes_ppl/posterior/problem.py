@@ -1,6 +1,6 @@
 """A model, read and laid out for solving: its conjugate blocks, remaining scalars and statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,11 +20,8 @@ from bayes_ppl.reading.records import At, GroupedNormalBlock, LinearBlock, PairB
 from bayes_ppl.reading.structure import Structure, find_structure, read_structure
 from bayes_ppl.reading.variables import Variables
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-
-    from bayes_ppl.reading.polynomial import Power
-    from bayes_ppl.reading.scalars import Scalars
+from bayes_ppl.reading.polynomial import Power
+from bayes_ppl.reading.scalars import Scalars, read_scalars
 
 _SOLVERS: dict[type, Any] = {
     PairBlock: PairSolver,
@@ -78,13 +75,11 @@ class Problem:
         return Statistics(summaries, self.variables.count_missing())
 
     @cached_property
-    def scalars(self) -> "Scalars":
+    def scalars(self) -> Scalars:
         """The remaining scalars, of which there must be some."""
-        from bayes_ppl.reading.scalars import read_scalars
-
         return read_scalars(self.variables, self.structure.remaining, self.direct)
 
-    def evaluator(self, factors: "Iterable[Power]") -> "Callable[[Array], At]":
+    def evaluator(self, factors: Iterable[Power]) -> Callable[[Array], At]:
         """A function from quadrature nodes to the values that some factors need."""
         expressions = list(dict.fromkeys(factor.unknown for factor in factors))
         if not expressions:
@@ -95,6 +90,6 @@ class Problem:
         }
 
     @cached_property
-    def at(self) -> "Callable[[Array], At]":
+    def at(self) -> Callable[[Array], At]:
         """From quadrature nodes to the values that the blocks need."""
         return self.evaluator(factor for block in self.structure.blocks for factor in block.factors)

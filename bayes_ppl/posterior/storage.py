@@ -22,6 +22,7 @@ from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.posterior.fingerprint import Fingerprint, digest
 from bayes_ppl.posterior.fit import Fit, read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics, Summary
+from bayes_ppl.reading.pairs import PRIORS
 from bayes_ppl.reading.contents import Contents
 
 FORMAT = StoredFormat("posterior", version=1)
@@ -30,7 +31,11 @@ MOST_SAVED_ROWS = 1000
 # A file can name these classes and no others.
 _RECORDS = {
     record.__name__: record
-    for record in (Events, Extent, Fingerprint, LeastSquares, Moments, Scatter, Summary, Triangle, Trials)
+    for record in (
+        *(Fingerprint, LeastSquares, Moments, Scatter, Summary, Triangle),
+        *(rule.family.statistics for rule in PRIORS.values()),
+    )
+    if is_dataclass(record)
 }
 
 

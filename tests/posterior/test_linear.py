@@ -175,3 +175,16 @@ def test_many_groups_need_no_large_matrix():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", shape=50_000)[group], 1, observed=y)
     np.testing.assert_allclose(bp.exact(model)["mu"].mean(), y.reshape(4, -1).sum(axis=0) / 5, atol=1e-12)
+
+
+def test_a_very_tight_group_prior_is_not_taken_for_collinearity():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("effect", pm.Normal("mu", 0, 2), 1e-20, shape=3)[GROUP], SD, observed=Y)
+    assert_matches(bp.exact(model), ["mu"], *conditioned(np.ones((12, 1)), 4 * np.eye(1), np.diag(SD**2)))
+
+
+def test_a_flat_intercept_beside_flat_groups_is_an_error():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("a") + pm.Flat("effect", shape=3)[GROUP], SD, observed=Y)
+    with pytest.raises(bp.BayesPPLError, match="improper"):
+        bp.exact(model)

@@ -168,7 +168,9 @@ class LinearPosterior(Conditional):
         return 1.0 if isinstance(self.variance, Gamma) else -1.0
 
     def require_determined(self, tolerance: float) -> None:
-        block, weak = self.solver.block, self.fit.independence() < tolerance
+        block = self.solver.block
+        # A group's prior row is rotated out without cancellation, however tight it is.
+        weak = self.fit.independence(from_groups=self.solver.layout.grouped in block.flat) < tolerance
         if names := [name for name, slot in self.solver.layout.slots.items() if weak[..., slot].any()]:
             raise NotConjugateError(
                 f"The posterior is improper: with flat priors on {list(block.flat)}, the data do not "
