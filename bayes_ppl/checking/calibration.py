@@ -11,20 +11,20 @@ import pymc as pm
 from xarray import Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.checking.cells import Cells
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.findings import Finding
-from bayes_ppl.checking.marginals import STATISTICS, compare_marginal
 from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
-from bayes_ppl.checking.significance import LEVEL
+from bayes_ppl.checking.statistics.cells import Cells
+from bayes_ppl.checking.statistics.findings import Finding
+from bayes_ppl.checking.statistics.marginals import STATISTICS, compare_marginal
+from bayes_ppl.checking.statistics.significance import LEVEL
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.layout import Interval, element_labels
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.progress import with_progress
-from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.simulation import simulate
-from bayes_ppl.reading.variables import given_model
+from bayes_ppl.reading.conjugacy.variables import given_model
+from bayes_ppl.reading.graphs.graph import Graph
+from bayes_ppl.reading.graphs.simulation import simulate
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

@@ -9,7 +9,7 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.posterior.exact import ExactPosterior, exact
-from bayes_ppl.reading.variables import Variables, parameters
+from bayes_ppl.reading.conjugacy.variables import Variables, parameters
 from bayes_ppl.tables import is_one_shot
 
 # Their first parameter is the number of trials, which is part of the data.

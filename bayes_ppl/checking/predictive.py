@@ -23,8 +23,8 @@ from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.layout import Interval
-from bayes_ppl.reading.data import with_data
-from bayes_ppl.reading.variables import Variables, given_model
+from bayes_ppl.reading.conjugacy.variables import Variables, given_model
+from bayes_ppl.reading.data.binding import with_data
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

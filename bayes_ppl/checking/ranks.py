@@ -10,8 +10,8 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.checking.cells import resolved_range
 from bayes_ppl.checking.simulation import log_likelihood_function, model_draws
+from bayes_ppl.checking.statistics.cells import resolved_range
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.exact import ExactPosterior, exact

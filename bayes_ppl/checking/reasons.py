@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.checking.comparison import Comparison
 from bayes_ppl.checking.display import Verdict
+from bayes_ppl.checking.statistics.comparison import Comparison
 from bayes_ppl.sampling.convergence import ENOUGH_ESS, GOOD_R_HAT
 
 MOST_NAMED = 4

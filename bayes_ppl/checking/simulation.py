@@ -18,10 +18,10 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.checking.draws import Trace, align, read_draws
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.exact import exact
-from bayes_ppl.reading.evaluation import compile_graph
-from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.simulation import simulate
-from bayes_ppl.reading.variables import Variables
+from bayes_ppl.reading.conjugacy.variables import Variables
+from bayes_ppl.reading.graphs.evaluation import compile_graph
+from bayes_ppl.reading.graphs.graph import Graph
+from bayes_ppl.reading.graphs.simulation import simulate
 from bayes_ppl.sampling.sample import sample
 
 

@@ -10,11 +10,11 @@ import pymc as pm
 from xarray import DataArray
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.comparison import compare, moments_and_mixing
 from bayes_ppl.checking.draws import Trace, align, labels_of, read_draws
 from bayes_ppl.checking.reasons import Decision, decide
 from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.checking.routes import both_routes
+from bayes_ppl.checking.statistics.comparison import compare, moments_and_mixing
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.posterior.exact import ExactPosterior
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS

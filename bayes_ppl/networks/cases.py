@@ -9,10 +9,10 @@ import pandas as pd
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
 from bayes_ppl.networks.coding import distinct_rows, encode, match_columns, refuse_misspelt_columns
+from bayes_ppl.networks.elimination.passes import MemoryLimitError
+from bayes_ppl.networks.elimination.workload import FEW_USES, MANY_USES
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Given, abridged
-from bayes_ppl.networks.passes import MemoryLimitError
-from bayes_ppl.networks.workload import FEW_USES, MANY_USES
 from bayes_ppl.tables import as_frame
 from bayes_ppl.tables.columns import Table
 

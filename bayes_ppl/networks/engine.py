@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayes_ppl.networks.elimination.passes import Passes
+from bayes_ppl.networks.elimination.plan import add_backward_pass
+from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
 from bayes_ppl.networks.evidence import CODE, Case, Given
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import Nodes
-from bayes_ppl.networks.passes import Passes
-from bayes_ppl.networks.plan import add_backward_pass
-from bayes_ppl.networks.workload import FEW_USES, Workload
 
 _MOST_KEPT = 128
 # Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.

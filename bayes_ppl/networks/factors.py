@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.networks.elimination.plan import Axes, Plan, forward_plan
+from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.evidence import Given
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
-from bayes_ppl.networks.plan import Axes, Plan, forward_plan
-from bayes_ppl.networks.workload import Workload
 
 
 class Factors(NamedTuple):

@@ -19,11 +19,10 @@ from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 from bayes_ppl.layout import Interval
-from bayes_ppl.networks import independence, learning, queries
+from bayes_ppl.networks import independence, queries
 from bayes_ppl.networks.building import build_nodes
 from bayes_ppl.networks.cases import RowQuery
 from bayes_ppl.networks.coding import tabulated
-from bayes_ppl.networks.counts import Cells, Learned, Sample, require_learned
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
     Evidence,
@@ -34,10 +33,12 @@ from bayes_ppl.networks.evidence import (
     read_targets,
 )
 from bayes_ppl.networks.formats.files import SIZE_LIMIT, read_nodes, write_nodes
+from bayes_ppl.networks.learning import fitting as learning
+from bayes_ppl.networks.learning.counts import Cells, Learned, Sample, require_learned
+from bayes_ppl.networks.learning.structure import uniform_nodes
 from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, intervened, validated
 from bayes_ppl.networks.prepared import PreparedQuery
 from bayes_ppl.networks.simulation import simulate
-from bayes_ppl.networks.structure import uniform_nodes
 from bayes_ppl.tables.chunks import Source, map_chunks
 
 if TYPE_CHECKING:
@@ -306,7 +307,7 @@ class BayesianNetwork:
         random_seed: Seed = None,
     ) -> xr.DataTree:
         """Draws of ``query``'s answer under the posterior of the learned tables, by chain, draw and state."""
-        from bayes_ppl.networks.uncertainty import query_posterior
+        from bayes_ppl.networks.learning.uncertainty import query_posterior
 
         learned = require_learned(self._learned, "query_posterior")
         targets, case = read_targets(self.nodes, target), read_case(self.nodes, evidence, soft_evidence, do)
@@ -325,7 +326,7 @@ class BayesianNetwork:
         random_seed: Seed = None,
     ) -> pd.DataFrame:
         """The posterior ``mean``, ``lower`` and ``upper`` bound of each marginal of a learned network."""
-        from bayes_ppl.networks.uncertainty import marginal_intervals
+        from bayes_ppl.networks.learning.uncertainty import marginal_intervals
 
         learned = require_learned(self._learned, "marginal_intervals")
         case, interval = (

@@ -7,11 +7,11 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.networks.elimination.workload import MANY_USES
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import CODE, Case, Given, read_case
 from bayes_ppl.networks.nodes import State
 from bayes_ppl.networks.queries import run_case
-from bayes_ppl.networks.workload import MANY_USES
 
 
 class PreparedQuery:

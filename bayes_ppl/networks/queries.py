@@ -9,11 +9,11 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.networks.elimination.passes import MemoryLimitError, Passes
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case, read_case
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import State, topological_order
-from bayes_ppl.networks.passes import MemoryLimitError, Passes
 
 #: The name of an answer's Series, by which ``summary`` knows it.
 ANSWER = "probability"

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.networks.elimination.ordering import elimination_order
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set
-from bayes_ppl.networks.ordering import elimination_order
 
 #: The most entries of all the new tables together.
 MAX_ENTRIES = 5_000_000

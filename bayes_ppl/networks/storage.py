@@ -9,8 +9,8 @@ import xarray as xr
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 from bayes_ppl.netcdf import StoredFormat
-from bayes_ppl.networks.counts import Cells, Learned, Sample
 from bayes_ppl.networks.evidence import CODE
+from bayes_ppl.networks.learning.counts import Cells, Learned, Sample
 from bayes_ppl.networks.nodes import Node, Nodes, validated
 
 FORMAT = StoredFormat("network", version=1)

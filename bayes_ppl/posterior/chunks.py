@@ -9,11 +9,11 @@ from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.posterior.fit import Fit, Layouts, merge_layouts, read_layouts, why_not_additive
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.statistics import Statistics
-from bayes_ppl.reading.condensing import Condenser
-from bayes_ppl.reading.contents import Contents, thin
-from bayes_ppl.reading.data import Batch, Binder, with_batch
-from bayes_ppl.reading.structure import find_structure
-from bayes_ppl.reading.variables import Variables
+from bayes_ppl.reading.conjugacy.structure import find_structure
+from bayes_ppl.reading.conjugacy.variables import Variables
+from bayes_ppl.reading.data.binding import Batch, Binder, with_batch
+from bayes_ppl.reading.data.condensing import Condenser
+from bayes_ppl.reading.data.contents import Contents, thin
 from bayes_ppl.tables import Table
 
 

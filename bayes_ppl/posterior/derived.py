@@ -12,8 +12,8 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.conjugate.distributions.rescaled import Rescaled
 from bayes_ppl.posterior.blocks.linear import LinearPosterior, LinearSolver
 from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.deterministics import Affine, read_affine
-from bayes_ppl.reading.records import offset_at
+from bayes_ppl.reading.conjugacy.deterministics import Affine, read_affine
+from bayes_ppl.reading.conjugacy.records import offset_at
 
 type Recipe = Callable[[], Distribution]
 

@@ -9,8 +9,8 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.problem import Problem
-from bayes_ppl.reading.batches import BatchFunction
-from bayes_ppl.reading.simulation import simulate
+from bayes_ppl.reading.graphs.at_draws import BatchFunction
+from bayes_ppl.reading.graphs.simulation import simulate
 
 
 def as_tree(

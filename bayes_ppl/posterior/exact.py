@@ -23,11 +23,11 @@ from bayes_ppl.posterior.draws import as_tree
 from bayes_ppl.posterior.fit import Fit
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.contents import Contents
-from bayes_ppl.reading.copies import copy_model
-from bayes_ppl.reading.data import Binder
-from bayes_ppl.reading.structure import unnormalised
-from bayes_ppl.reading.variables import given_model
+from bayes_ppl.reading.conjugacy.structure import unnormalised
+from bayes_ppl.reading.conjugacy.variables import given_model
+from bayes_ppl.reading.data.binding import Binder
+from bayes_ppl.reading.data.contents import Contents
+from bayes_ppl.reading.data.copies import copy_model
 from bayes_ppl.tables import Source, fold, is_chunked
 
 if TYPE_CHECKING:

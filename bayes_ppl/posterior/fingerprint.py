@@ -13,9 +13,9 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.contents import Contents
-from bayes_ppl.reading.logp import ModelLogp
-from bayes_ppl.reading.variables import Variables
+from bayes_ppl.reading.conjugacy.logp import ModelLogp
+from bayes_ppl.reading.conjugacy.variables import Variables
+from bayes_ppl.reading.data.contents import Contents
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from bayes_ppl.posterior.guard import verify
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.posterior.statistics import Statistics
-from bayes_ppl.reading.contents import Contents
-from bayes_ppl.reading.graph import value_inputs
-from bayes_ppl.reading.records import Equation, Given, LinearTerm, Sample
+from bayes_ppl.reading.conjugacy.records import Equation, Given, LinearTerm, Sample
+from bayes_ppl.reading.data.contents import Contents
+from bayes_ppl.reading.graphs.graph import value_inputs
 
 #: By observed variable, what the arrays of its statistics stand for.
 type Layouts = Mapping[str, str]

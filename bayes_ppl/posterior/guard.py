@@ -11,8 +11,8 @@ from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Values
 from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.posterior.statistics import Statistics
-from bayes_ppl.reading.logp import ModelLogp
-from bayes_ppl.reading.variables import Variables, listed
+from bayes_ppl.reading.conjugacy.logp import ModelLogp
+from bayes_ppl.reading.conjugacy.variables import Variables, listed
 
 
 def verify(solution: Solution, own: Statistics | None = None) -> None:

@@ -15,7 +15,7 @@ from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.posterior.blocks.pointwise import pointwise
 from bayes_ppl.posterior.quadrature.expectation import TOLERANCE
 from bayes_ppl.posterior.solution import Solution, batches
-from bayes_ppl.reading.logp import ModelLogp, has_fixed_support
+from bayes_ppl.reading.conjugacy.logp import ModelLogp, has_fixed_support
 
 MOST_REFITS = 300
 

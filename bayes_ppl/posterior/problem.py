@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -15,13 +15,12 @@ from bayes_ppl.posterior.blocks.linear import LinearSolver
 from bayes_ppl.posterior.blocks.pair import PairSolver
 from bayes_ppl.posterior.blocks.wishart import WishartSolver
 from bayes_ppl.posterior.statistics import Statistics, Summary
-from bayes_ppl.reading.logp import ModelLogp
-from bayes_ppl.reading.records import At, GroupedNormalBlock, LinearBlock, PairBlock, WishartBlock
-from bayes_ppl.reading.structure import Structure, find_structure, read_structure
-from bayes_ppl.reading.variables import Variables
-
-from bayes_ppl.reading.polynomial import Power
-from bayes_ppl.reading.scalars import Scalars, read_scalars
+from bayes_ppl.reading.conjugacy.logp import ModelLogp
+from bayes_ppl.reading.conjugacy.records import At, GroupedNormalBlock, LinearBlock, PairBlock, WishartBlock
+from bayes_ppl.reading.conjugacy.scalars import Scalars, read_scalars
+from bayes_ppl.reading.conjugacy.structure import Structure, find_structure, read_structure
+from bayes_ppl.reading.conjugacy.variables import Variables
+from bayes_ppl.reading.graphs.polynomial import Power
 
 _SOLVERS: dict[type, Any] = {
     PairBlock: PairSolver,

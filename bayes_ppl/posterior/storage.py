@@ -10,11 +10,8 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayes_ppl.conjugate.beta import Trials
-from bayes_ppl.conjugate.gamma import Events
 from bayes_ppl.conjugate.least_squares import LeastSquares, Triangle
 from bayes_ppl.conjugate.normal import Moments
-from bayes_ppl.conjugate.pareto import Extent
 from bayes_ppl.conjugate.wishart import Scatter
 from bayes_ppl.errors import BayesPPLError, InputError
 from bayes_ppl.files import PathLike
@@ -22,20 +19,20 @@ from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.posterior.fingerprint import Fingerprint, digest
 from bayes_ppl.posterior.fit import Fit, read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics, Summary
-from bayes_ppl.reading.pairs import PRIORS
-from bayes_ppl.reading.contents import Contents
+from bayes_ppl.reading.conjugacy.pairs import PRIORS
+from bayes_ppl.reading.data.contents import Contents
 
 FORMAT = StoredFormat("posterior", version=1)
 MOST_SAVED_ROWS = 1000
 
 # A file can name these classes and no others.
-_RECORDS = {
+_RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
         *(Fingerprint, LeastSquares, Moments, Scatter, Summary, Triangle),
         *(rule.family.statistics for rule in PRIORS.values()),
     )
-    if is_dataclass(record)
+    if isinstance(record, type)
 }
 
 

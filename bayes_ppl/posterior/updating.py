@@ -10,9 +10,9 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser
 from bayes_ppl.posterior.fit import Fit, merge_layouts, read_layouts, why_not_additive
-from bayes_ppl.reading.data import Batch, Binder
-from bayes_ppl.reading.row_labels import label_column, tidy
-from bayes_ppl.reading.slots import Axis
+from bayes_ppl.reading.data.binding import Batch, Binder
+from bayes_ppl.reading.data.row_labels import label_column, tidy
+from bayes_ppl.reading.data.slots import Axis
 from bayes_ppl.tables import Source, Table, cell_error, fold, is_chunked
 from bayes_ppl.tables.labels import Labels
 

@@ -9,20 +9,20 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.copies import copy_with
-from bayes_ppl.reading.data import Batch, Binder
-from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.parameters import Parameters
-from bayes_ppl.reading.reduction import (
+from bayes_ppl.reading.data.binding import Batch, Binder
+from bayes_ppl.reading.data.copies import copy_with
+from bayes_ppl.reading.data.slots import Axis
+from bayes_ppl.reading.graphs.graph import Graph
+from bayes_ppl.reading.graphs.parameters import Parameters
+from bayes_ppl.reading.reduction.likelihoods import (
     constant_difference,
     leaf_observations,
     original_witness,
     with_known_shapes,
     witness,
 )
-from bayes_ppl.reading.reduction_rules import read_likelihood
-from bayes_ppl.reading.reduction_tables import Table
-from bayes_ppl.reading.slots import Axis
+from bayes_ppl.reading.reduction.rules import read_likelihood
+from bayes_ppl.reading.reduction.tables import Table
 from bayes_ppl.tables import Table as Chunk
 
 # With this many distinct rows, a likelihood that has not shrunk is taken to have no statistics.

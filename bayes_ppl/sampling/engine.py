@@ -10,8 +10,8 @@ import pymc as pm
 from xarray import DataTree
 
 from bayes_ppl.progress import is_watched
-from bayes_ppl.reading.batches import require_memory
-from bayes_ppl.reading.parameters import Parameters
+from bayes_ppl.reading.graphs.at_draws import require_memory
+from bayes_ppl.reading.graphs.parameters import Parameters
 from bayes_ppl.sampling.nuts import Run, run_nuts
 from bayes_ppl.sampling.options import Settings
 from bayes_ppl.sampling.program import Program

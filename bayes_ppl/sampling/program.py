@@ -21,8 +21,8 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.reading.evaluation import compile_graph
-from bayes_ppl.reading.skeleton import Skeleton, split_numbers
+from bayes_ppl.reading.graphs.evaluation import compile_graph
+from bayes_ppl.reading.graphs.skeleton import Skeleton, split_numbers
 
 CACHE_SIZE = 32
 

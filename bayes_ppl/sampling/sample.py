@@ -11,10 +11,10 @@ from xarray import DataTree
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.reading.data import with_data
-from bayes_ppl.reading.parameters import Parameters, read_parameters
-from bayes_ppl.reading.reduction import Reduced, reduce_likelihoods, with_likelihoods
-from bayes_ppl.reading.variables import given_model
+from bayes_ppl.reading.conjugacy.variables import given_model
+from bayes_ppl.reading.data.binding import with_data
+from bayes_ppl.reading.graphs.parameters import Parameters, read_parameters
+from bayes_ppl.reading.reduction.likelihoods import Reduced, reduce_likelihoods, with_likelihoods
 from bayes_ppl.sampling.chunks import ChunkSummary, Summariser
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw

@@ -8,10 +8,10 @@ import pymc as pm
 from pymc.exceptions import SamplingError
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.limits import read_limits
-from bayes_ppl.reading.parameters import Parameters
-from bayes_ppl.reading.reduction import original_witness
+from bayes_ppl.reading.data.limits import read_limits
+from bayes_ppl.reading.graphs.graph import Graph
+from bayes_ppl.reading.graphs.parameters import Parameters
+from bayes_ppl.reading.reduction.likelihoods import original_witness
 
 
 def check_outcomes(model: pm.Model) -> None:

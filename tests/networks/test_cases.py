@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from bayes_ppl import BayesianNetwork, ImpossibleEvidenceError
-from bayes_ppl.networks import passes
 from bayes_ppl.networks.coding import distinct_rows
+from bayes_ppl.networks.elimination import passes
 from models.asia import network as asia
 from tests.networks.oracle import with_gaps
 

@@ -4,9 +4,9 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.reading.data import with_data
-from bayes_ppl.reading.graph import Graph
-from bayes_ppl.reading.reduction import original_witness, witness
+from bayes_ppl.reading.data.binding import with_data
+from bayes_ppl.reading.graphs.graph import Graph
+from bayes_ppl.reading.reduction.likelihoods import original_witness, witness
 from bayes_ppl.sampling.chunks import Summariser
 from bayes_ppl.tables import fold
 

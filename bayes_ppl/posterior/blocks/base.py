@@ -8,7 +8,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.records import At
+from bayes_ppl.reading.conjugacy.records import At
 
 type Summaries = Mapping[Key, Summary]
 type Values = Mapping[str, Array]

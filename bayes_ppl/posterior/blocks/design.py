@@ -13,8 +13,8 @@ from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, Triangle
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.statistics import Summary
-from bayes_ppl.reading.polynomial import Power
-from bayes_ppl.reading.records import At, Equation, LinearBlock, LinearTerm, product_at
+from bayes_ppl.reading.conjugacy.records import At, Equation, LinearBlock, LinearTerm, product_at
+from bayes_ppl.reading.graphs.polynomial import Power
 
 MOST_DENSE = 3000
 # Rows are split by the elements of their factors if no factor has more elements than this.

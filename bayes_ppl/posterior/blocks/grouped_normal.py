@@ -13,7 +13,7 @@ from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.conjugate.tally import only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
 from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.records import At, Equation, GroupedNormalBlock, offset_at
+from bayes_ppl.reading.conjugacy.records import At, Equation, GroupedNormalBlock, offset_at
 
 
 def as_measurements(equation: Equation, at: At) -> tuple[Array, Array, Array]:

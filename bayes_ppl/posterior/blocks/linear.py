@@ -17,7 +17,7 @@ from bayes_ppl.conjugate.tally import only
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
 from bayes_ppl.posterior.blocks.design import Design, Layout
-from bayes_ppl.reading.records import At, LinearBlock, LinearTerm, product_at
+from bayes_ppl.reading.conjugacy.records import At, LinearBlock, LinearTerm, product_at
 
 
 class LinearSolver(Solver):

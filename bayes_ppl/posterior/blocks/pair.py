@@ -13,7 +13,7 @@ from bayes_ppl.conjugate.least_squares import sum_by_group
 from bayes_ppl.conjugate.tally import Tally, only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
 from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.records import At, PairBlock, Prior, Sample
+from bayes_ppl.reading.conjugacy.records import At, PairBlock, Prior, Sample
 
 
 class PairSolver(Solver):

@@ -22,7 +22,7 @@ from bayes_ppl.posterior.blocks.grouped_normal import GroupedNormalPosterior, as
 from bayes_ppl.posterior.blocks.linear import LinearPosterior
 from bayes_ppl.posterior.blocks.pair import PairPosterior
 from bayes_ppl.posterior.blocks.wishart import WishartPosterior
-from bayes_ppl.reading.records import Outcome
+from bayes_ppl.reading.conjugacy.records import Outcome
 
 _LEAST_SHARE = 1e-8
 

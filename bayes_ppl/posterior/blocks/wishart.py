@@ -11,7 +11,7 @@ from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.conjugate.wishart import NormalWishart, Scatter
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
 from bayes_ppl.posterior.statistics import Summary
-from bayes_ppl.reading.records import At, WishartBlock
+from bayes_ppl.reading.conjugacy.records import At, WishartBlock
 
 
 class WishartSolver(Solver):

@@ -21,7 +21,7 @@ from bayes_ppl.posterior.quadrature.peaks import find_peaks
 from bayes_ppl.posterior.quadrature.surrogate import fit_surrogate
 
 if TYPE_CHECKING:
-    from bayes_ppl.reading.scalars import Axis
+    from bayes_ppl.reading.conjugacy.scalars import Axis
 
 # Splitting at breaks may give this many boxes.
 _MAX_BOXES = 16

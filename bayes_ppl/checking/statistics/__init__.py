@@ -1,0 +1,1 @@
+"""The tests behind a verdict; NumPy and SciPy on arrays of draws."""

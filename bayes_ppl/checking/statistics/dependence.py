@@ -1,0 +1,149 @@
+"""Dependence between parameters: correlations of their scores, and of the sizes of their scores.
+
+Sizes show what plain correlation misses, such as a mean whose spread grows with sigma. All pairs are screened
+by one matrix product; the most suspect then get their own Monte Carlo errors.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.checking.statistics.significance import corrected, degrees_of_freedom, p_value
+from bayes_ppl.sampling.diagnostics import effective_size
+
+MOST_ELEMENTS = 1200
+SUSPECTS = 40
+# Many weak correlations add up to a strong one between the halves of a variable at least this long.
+HALVED_FROM = 6
+# Cells blur a correlation by this much, which matters only when it is all but perfect.
+RESOLUTION = 2e-4
+
+
+@dataclass(frozen=True)
+class Feature:
+    """The summed scores of some elements of a variable, or the size of one element's score."""
+
+    variable: str
+    elements: range
+    is_size: bool = False
+
+
+@dataclass(frozen=True)
+class PairTest:
+    """``p`` is corrected for the number of pairs."""
+
+    first: Feature
+    second: Feature
+    sampled: float
+    exact: float
+    z: float
+    p: float
+
+
+def compare_dependence(
+    scores: Mapping[str, Array], reference: Mapping[str, Array], ess_bulk: Mapping[str, Array]
+) -> list[PairTest]:
+    """Test the most suspect pairs.
+
+    ``scores`` are by (chain, draw, element). ``reference`` holds scores of independent exact draws, by
+    (draw, element); the elements of a variable that it lacks are independent of everything.
+    """
+    # With the coupled variables first, their features are a leading block.
+    names = sorted(scores, key=lambda name: name not in reference)
+    features = _features({name: scores[name].shape[2] for name in names})
+    sampled = _standardised(features, scores)
+    exact = _standardised([feature for feature in features if feature.variable in reference], reference)
+    ess = np.array([ess_bulk[feature.variable][feature.elements].min() for feature in features])
+    comparable = _comparable(features)
+    pairs = _suspects(sampled, exact, ess, comparable)
+    chains, count = len(scores[names[0]]), int(comparable.sum())
+    return [
+        PairTest(features[i], features[j], *_compare_pair(sampled, exact, (i, j), chains, ess, count))
+        for i, j in pairs
+    ]
+
+
+def _features(sizes: Mapping[str, int]) -> list[Feature]:
+    """Past ``MOST_ELEMENTS``, the longest variables are thinned evenly."""
+    lengths = np.array(list(sizes.values()))
+    cap = lengths.max()
+    while cap > 1 and np.minimum(lengths, cap).sum() > MOST_ELEMENTS:
+        cap = int(cap * 0.95)
+    features = []
+    for name, size in sizes.items():
+        for element in np.linspace(0, size - 1, min(size, cap)).round().astype(int):
+            features += [Feature(name, range(element, element + 1), is_size) for is_size in (False, True)]
+        if size >= HALVED_FROM:
+            features += [Feature(name, range(size // 2)), Feature(name, range(size // 2, size))]
+    return features
+
+
+def _standardised(features: Sequence[Feature], scores: Mapping[str, Array]) -> Array:
+    """By (feature, draw). A constant feature is NaN."""
+    if not features:
+        return np.empty((0, 1), dtype=np.float32)
+    by_element = {
+        name: np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T) for name, values in scores.items()
+    }
+    rows = np.empty((len(features), by_element[features[0].variable].shape[1]), dtype=np.float32)
+    for row, feature in zip(rows, features, strict=True):
+        total = by_element[feature.variable][feature.elements.start : feature.elements.stop].sum(axis=0)
+        total = np.abs(total) if feature.is_size else total
+        spread = total.std(dtype=float)
+        row[:] = (total - total.mean(dtype=float)) / spread if spread > 1e-4 else np.nan
+    return rows
+
+
+def _comparable(features: Sequence[Feature]) -> Array:
+    """Which pairs share no element, each pair once."""
+    variable = np.unique([feature.variable for feature in features], return_inverse=True)[1]
+    start, stop = np.array([(feature.elements.start, feature.elements.stop) for feature in features]).T
+    overlap = (variable[:, None] == variable) & (start[:, None] < stop) & (start < stop[:, None])
+    return np.triu(~overlap)
+
+
+def _suspects(sampled: Array, exact: Array, ess: Array, comparable: Array) -> list[tuple[int, int]]:
+    found = sampled @ sampled.T / sampled.shape[1]
+    expected = np.zeros_like(found)
+    expected[: len(exact), : len(exact)] = exact @ exact.T / exact.shape[1]
+    weight = np.sqrt(np.minimum(ess, sampled.shape[1]), dtype=np.float32)
+    gap = np.abs(found - expected) / (1.001 - np.minimum(found**2, expected**2))
+    gap *= np.maximum.outer(weight, weight)
+    usable = np.flatnonzero(comparable & ~np.isnan(gap))
+    if len(usable) > SUSPECTS:
+        usable = usable[np.argpartition(-gap.ravel()[usable], SUSPECTS)[:SUSPECTS]]
+    return [divmod(int(position), len(gap)) for position in usable]
+
+
+def _compare_pair(
+    sampled: Array, exact: Array, pair: tuple[int, int], chains: int, ess_bulk: Array, comparisons: int
+) -> tuple[float, float, float, float]:
+    """The sampled and exact correlations, their difference in Monte Carlo errors, and its p-value."""
+    rows = list(pair)
+    found, influence = _correlation(*sampled[rows].astype(float))
+    expected, variance, reference_error = 0.0, 1.0, 0.0
+    if max(pair) < len(exact):
+        expected, exact_influence = _correlation(*exact[rows].astype(float))
+        variance, reference_error = exact_influence.var(), 1 / exact.shape[1]
+    # Products have long tails. Taking the larger variance keeps a few large ones from raising an alarm.
+    variance = max(variance, influence.var())
+    ess = np.minimum(len(influence), 3 * ess_bulk[rows].max())
+    # The pair's own estimate can only lower that cap, so it matters only where the difference is large.
+    if abs(found - expected) > 2 * np.sqrt(variance / ess):
+        ess = np.minimum(ess, effective_size(influence.reshape(chains, -1)))
+    z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + RESOLUTION**2)
+    return (
+        found,
+        expected,
+        float(z),
+        float(corrected(p_value(z, degrees_of_freedom(ess)), "dependence", comparisons)),
+    )
+
+
+def _correlation(first: Array, second: Array) -> tuple[float, Array]:
+    """Of standardised series, with each draw's influence on it."""
+    product = first * second
+    correlation = float(product.mean())
+    return correlation, product - correlation * (first**2 + second**2) / 2

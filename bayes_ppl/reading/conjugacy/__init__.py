@@ -1,0 +1,1 @@
+"""Recognising a model's conjugate blocks, and the scalars that remain for quadrature."""

@@ -1,0 +1,1 @@
+"""Matching tables to a model's ``pm.Data``, and copies of the model that hold them."""

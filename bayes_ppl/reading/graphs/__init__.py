@@ -1,0 +1,1 @@
+"""Evaluating and taking apart PyTensor graphs, whatever they model."""

@@ -1,0 +1,1 @@
+"""Likelihoods rewritten in terms of sufficient statistics, for the sampler."""
