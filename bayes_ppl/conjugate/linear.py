@@ -77,6 +77,15 @@ class LinearFit:
         within = self.triangle.diagonal * grouped + np.matvec(self.triangle.cross[..., :-1], dense)
         return (within**2).sum(axis=-1) + (np.matvec(self._factor, dense) ** 2).sum(axis=-1)
 
+    def variances(self, slot: slice) -> Array:
+        """The variances of all the grouped unknowns, or of a run of dense ones."""
+        if slot.start >= self.n_grouped:
+            return (self._inverse[..., slot.start - self.n_grouped : slot.stop - self.n_grouped, :] ** 2).sum(
+                -1
+            )
+        inherited = ((self.triangle.cross[..., :-1] @ self._inverse) ** 2).sum(axis=-1)
+        return (1 + inherited) / self.triangle.diagonal**2
+
     def moments(self, combinations: Sequence[tuple[Array, csr_array]]) -> tuple[Array, Array]:
         """Mean and variance of each element of the sum of ``scale * (matrix @ θ)``."""
         split = self.n_grouped

@@ -73,11 +73,12 @@ def resolved_range(marginal: Distribution, precision: np.dtype) -> tuple[Array, 
     lower, upper = (np.asarray(bound, dtype=float) for bound in marginal.support())
     limits = np.finfo(precision)
     # On a bounded support a draw may be one minus another, so both ends are as coarse as the coarser.
-    coarsest = np.maximum(np.nan_to_num(upper - lower, posinf=0) * np.finfo(float).eps, float(limits.tiny))
+    width = np.where(upper - lower < np.inf, upper - lower, 0)
+    coarsest = np.maximum(width * np.finfo(float).eps, float(limits.tiny))
     largest = float(limits.max) / 4
 
     def margin(bound: Array) -> Array:
-        size = np.nan_to_num(np.abs(bound), posinf=0)
+        size = np.where(np.isfinite(bound), np.abs(bound), 0)
         return ROUNDING_STEPS * np.maximum(size * float(limits.eps) / 2, coarsest)
 
     return np.maximum(lower + margin(lower), -largest), np.minimum(upper - margin(upper), largest)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,7 +18,13 @@ from bayes_ppl.conjugate.tally import only
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
 from bayes_ppl.posterior.blocks.design import Design, Layout
-from bayes_ppl.reading.conjugacy.records import At, LinearBlock, LinearTerm, product_at
+from bayes_ppl.posterior.statistics import Summary
+from bayes_ppl.reading.conjugacy.records import At, Equation, LinearBlock, LinearTerm, product_at
+
+type Strata = list[tuple[tuple[int, ...], Summary]]
+
+# A prior's equation serves every node and every refit, always in one layout.
+_PRIOR_STRATA: WeakKeyDictionary[Equation, Strata] = WeakKeyDictionary()
 
 
 class LinearSolver(Solver):
@@ -34,17 +41,10 @@ class LinearSolver(Solver):
         self.width = rows * self.layout.n_columns
 
     def summarise(self) -> Summaries:
-        return self._summaries(observed=True)
-
-    @cached_property
-    def _prior_summaries(self) -> Summaries:
-        return self._summaries(observed=False)
-
-    def _summaries(self, observed: bool) -> Summaries:
         return {
             (design.equation.name, stratum): summary
             for design in self.designs
-            if design.compresses and bool(design.equation.outcome) == observed
+            if design.compresses and design.equation.outcome
             for stratum, summary in design.summarise()
         }
 
@@ -56,16 +56,15 @@ class LinearSolver(Solver):
         return self._solve(summaries, at, np.nan_to_num(rough.fit.dense_mean(), posinf=0, neginf=0))
 
     def _solve(self, summaries: Summaries | None, at: At, anchor: Array) -> "LinearPosterior":
-        layout, known = self.layout, {**self._prior_summaries, **(summaries or {})}
+        layout = self.layout
         empty = np.zeros((layout.n_grouped, layout.n_columns))
         triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0.0
         for design in self.designs:
             if design.compresses:
-                for (name, stratum), summary in known.items():
-                    if name == design.equation.name:
-                        triangle, constant = design.rescaled(stratum, summary, at, anchor)
-                        triangles.append(triangle)
-                        log_constant, rows = log_constant + constant, rows + summary.rows
+                for stratum, summary in _strata_of(design, summaries or {}):
+                    triangle, constant = design.rescaled(stratum, summary, at, anchor)
+                    triangles.append(triangle)
+                    log_constant, rows = log_constant + constant, rows + summary.rows
             elif summaries is not None or design.equation.outcome is None:
                 columns, groups, constants = design.rows_at(at)
                 triangles.append(Triangle.of(columns, groups))
@@ -75,6 +74,15 @@ class LinearSolver(Solver):
         return LinearPosterior(
             self, at, LinearFit(merge(triangles[not is_needed :]), anchor), log_constant, rows
         )
+
+
+def _strata_of(design: Design, summaries: Summaries) -> Strata:
+    equation = design.equation
+    if equation.outcome:
+        return [(stratum, summary) for (name, stratum), summary in summaries.items() if name == equation.name]
+    if equation not in _PRIOR_STRATA:
+        _PRIOR_STRATA[equation] = list(design.summarise())
+    return _PRIOR_STRATA[equation]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +118,8 @@ class LinearPosterior(Conditional):
         if name not in block.shapes:
             assert block.variance is not None
             return self.variance[(..., *[None] * len(block.variance.shape))]
-        index = np.arange(self.solver.layout.slots[name].stop - self.solver.layout.slots[name].start)[:, None]
-        mean, spread = self.moments([LinearTerm(name, np.ones((1, 1)), index, ())], len(index), {})
-        return self.distribution(mean, spread, block.shapes[name])
+        slot = self.solver.layout.slots[name]
+        return self.distribution(self.fit.mean[..., slot], self.fit.variances(slot), block.shapes[name])
 
     def moments(self, terms: Sequence[LinearTerm], rows: int, at: At) -> tuple[Array, Array]:
         """The mean of a sum of terms by row, and its variance when the conjugate one is 1."""

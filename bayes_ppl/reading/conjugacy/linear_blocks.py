@@ -25,7 +25,7 @@ def read_linear(variables: Variables, group: Sequence[Variable], children: Seque
     priors = [read_prior(variables, variable, group) for variable in others]
     flat = [variable for variable in normals if type(variable.owner.op) is FlatRV]
     members = [variable for variable in (*normals, *children) if variable not in flat]
-    read = [read_equation(variables, member, normals, others) for member in members]
+    read = [_equation(variables, member, normals, others) for member in members]
     for variance in others:
         if unscaled := [
             member for member, (_, used) in zip(members, read, strict=True) if used is not variance
@@ -48,6 +48,16 @@ def read_linear(variables: Variables, group: Sequence[Variable], children: Seque
         reason = f"the variances {listed(others)} are conjugate only with one mean each, and the same groups"
         raise Obstacle(reason, [*others, *normals])
     return GroupedNormalBlock(*fields, priors[0])
+
+
+def _equation(
+    variables: Variables, member: Variable, normals: Sequence[Variable], others: Sequence[Variable]
+) -> tuple[Equation, Variable | None]:
+    if member in variables.observed:
+        return read_equation(variables, member, normals, others)
+    if (key := (member, *normals, *others)) not in variables.priors_read:
+        variables.priors_read[key] = read_equation(variables, member, normals, others)
+    return variables.priors_read[key]
 
 
 def _is_by_group(equation: Equation) -> bool:

@@ -14,7 +14,7 @@ from pytensor.scalar import Cast
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
-from bayes_ppl.reading.conjugacy.records import Given, Outcome
+from bayes_ppl.reading.conjugacy.records import Equation, Given, Outcome
 from bayes_ppl.reading.data.copies import count_left_out
 from bayes_ppl.reading.graphs.forms import Forms
 from bayes_ppl.reading.graphs.graph import Graph, is_random, scalar_op
@@ -69,6 +69,8 @@ class Variables:
         self.repeats = repeats or {}
         self.graph = Graph(data)
         self.forms = Forms(self.graph)
+        #: Kept for refits, in which only the outcomes change.
+        self.priors_read: dict[tuple[Variable, ...], tuple[Equation, Variable | None]] = {}
         self._order = {variable: position for position, variable in enumerate(model.basic_RVs)}
         for variable in model.basic_RVs:
             if not (is_random(variable) and isinstance(variable.type, pt.TensorType)):
