@@ -94,10 +94,8 @@ def on_cluster(workers, files):
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster):
         frame = dd.read_parquet(files, columns=["code", "y"])
         bp.exact(model, data=frame.partitions[:8])  # Each worker imports PyMC.
-        # Dask would answer a plain len from the files' metadata.
-        reading = seconds(lambda: frame.map_partitions(lambda part: part.shape[0]).compute(), repeats=2)
         fitting = seconds(lambda: bp.exact(model, data=frame), repeats=2)
-    return {"workers": workers, "read s": reading, "read and fit s": fitting, "ratio": fitting / reading}
+    return {"workers": workers, "read and fit s": fitting}
 
 
 def main(rows):

@@ -17,14 +17,15 @@ FLAGGED_UNDER = 0.005
 
 def _misfit(sets: Array) -> Array:
     """The mean squared residual, in predictive sds. It sees excess noise that groups or slopes would hide."""
-    variance = sets.var(axis=0)
-    return ((sets - sets.mean(axis=0)) ** 2 / np.where(variance > 0, variance, np.inf)).mean(axis=1)
+    squares = sets - sets.mean(axis=0)
+    variance = np.square(squares, out=squares).mean(axis=0)
+    return squares @ (1 / np.where(variance > 0, variance, np.inf)) / len(variance)
 
 
 # Each maps (data set, observation) to (data set,).
 BUILT_IN: dict[str, Callable[[Array], Array]] = {
     "mean": lambda sets: sets.mean(axis=1),
-    "sd": lambda sets: sets.std(axis=1),
+    "sd": lambda sets: np.array([one.std() for one in sets]),  # One at a time stays in the cache.
     "median": lambda sets: np.median(sets, axis=1),
     "min": lambda sets: sets.min(axis=1),
     "max": lambda sets: sets.max(axis=1),

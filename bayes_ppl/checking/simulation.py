@@ -1,6 +1,7 @@
 """Replicated data sets, and the likelihood of simulated ones."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import batched
 
 import numpy as np
 import pymc as pm
@@ -23,6 +24,8 @@ from bayes_ppl.reading.graphs.evaluation import compile_graph
 from bayes_ppl.reading.graphs.graph import Graph
 from bayes_ppl.reading.graphs.simulation import simulate
 from bayes_ppl.sampling.sample import sample
+
+_VALUES_AT_ONCE = 100_000
 
 
 def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, random_seed: Seed) -> Dataset:
@@ -50,15 +53,19 @@ def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> di
 
 def log_likelihood_function(model: pm.Model) -> Callable[[Sequence[Mapping[str, Array]]], Array]:
     """PyMC's log likelihood at many points, each of which gives the free and the observed variables."""
-    batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.basic_RVs}
-    terms = vectorize_graph([pm.logp(rv, rv, warn_rvs=False) for rv in model.observed_RVs], batched)
+    inputs = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.basic_RVs}
+    terms = vectorize_graph([pm.logp(rv, rv, warn_rvs=False) for rv in model.observed_RVs], inputs)
     # A wrong inference may leave the support, which is an answer and no error.
     terms = rewrite_graph(terms, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch))
-    evaluate = compile_graph(list(batched.values()), terms)
+    evaluate = compile_graph(list(inputs.values()), terms)
+
+    def of_batch(points: Sequence[Mapping[str, Array]]) -> Array:
+        parts = evaluate(*(np.array([point[rv.name] for point in points]) for rv in inputs))
+        return np.sum([part.reshape(len(points), -1).sum(axis=1) for part in parts], axis=0)
 
     def log_likelihood(points: Sequence[Mapping[str, Array]]) -> Array:
-        parts = evaluate(*(np.array([point[rv.name] for point in points]) for rv in batched))
-        return np.sum([part.reshape(len(points), -1).sum(axis=1) for part in parts], axis=0)
+        step = max(1, _VALUES_AT_ONCE // max(1, sum(map(np.size, points[0].values()))))
+        return np.concatenate([of_batch(batch) for batch in batched(points, step)])
 
     return log_likelihood
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 def print_json(value: object) -> None:
     """Print strictly valid JSON at full precision; NaN, infinities and missing values become null."""
-    print(json.dumps(_plain(value), indent=2, allow_nan=False))
+    # A list has a row for each case or item, and indenting takes Python five times as long.
+    print(json.dumps(_plain(value), indent=None if isinstance(value, list) else 2, allow_nan=False))
 
 
 def _plain(value: object) -> object:
