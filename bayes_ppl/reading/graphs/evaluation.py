@@ -5,6 +5,7 @@ takes its reciprocal or log-gamma in float32, which would cost an exact answer n
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -13,7 +14,9 @@ import pytensor.scalar as scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.linalg import Cholesky, SolveTriangular
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.utils import import_func_from_string
 
@@ -64,6 +67,8 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
             inputs = [x.astype(dtype) if x.dtype == bool else x for x in map(np.asarray, inputs)]
         with np.errstate(all="ignore"):
             return [np.asarray(function(*inputs), dtype)]
+    if isinstance(op, Blockwise) and (result := _batched_linear_algebra(op.core_op, inputs)) is not None:
+        return [result]
     return [widen(output) for output in _run_thunk(node, inputs)]
 
 
@@ -72,6 +77,22 @@ def _array_function(op: Elemwise) -> Callable[..., Array] | None:
         return function
     spec = getattr(op.scalar_op, "nfunc_spec", None)
     return import_func_from_string(spec[0]) if spec and spec[1:] == (op.scalar_op.nin, 1) else None
+
+
+def _batched_linear_algebra(op: Any, inputs: Sequence[Array]) -> Array | None:
+    """The two steps of an MvNormal's logp, for which PyTensor would loop over rows and nodes in Python."""
+    if isinstance(op, Cholesky) and op.lower:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(inputs[0])
+    if isinstance(op, SolveTriangular) and op.lower and op.b_ndim == 1 and not op.unit_diagonal:
+        matrix, right = inputs
+        solved = np.zeros(np.broadcast_shapes(matrix.shape[:-1], right.shape))
+        with np.errstate(all="ignore"):
+            for k in range(solved.shape[-1]):
+                known = np.vecdot(matrix[..., k, :k], solved[..., :k])
+                solved[..., k] = (right[..., k] - known) / matrix[..., k, k]
+        return solved
+    return None
 
 
 def _run_thunk(node: Apply, inputs: Sequence[Any]) -> list[Any]:

@@ -3,6 +3,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 
 from bayes_ppl.reading.graphs.evaluation import compile_graph
 from bayes_ppl.reading.graphs.forms import Forms
@@ -86,3 +87,12 @@ def test_a_long_loop_does_not_overflow_the_stack():
     for _ in range(1200):
         total = total + 1
     assert Forms(Graph()).read(total).terms[-1].coefficient.item() == 1200
+
+
+def test_batched_normal_densities_match_scipy():
+    covariance, rows = pt.tensor(shape=(None, 1, 3, 3)), X[None]
+    matrices = np.array([X.T @ X, 2 * np.eye(3) + 1])
+    logp = pm.logp(pm.MvNormal.dist(np.ones(3), covariance), rows)
+    [found] = compile_graph([covariance], [logp])(matrices[:, None])
+    expected = [stats.multivariate_normal(np.ones(3), matrix).logpdf(X) for matrix in matrices]
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
