@@ -9,7 +9,6 @@ from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.conjugate.special import log_rising
 from bayes_ppl.conjugate.sums import Sums
 from bayes_ppl.conjugate.tally import Link, Tally, only
-from bayes_ppl.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,15 +17,6 @@ class Trials(Sums):
 
     successes: Array
     failures: Array
-
-    @classmethod
-    def out_of(cls, successes: Array, trials: Array) -> "Trials":
-        """From successes and the number of trials."""
-        successes, trials = np.broadcast_arrays(np.asarray(successes, float), np.asarray(trials, float))
-        excess = successes > trials
-        if excess.any():
-            raise InputError(f"{successes[excess][0]:g} successes in {trials[excess][0]:g} trials cannot be.")
-        return cls(successes, trials - successes)
 
 
 def update(prior: Beta, statistics: Trials) -> Beta:

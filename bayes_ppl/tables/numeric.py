@@ -16,6 +16,8 @@ from bayes_ppl.tables.columns import Table, cell_error, column
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"]
 _SPACERS = " '\u00a0\u202f\u2009\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
+# The minus sign, and the full-width signs and digits of East Asian keyboards.
+_TO_ASCII = {0x2212: "-"} | {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}
 
 
 def numbers(table: Table, name: Hashable, *, missing: bool = False, whole: bool = False) -> Array:
@@ -94,7 +96,9 @@ def _to_floats(text: pd.Series) -> Array:
 
 
 def _tidy(text: pd.Series) -> pd.Series:
-    text = text.str.strip().str.lower().str.replace("\u2212", "-").replace({"true": "1", "false": "0"})
+    if not text.str.isascii().all():
+        text = text.str.translate(_TO_ASCII)
+    text = text.str.strip().str.lower().replace({"true": "1", "false": "0"})
     return text.mask(text.isin(_MISSING))
 
 

@@ -190,8 +190,6 @@ def test_priors_may_carry_a_leading_axis():
 
 
 def test_impossible_counts_are_errors():
-    with pytest.raises(InputError, match="5 successes in 3 trials"):
-        beta.Trials.out_of(5, 3)
     with pytest.raises(InputError, match="failures cannot be negative"):
         beta.Trials(5, -2)
     with pytest.raises(InputError, match="counts cannot be negative"):

@@ -48,3 +48,9 @@ def test_korean_labels_line_up():
     lines = format_table(table).splitlines()
     assert len(set(map(cell_len, lines))) == 1
     assert "123457" in lines[-1]
+
+
+def test_full_width_digits_are_numbers_and_superscripts_are_not():
+    assert list(numbers(pd.DataFrame({"x": ["\uff16\uff10", "\u22122"]}), "x")) == [60, -2]
+    with pytest.raises(InputError, match="not a number"):
+        numbers(pd.DataFrame({"x": ["10\u00b2"]}), "x")
