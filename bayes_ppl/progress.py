@@ -6,10 +6,14 @@ from rich.console import Console
 from tqdm import tqdm
 
 
+def in_notebook() -> bool:
+    """Whether output goes to a notebook."""
+    return Console().is_jupyter
+
+
 def is_watched() -> bool:
     """Whether standard error is a terminal or a notebook."""
-    console = Console(stderr=True)
-    return console.is_terminal or console.is_jupyter
+    return Console(stderr=True).is_terminal or in_notebook()
 
 
 def with_progress[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

@@ -15,6 +15,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.progress_bar import NutpieProgressBarManager
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.progress import in_notebook
 from bayes_ppl.reading.graphs.parameters import Parameters
 from bayes_ppl.sampling.options import Settings
 from bayes_ppl.sampling.program import Program
@@ -62,7 +63,7 @@ def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed:
         raw = nutpie.sample(
             _as_nutpie_model(program, start),
             seed=seed,
-            progress_bar=False,
+            progress_bar=settings.shows_progress and report is None,
             progress_callback=report,
             return_raw_trace=True,
             **settings.for_nutpie(),
@@ -75,7 +76,8 @@ def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed:
 
 @contextmanager
 def _progress(settings: Settings) -> Iterator[Callable[..., None] | None]:
-    if not settings.shows_progress:
+    # In a notebook PyMC's bars need ipywidgets, and nutpie's own do not.
+    if not settings.shows_progress or in_notebook():
         yield None
         return
     style = settings.progressbar or True
