@@ -24,7 +24,7 @@ from bayes_ppl.posterior.exact import exact
 from bayes_ppl.progress import with_progress
 from bayes_ppl.reading.conjugacy.variables import given_model
 from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.graphs.simulation import simulate
+from bayes_ppl.reading.graphs.simulation import MOST_VALUES, simulate
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 FEWEST_SIMULATIONS = 20
 MOST_FAILURES = 0.05
 MOST_PANELS = 12
-MOST_VALUES = 200_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -25,6 +25,7 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.layout import Interval
 from bayes_ppl.reading.conjugacy.variables import Variables, given_model
 from bayes_ppl.reading.data.binding import with_data
+from bayes_ppl.reading.graphs.simulation import MOST_VALUES
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 USUAL_DRAWS = 2000
 FEWEST_DRAWS = 200
 USUAL_VALUES = 20_000_000
-MOST_VALUES = 200_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Wishart
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Values
-from bayes_ppl.posterior.solution import Solution
+from bayes_ppl.posterior.solution import ACCURATE, Solution
 from bayes_ppl.posterior.statistics import Statistics
 from bayes_ppl.reading.conjugacy.logp import ModelLogp
 from bayes_ppl.reading.conjugacy.variables import Variables, listed
@@ -61,7 +61,7 @@ def _solutions_to_compare(solution: Solution, own: Statistics | None) -> list[tu
     with suppress(NotConjugateError):
         alone = Solution(solution.problem, own)
         for solver in alone.varying:
-            alone.conditional(solver, solution.start).require_determined(1e-12)
+            alone.conditional(solver, solution.start).require_determined(ACCURATE)
         return [(1, alone)]
     return [(1, Solution(solution.problem, solution.statistics + own)), (-1, solution)]
 
@@ -78,7 +78,7 @@ def _prior_or(posterior: Conditional, solution: Solution, solver: Solver, node: 
     """The block's prior, unless it is flat and cannot be drawn from."""
     with suppress(NotConjugateError):
         prior = solver.condition(None, solution.problem.at(node) if solver in solution.varying else {})
-        prior.require_determined(1e-12)
+        prior.require_determined(ACCURATE)
         return prior
     return posterior
 

@@ -13,8 +13,8 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.posterior.blocks.pointwise import pointwise
-from bayes_ppl.posterior.quadrature.expectation import TOLERANCE
-from bayes_ppl.posterior.solution import Solution, batches
+from bayes_ppl.posterior.quadrature.expectation import TOLERANCE, chunks
+from bayes_ppl.posterior.solution import Solution
 from bayes_ppl.reading.conjugacy.logp import ModelLogp, has_fixed_support
 
 MOST_REFITS = 300
@@ -101,7 +101,7 @@ def _densities(solution: Solution, variable: Any, shape: tuple[int, ...]) -> Cal
         return densities
 
     width = 8 * size + sum(solver.width for solver in problem.solvers)
-    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in batches(len(nodes), width)])
+    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in chunks(len(nodes), width)])
 
 
 def _require_shape(name: str, scored: tuple[int, ...], observed: tuple[int, ...]) -> None:

@@ -1,6 +1,6 @@
 """Solving a problem: the blocks in closed form, and the remaining scalars by quadrature."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,11 +10,11 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.blocks.base import Conditional, Solver
 from bayes_ppl.posterior.problem import Problem
 from bayes_ppl.posterior.quadrature import Integral, Mixture, integrate, stack
+from bayes_ppl.posterior.quadrature.expectation import chunks
 from bayes_ppl.posterior.statistics import Statistics
 
-_CELLS_AT_ONCE = 500_000
 # The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
-_PROPER, _ACCURATE = 1e-14, 1e-12
+_PROPER, ACCURATE = 1e-14, 1e-12
 
 
 class Solution:
@@ -31,7 +31,7 @@ class Solution:
             s: s.condition(statistics.summaries, {}) for s in problem.solvers if s not in self.varying
         }
         for conditional in self.settled.values():
-            conditional.require_determined(_ACCURATE)
+            conditional.require_determined(ACCURATE)
         self.solver_of = {name: solver for solver in problem.solvers for name in solver.names}
 
     @cached_property
@@ -42,7 +42,7 @@ class Solution:
         self._require_determined(self.start, _PROPER)
         scalars = self.problem.scalars
         integral = integrate(self.log_density, scalars.axes, None if self.varying else scalars.sketch)
-        self._require_determined(integral.nodes[[integral.weights.argmax()]], _ACCURATE)
+        self._require_determined(integral.nodes[[integral.weights.argmax()]], ACCURATE)
         return integral
 
     @property
@@ -65,9 +65,8 @@ class Solution:
         """The log posterior of the remaining scalars, up to a constant."""
         total = np.array(self.problem.scalars.log_density(nodes), float)
         with np.errstate(all="ignore"):
-            for rows in (
-                batches(len(nodes), sum(solver.width for solver in self.varying)) if self.varying else ()
-            ):
+            width = sum(solver.width for solver in self.varying)
+            for rows in chunks(len(nodes), width) if self.varying else ():
                 at, excluded = self.problem.at(nodes[rows]), total[rows] == -np.inf
                 blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
                 total[rows] += np.where(excluded, 0, blocks)
@@ -103,7 +102,7 @@ class Solution:
 
         def batched(nodes: Array) -> Distribution:
             with np.errstate(all="ignore"):
-                parts = [components(nodes[rows]) for rows in batches(len(nodes), width)]
+                parts = [components(nodes[rows]) for rows in chunks(max(len(nodes), 1), width)]
             return type(parts[0])(
                 **{k: np.concatenate([p.params[k] for p in parts]) for k in parts[0].params}
             )
@@ -120,13 +119,7 @@ class Solution:
             drawn |= self.problem.scalars.values(nodes)
             for solver in self.varying:
                 parts = [
-                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in batches(n, solver.width)
+                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in chunks(n, solver.width)
                 ]
                 drawn |= {name: np.concatenate([part[name] for part in parts]) for name in solver.names}
         return drawn
-
-
-def batches(n: int, width: int) -> Iterator[slice]:
-    """Runs of nodes that fit in memory, when each needs ``width`` numbers."""
-    step = max(_CELLS_AT_ONCE // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, max(n, 1), step))

@@ -10,14 +10,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Cast
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.reading.conjugacy.records import Equation, Given, Outcome
 from bayes_ppl.reading.data.copies import count_left_out
 from bayes_ppl.reading.graphs.forms import Forms
-from bayes_ppl.reading.graphs.graph import Graph, is_random, scalar_op
+from bayes_ppl.reading.graphs.graph import Graph, before_cast, is_random
 from bayes_ppl.reading.graphs.polynomial import Form
 
 
@@ -103,10 +102,7 @@ class Variables:
         return not self.observed.keys().isdisjoint(ancestors(uses))
 
     def _observed_values(self, variable: Variable, outcomes: Mapping[str, Array]) -> Array:
-        raw = self.model.rvs_to_values[variable]
-        # PyMC's cast would turn 0.9 into 0.
-        while isinstance(scalar_op(raw), Cast):
-            raw = raw.owner.inputs[0]
+        raw = before_cast(self.model.rvs_to_values[variable])
         if self.graph.sources(raw):
             raise NotConjugateError(
                 f"The data of '{variable.name}' are random, as in a minibatch. Pass all the rows."

@@ -7,12 +7,11 @@ import pymc as pm
 from pymc.distributions.continuous import PositiveContinuous, UnitContinuous
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Cast
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.reading.data.slots import data_behind
 from bayes_ppl.reading.graphs.axes import index_targets
-from bayes_ppl.reading.graphs.graph import Graph, scalar_op
+from bayes_ppl.reading.graphs.graph import Graph, before_cast
 
 type Bound = float | Variable
 
@@ -62,7 +61,7 @@ def read_limits(model: pm.Model) -> list[Limit]:
     limits = []
     for rv in model.observed_RVs:
         low, high = _support(rv, graph)
-        value = _before_cast(model.rvs_to_values[rv])
+        value = before_cast(model.rvs_to_values[rv])
         bounds = [bound for bound in (low, high) if isinstance(bound, Variable)]
         if data_behind(value):
             data = tuple(source for x in (value, *bounds) for source in data_behind(x))
@@ -70,7 +69,7 @@ def read_limits(model: pm.Model) -> list[Limit]:
             limits.append(Limit(value, data, low, high, "int" in rv.dtype, repr(rv.name), is_total))
     for node in toposort([*model.basic_RVs, *model.potentials]):
         for index, position in index_targets(node):
-            value = _before_cast(index)
+            value = before_cast(index)
             if value.owner and value.type.ndim and data_behind(value) and not graph.sources(value):
                 last = graph.shape(node.inputs[0])[position] - 1
                 limits.append(
@@ -112,12 +111,6 @@ def _is_mixture_of_counts(rv: Variable) -> bool:
     """Zero-inflated and hurdle counts are mixtures."""
     parts = [x.owner.op.name for x in rv.owner.inputs if x.owner and getattr(x.owner.op, "name", None)]
     return "int" in rv.dtype and any(name in _COUNTS or name in _COUNTS_OF_TRIALS for name in parts)
-
-
-def _before_cast(expression: Variable) -> Variable:
-    while isinstance(scalar_op(expression), Cast):
-        expression = expression.owner.inputs[0]
-    return expression
 
 
 def _taken_as(values: Array, bad: Array, is_computed: bool) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Variable
-from pytensor.scalar import Second
+from pytensor.scalar import Cast, Second
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Shape, Shape_i
@@ -26,6 +26,13 @@ def scalar_op(variable: Variable) -> Any:
     """The operation applied to each element, if the variable comes from one."""
     op = variable.owner.op if variable.owner else None
     return op.scalar_op if isinstance(op, Elemwise) else None
+
+
+def before_cast(expression: Variable) -> Variable:
+    """The expression behind any casts; PyMC's cast of observed data would turn 0.9 into 0."""
+    while isinstance(scalar_op(expression), Cast):
+        expression = expression.owner.inputs[0]
+    return expression
 
 
 def value_inputs(variable: Variable) -> list[Variable]:

@@ -9,6 +9,9 @@ from pytensor.graph.basic import Variable
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 
+#: Callers refuse to simulate more numbers than this at once.
+MOST_VALUES = 200_000_000
+
 
 def simulate(
     model: pm.Model,
