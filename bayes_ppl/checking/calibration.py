@@ -11,6 +11,7 @@ import pymc as pm
 from xarray import Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
 from bayes_ppl.checking.statistics.cells import Cells
@@ -19,7 +20,6 @@ from bayes_ppl.checking.statistics.marginals import STATISTICS, compare_marginal
 from bayes_ppl.checking.statistics.significance import LEVEL
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
-from bayes_ppl.layout import Interval, element_labels
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.progress import with_progress
 from bayes_ppl.reading.conjugacy.variables import given_model

@@ -8,8 +8,8 @@ from arviz_stats.base import array_stats
 from xarray import DataArray
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.checking.draws import labels_of
-from bayes_ppl.layout import Interval
 from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS, diagnose, effective_size
 from bayes_ppl.sampling.histogram import histogram
 

@@ -8,8 +8,8 @@ import pandas as pd
 from xarray import DataArray, DataTree
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.arviz_conventions import element_labels
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import element_labels
 
 type Trace = DataTree | Mapping[str, Any]
 

@@ -6,10 +6,10 @@ import numpy as np
 from xarray import DataArray
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.checking.describe import interval_of
 from bayes_ppl.checking.draws import labels_of
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
-from bayes_ppl.layout import Interval
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
 from bayes_ppl.sampling.histogram import Histogram, histogram
 

@@ -10,6 +10,7 @@ import pymc as pm
 from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.checking.describe import interval_of
 from bayes_ppl.checking.discrepancies import (
     FLAGGED_UNDER,
@@ -22,7 +23,6 @@ from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.layout import Interval
 from bayes_ppl.reading.conjugacy.variables import Variables, given_model
 from bayes_ppl.reading.data.binding import with_data
 from bayes_ppl.reading.graphs.simulation import MOST_VALUES

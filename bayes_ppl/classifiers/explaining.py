@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.classifiers.blocks import map_blocks
 from bayes_ppl.classifiers.families.base import Parameter
 from bayes_ppl.classifiers.features import Features
 from bayes_ppl.classifiers.model import Model, probabilities
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval, element_labels
 
 _DRAWN_CELLS = 2**24
 _MAX_CONTRIBUTIONS = 250_000_000

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.classifiers import explaining
 from bayes_ppl.classifiers.choosing import FamilyChoice
 from bayes_ppl.classifiers.families.base import Estimate
@@ -19,7 +20,6 @@ from bayes_ppl.classifiers.features import Features, comes_in_chunks
 from bayes_ppl.classifiers.model import Model, log_probabilities, probabilities
 from bayes_ppl.classifiers.training import Training, summarise
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval
 from bayes_ppl.tables import column, map_chunks
 
 if TYPE_CHECKING:

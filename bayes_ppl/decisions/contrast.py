@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.decisions import best, stars
 from bayes_ppl.decisions.basis import Basis, Prior
@@ -15,7 +16,6 @@ from bayes_ppl.decisions.difference import Difference
 from bayes_ppl.decisions.ranking import revised
 from bayes_ppl.decisions.tally import Columns
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.layout import Interval
 from bayes_ppl.tables import Source
 
 

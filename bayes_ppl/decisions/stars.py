@@ -12,9 +12,9 @@ from numbers import Integral
 import numpy as np
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval
 
 DRAWS = 10_000
 _DRAW_LIMITS = (100, 10_000_000)

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
-from bayes_ppl.layout import Interval
 from bayes_ppl.networks import independence, queries
 from bayes_ppl.networks.building import build_nodes
 from bayes_ppl.networks.cases import RowQuery

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval
 from bayes_ppl.networks.evidence import Evidence, SoftEvidence, read_case, read_names
 from bayes_ppl.networks.nodes import Nodes, by_variable
 from bayes_ppl.plotting.network import Card, draw_network

@@ -12,10 +12,10 @@ import pymc as pm
 import xarray as xr
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
 from bayes_ppl.files import PathLike
-from bayes_ppl.layout import Interval, element_labels
 from bayes_ppl.posterior import storage, updating
 from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser, fit_chunks
 from bayes_ppl.posterior.derived import Recipe, find_recipes

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.layout import Interval, element_labels
 
 
 def summary(

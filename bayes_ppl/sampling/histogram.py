@@ -9,8 +9,8 @@ import pandas as pd
 from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.arviz_conventions import element_labels
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.layout import element_labels
 from bayes_ppl.sampling.bins import bin_edges, count_in_bins, default_bins, support_of
 from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS, effective_size
 from bayes_ppl.sampling.mode import continuous_mode, discrete_mode

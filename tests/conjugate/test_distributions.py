@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import (
     Beta,
     Dirichlet,
@@ -20,7 +21,6 @@ from bayes_ppl.conjugate.distributions import (
     Wishart,
 )
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions.solving import find_crossing, find_peak, invert_tail
-from bayes_ppl.layout import Interval
 
 type Size = int | Sequence[int] | None
 

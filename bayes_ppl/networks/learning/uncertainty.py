@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
-from bayes_ppl.layout import Interval
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case
 from bayes_ppl.networks.learning.counts import Learned

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, Pow, Sigmoid
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.layout import element_labels
+from bayes_ppl.arviz_conventions import element_labels
 from bayes_ppl.reading.conjugacy.support import read_bounds, transform_cut
 from bayes_ppl.reading.conjugacy.variables import Variables
 from bayes_ppl.reading.graphs.at_nodes import Batched, split_nodes
