@@ -1,5 +1,6 @@
-"""Type aliases shared across the package."""
+"""Type aliases and small array routines shared across the package."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,3 +8,39 @@ from numpy.typing import NDArray
 
 type Array = NDArray[Any]
 type Seed = int | np.random.Generator | None
+
+#: The numbers in the largest array of a batch: few enough for the cache, enough to hide Python's overhead.
+BATCH_VALUES = 2**18
+
+
+def batches(count: int, width: int, values: int = BATCH_VALUES) -> Iterator[slice]:
+    """Runs of ``count`` rows that hold about ``values`` numbers, when each row holds ``width``."""
+    rows = max(1, values // max(width, 1))
+    return (slice(first, min(first + rows, count)) for first in range(0, count, rows))
+
+
+def distinct_rows(columns: Iterable[Array], n_rows: int, most: float = np.inf) -> tuple[Array, Array]:
+    """Number the distinct rows of some columns, in order of appearance.
+
+    Returns each row's number, and the position of one row with each number. Once there are more than
+    ``most``, the remaining columns are ignored.
+    """
+    import pandas as pd
+
+    keys, room = np.zeros(n_rows, np.int64), min(n_rows, 1)
+    for column in columns:
+        if column.dtype.kind in "iub" and n_rows and column.min() >= 0 and column.max() < 2**20:
+            codes, size = column.astype(np.int64, copy=False), int(column.max()) + 1
+        else:
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
+            size = len(distinct)
+        keys, room = keys * size + codes, room * size
+        # Hashing is the costly step, so it waits until the next column could overflow the keys.
+        if room > min(most, 2**62 // max(n_rows, 2**20)):
+            keys, distinct = pd.factorize(keys)
+            if (room := len(distinct)) > most:
+                break
+    numbers, distinct = pd.factorize(keys)
+    example = np.empty(len(distinct), np.intp)
+    example[numbers] = np.arange(n_rows)
+    return numbers, example

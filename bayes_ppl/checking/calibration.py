@@ -20,11 +20,11 @@ from bayes_ppl.checking.statistics.marginals import STATISTICS, compare_marginal
 from bayes_ppl.checking.statistics.significance import LEVEL
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.simulation import MOST_VALUES, simulate
+from bayes_ppl.model.view import given_model
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.progress import with_progress
-from bayes_ppl.reading.conjugacy.variables import given_model
-from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.graphs.simulation import MOST_VALUES, simulate
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -146,7 +146,7 @@ def _resolve(
 
 
 def _simulate(model: pm.Model, count: int, rng: np.random.Generator) -> list[Simulation]:
-    size = sum(int(np.prod(Graph().shape(rv))) for rv in model.basic_RVs)
+    size = sum(int(np.prod(StaticEvaluator().shape(rv))) for rv in model.basic_RVs)
     if size * count > MOST_VALUES:
         raise InputError(
             f"{count:,} simulations of {size:,} values exceed the limit of {MOST_VALUES:,} values. "

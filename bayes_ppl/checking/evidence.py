@@ -8,8 +8,9 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.nodes import parameters
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import ExactPosterior, exact
-from bayes_ppl.reading.conjugacy.variables import Variables, parameters
 from bayes_ppl.tables import is_one_shot
 
 # Their first parameter is the number of trials, which is part of the data.
@@ -78,7 +79,7 @@ def _require_same_data(first: ExactPosterior, second: ExactPosterior, is_shared:
 
 def _outcomes(posterior: ExactPosterior) -> list[Array]:
     """For each observed variable, rows of a value, whether it is a count, and its trials or NaN."""
-    graph, tables = Variables(posterior.model).graph, []
+    graph, tables = ModelView(posterior.model).graph, []
     for variable in posterior.model.observed_RVs:
         values, trials = posterior.observed[variable.name], np.nan
         if variable.owner.op.name in _OUT_OF_TRIALS and not graph.sources(n := parameters(variable)[0]):

@@ -23,9 +23,9 @@ from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.reading.conjugacy.variables import Variables, given_model
-from bayes_ppl.reading.data.binding import with_data
-from bayes_ppl.reading.graphs.simulation import MOST_VALUES
+from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.simulation import MOST_VALUES
+from bayes_ppl.model.view import ModelView, given_model
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -129,7 +129,7 @@ def predictive_check(
         raise InputError(f"group must be 'posterior' or, without a trace, 'prior'; got {group!r}.")
     chosen = None if statistics is None else named_statistics(statistics)
     model = given_model(model) if data is None else with_data(given_model(model), data)
-    everything = {rv.name: values for rv, values in Variables(model).observed.items()}
+    everything = {rv.name: values for rv, values in ModelView(model).observed.items()}
     observed = _chosen(everything, var_names)
     count = _count(draws, sum(values.size for values in everything.values()))
     replicated = replicate(model, group, trace, count, random_seed)[list(observed)]

@@ -8,11 +8,11 @@ import pymc as pm
 from bayes_ppl.arrays import Seed
 from bayes_ppl.checking.draws import Trace
 from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.data.contents import Contents
+from bayes_ppl.model.view import given_model
 from bayes_ppl.posterior.chunks import Summariser as ExactSummariser
 from bayes_ppl.posterior.exact import ExactPosterior, exact
-from bayes_ppl.reading.conjugacy.variables import given_model
-from bayes_ppl.reading.data.binding import with_data
-from bayes_ppl.reading.data.contents import Contents
 from bayes_ppl.sampling.chunks import Summariser
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.sample import sample

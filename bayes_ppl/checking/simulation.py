@@ -9,7 +9,6 @@ import pytensor.tensor as pt
 from arviz_base import dict_to_dataset
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -18,11 +17,12 @@ from xarray import Dataset
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.checking.draws import Trace, align, read_draws
 from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.graph.evaluation import compile_graph
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.simulation import simulate
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import exact
-from bayes_ppl.reading.conjugacy.variables import Variables
-from bayes_ppl.reading.graphs.evaluation import compile_graph
-from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.graphs.simulation import simulate
 from bayes_ppl.sampling.sample import sample
 
 _VALUES_AT_ONCE = 100_000
@@ -41,7 +41,7 @@ def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, rand
 
 def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> dict[str, Array]:
     """A trace's draws of some variables, by (chain, draw, ...) in the model's order."""
-    draws, graph = read_draws(trace), Graph()
+    draws, graph = read_draws(trace), StaticEvaluator()
     if missing := [rv.name for rv in needed if rv.name not in draws]:
         raise InputError(f"The trace has no draws of {missing}; it holds {list(draws)}.")
     dims = model.named_vars_to_dims
@@ -78,7 +78,7 @@ def _posterior_draws(
             return exact(model).draw_values(count, rng)
         except NotConjugateError:
             trace = sample(model, random_seed=rng)
-    parents = Variables(model).parents
+    parents = ModelView(model).parents
     needed = [rv for rv in model.free_RVs if any(rv in parents[outcome] for outcome in model.observed_RVs)]
     pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in model_draws(model, trace, needed).items()}
     return {name: x[np.linspace(0, len(x) - 1, count).round().astype(int)] for name, x in pooled.items()}

@@ -6,9 +6,9 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta
+from bayes_ppl.conjugate.row_stats import Link, RowStats, only
 from bayes_ppl.conjugate.special import log_rising
 from bayes_ppl.conjugate.sums import Sums
-from bayes_ppl.conjugate.tally import Link, Tally, only
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,28 +33,28 @@ def log_evidence(prior: Beta, statistics: Trials) -> Array:
     )
 
 
-def bernoulli(y: Array, link: Link) -> Tally:
+def bernoulli(y: Array, link: Link) -> RowStats:
     """Rows of zeros and ones."""
     return _tally(link, y, 1 - y, only((y == 0) | (y == 1)))
 
 
-def binomial(y: Array, link: Link, n: Array) -> Tally:
+def binomial(y: Array, link: Link, n: Array) -> RowStats:
     """Successes in ``n`` trials."""
     possible = (y >= 0) & (y <= n) & (n % 1 == 0)
     return _tally(link, y, n - y, only(possible, log_rising(n - y + 1, y) - log_rising(1, y)))
 
 
-def geometric(y: Array, link: Link) -> Tally:
+def geometric(y: Array, link: Link) -> RowStats:
     """Trials up to and including the first success."""
     return _tally(link, 1.0, y - 1, only(y >= 1))
 
 
-def negative_binomial(y: Array, link: Link, n: Array) -> Tally:
+def negative_binomial(y: Array, link: Link, n: Array) -> RowStats:
     """Failures before success number ``n``."""
     return _tally(link, n, y, only((y >= 0) & (n > 0), log_rising(n, y) - log_rising(1, y)))
 
 
-def _tally(link: Link, hits: Array | float, misses: Array, log_constant: Array) -> Tally:
+def _tally(link: Link, hits: Array | float, misses: Array, log_constant: Array) -> RowStats:
     if np.any(flipped := link.coefficient < 0):
         hits, misses = np.where(flipped, misses, hits), np.where(flipped, hits, misses)
-    return Tally(link.index, (hits, misses), log_constant)
+    return RowStats(link.index, (hits, misses), log_constant)

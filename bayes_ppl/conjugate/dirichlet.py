@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet
+from bayes_ppl.conjugate.row_stats import Link, RowStats, only
 from bayes_ppl.conjugate.special import log_rising
 from bayes_ppl.conjugate.sums import non_negative
-from bayes_ppl.conjugate.tally import Link, Tally, only
 
 
 def update(prior: Dirichlet, counts: ArrayLike) -> Dirichlet:
@@ -32,17 +32,17 @@ def log_predictive(probabilities: Dirichlet) -> Array:
     return np.log(probabilities.mean())
 
 
-def categorical(y: Array, link: Link) -> Tally:
+def categorical(y: Array, link: Link) -> RowStats:
     """Rows that each name a category. The link's index has the categories on its last axis."""
     possible = (y >= 0) & (y < link.index.shape[-1])
     chosen = np.where(possible, y, 0).astype(np.intp)[:, None]
-    return Tally(np.take_along_axis(link.index, chosen, axis=-1)[:, 0], (1.0,), only(possible))
+    return RowStats(np.take_along_axis(link.index, chosen, axis=-1)[:, 0], (1.0,), only(possible))
 
 
-def multinomial(y: Array, link: Link, n: Array) -> Tally:
+def multinomial(y: Array, link: Link, n: Array) -> RowStats:
     """Rows of counts that sum to ``n``."""
     possible = (y >= 0).all(axis=-1) & (y.sum(axis=-1) == n)
-    return Tally(link.index, (y,), only(possible, log_rising(1, n) - log_rising(1, y).sum(axis=-1)))
+    return RowStats(link.index, (y,), only(possible, log_rising(1, n) - log_rising(1, y).sum(axis=-1)))
 
 
 def shared_log_evidence(counts: Array) -> Callable[[Dirichlet], float]:

@@ -22,7 +22,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Triangle:
+class QRFactor:
     """The sum of squares ``|diagonal * u + cross @ v|² + |rest @ v|²``. Leading axes are a batch."""
 
     diagonal: Array  # (..., groups)
@@ -30,7 +30,7 @@ class Triangle:
     rest: Array  # (..., rows, columns)
 
     @classmethod
-    def of(cls, columns: Array, groups: Groups | None = None) -> "Triangle":
+    def of(cls, columns: Array, groups: Groups | None = None) -> "QRFactor":
         """Compress the rows ``loading * u[index] + columns @ v``."""
         if groups is None:
             return cls(np.zeros(0), np.zeros((0, columns.shape[-1])), triangular_factor(columns))
@@ -41,11 +41,11 @@ class Triangle:
         within = columns - loading * (cross / divisor).take(groups.index, axis=-2)
         return cls(diagonal[..., 0], cross, triangular_factor(within))
 
-    def __add__(self, other: "Triangle") -> "Triangle":
+    def __add__(self, other: "QRFactor") -> "QRFactor":
         return merge([self, other])
 
 
-def merge(triangles: Sequence[Triangle]) -> Triangle:
+def merge(triangles: Sequence[QRFactor]) -> QRFactor:
     """The sum of several sums of squares."""
     grouped = [triangle for triangle in triangles if triangle.diagonal.shape[-1]] or triangles[:1]
     diagonal, cross = grouped[0].diagonal, grouped[0].cross
@@ -62,7 +62,7 @@ def merge(triangles: Sequence[Triangle]) -> Triangle:
     rows = np.concatenate([np.broadcast_to(rest, batch + rest.shape[-2:]) for rest in rests], axis=-2)
     # Householder QR keeps the digits of light rows only if the heavy ones come first.
     order = np.argsort(-abs(rows[..., :-1]).max(axis=-1, initial=0), axis=-1)
-    return Triangle(diagonal, cross, triangular_factor(np.take_along_axis(rows, order[..., None], axis=-2)))
+    return QRFactor(diagonal, cross, triangular_factor(np.take_along_axis(rows, order[..., None], axis=-2)))
 
 
 def triangular_factor(rows: Array) -> Array:
@@ -91,7 +91,7 @@ class LeastSquares:
     """Compressed rows that add. They are stored about an origin, so data at 1e8 ± 1 keep every digit."""
 
     origin: Array
-    shifted: Triangle  # of the columns [1, columns - origin]
+    shifted: QRFactor  # of the columns [1, columns - origin]
 
     def __post_init__(self) -> None:
         # Group intercepts leave nothing of the column of ones but rounding, which the origin would magnify.
@@ -107,26 +107,26 @@ class LeastSquares:
         shifted[:, 0] = 1
         np.subtract(columns, origin, out=shifted[:, 1:])
         shifted *= weights[:, None]
-        return cls(origin, Triangle.of(shifted, groups and replace(groups, loading=groups.loading * weights)))
+        return cls(origin, QRFactor.of(shifted, groups and replace(groups, loading=groups.loading * weights)))
 
     def __add__(self, other: "LeastSquares") -> "LeastSquares":
         origin = _nearest_zero(np.stack([self.origin, other.origin]))
         return LeastSquares(origin, self._about(origin) + other._about(origin))
 
-    def triangle(self) -> Triangle:
+    def triangle(self) -> QRFactor:
         """The sum of squares in the original columns."""
         whole = self._about(np.zeros_like(self.origin))
-        return Triangle(whole.diagonal, whole.cross[:, 1:], whole.rest[:, 1:])
+        return QRFactor(whole.diagonal, whole.cross[:, 1:], whole.rest[:, 1:])
 
     def residuals(self, v: Array) -> tuple[Array, Array]:
         """``cross @ v`` and ``rest @ v``. A large offset that ``v`` explains cancels before any rounding."""
         weights = np.concatenate([np.vecdot(v, self.origin)[..., None], v], axis=-1)
         return weights @ self.shifted.cross.T, weights @ self.shifted.rest.T
 
-    def _about(self, origin: Array) -> Triangle:
+    def _about(self, origin: Array) -> QRFactor:
         shift = np.append(0, self.origin - origin)
         cross, rest = (rows + rows[:, :1] * shift for rows in (self.shifted.cross, self.shifted.rest))
-        return Triangle(self.shifted.diagonal, cross, rest)
+        return QRFactor(self.shifted.diagonal, cross, rest)
 
 
 def _nearest_zero(columns: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.least_squares import Groups, Triangle, sparse_product
+from bayes_ppl.conjugate.least_squares import Groups, QRFactor, sparse_product
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class LinearFit:
     The triangle's last column is ``b``. Leading axes are a batch.
     """
 
-    triangle: Triangle
+    triangle: QRFactor
     #: The point from which the triangle measures the dense unknowns.
     anchor: Array
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Pareto
-from bayes_ppl.conjugate.tally import Link, Tally, only
+from bayes_ppl.conjugate.row_stats import Link, RowStats, only
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,6 @@ def log_evidence(prior: Pareto, statistics: Extent) -> Array:
     )
 
 
-def uniform(y: Array, link: Link, lower: Array) -> Tally:
+def uniform(y: Array, link: Link, lower: Array) -> RowStats:
     """Uniform rows from ``lower``, which is zero, to ``c θ``."""
-    return Tally(link.index, (1.0, y / link.coefficient), only(y >= lower, -np.log(link.coefficient)))
+    return RowStats(link.index, (1.0, y / link.coefficient), only(y >= lower, -np.log(link.coefficient)))

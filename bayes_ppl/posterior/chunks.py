@@ -6,14 +6,14 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
-from bayes_ppl.posterior.fit import Fit, Layouts, merge_layouts, read_layouts, why_not_additive
-from bayes_ppl.posterior.problem import Problem
+from bayes_ppl.model.data.binding import Batch, Binder, with_batch
+from bayes_ppl.model.data.condensing import Condenser
+from bayes_ppl.model.data.contents import Contents, thin
+from bayes_ppl.model.view import ModelView
+from bayes_ppl.posterior.factorized import FactorizedModel
+from bayes_ppl.posterior.state import Layouts, PosteriorState, merge_layouts, read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics
-from bayes_ppl.reading.conjugacy.structure import find_structure
-from bayes_ppl.reading.conjugacy.variables import Variables
-from bayes_ppl.reading.data.binding import Batch, Binder, with_batch
-from bayes_ppl.reading.data.condensing import Condenser
-from bayes_ppl.reading.data.contents import Contents, thin
+from bayes_ppl.posterior.structure import find_structure
 from bayes_ppl.tables import Table
 
 
@@ -53,36 +53,38 @@ class Summariser:
     def _summarise(
         self, binder: Binder, batch: Batch, condensed: Batch, repeats: dict[str, Array]
     ) -> ChunkStatistics:
-        problem = self._read(condensed, repeats)
-        if reason := why_not_additive(problem, batch.values):
+        factorized = self._read(condensed, repeats)
+        if reason := why_not_additive(factorized, batch.values):
             raise NotConjugateError(
                 f"This model cannot be fitted a part at a time: {reason}. Pass one whole table."
             )
         outcomes = binder.outcomes(batch)
         summaries = {
             key: summary
-            for key, summary in problem.summarise().summaries.items()
+            for key, summary in factorized.summarise().summaries.items()
             if key[0] in outcomes and summary.rows
         }
-        layouts = {name: layout for name, layout in read_layouts(problem).items() if name in outcomes}
+        layouts = {name: layout for name, layout in read_layouts(factorized).items() if name in outcomes}
         missing = batch.n_dropped + sum(int(mask.sum()) for mask in batch.gaps.values())
         return ChunkStatistics(
             Statistics(summaries, missing), layouts if summaries else {}, thin(binder.slots, batch)
         )
 
-    def _read(self, batch: Batch, repeats: dict[str, Array]) -> Problem:
+    def _read(self, batch: Batch, repeats: dict[str, Array]) -> FactorizedModel:
         """Copying the model is slow, and needed only to leave out single outcomes."""
         if batch.gaps:
-            return Problem.read(with_batch(self._model, batch))
-        variables = Variables(self._model, _overrides(batch), repeats=repeats)
-        return Problem(variables, find_structure(variables))
+            return FactorizedModel.read(with_batch(self._model, batch))
+        view = ModelView(self._model, _overrides(batch), repeats=repeats)
+        return FactorizedModel(view, find_structure(view))
 
 
-def fit_chunks(contents: Contents, total: ChunkStatistics) -> Fit:
+def fit_chunks(contents: Contents, total: ChunkStatistics) -> PosteriorState:
     """The fit in which the chunks replace the rows of the contents."""
     # Observed variables that hold plain arrays may have gaps too.
-    elsewhere = Statistics({}, Variables(contents.thinned().declared).count_missing())
-    return Fit.of_statistics(contents.replaced(total.example), total.statistics + elsewhere, total.layouts)
+    elsewhere = Statistics({}, ModelView(contents.thinned().declared).count_missing())
+    return PosteriorState.of_statistics(
+        contents.replaced(total.example), total.statistics + elsewhere, total.layouts
+    )
 
 
 def _overrides(batch: Batch) -> dict[str, Array]:

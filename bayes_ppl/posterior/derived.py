@@ -10,27 +10,25 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.conjugate.distributions.rescaled import Rescaled
+from bayes_ppl.posterior.blocks.deterministics import Affine, read_affine
 from bayes_ppl.posterior.blocks.linear import LinearPosterior, LinearSolver
-from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.conjugacy.deterministics import Affine, read_affine
-from bayes_ppl.reading.conjugacy.records import offset_at
+from bayes_ppl.posterior.blocks.records import offset_at
+from bayes_ppl.posterior.joint import JointPosterior
 
 type Recipe = Callable[[], Distribution]
 
 
-def find_recipes(solution: Solution) -> dict[str, Recipe]:
+def find_recipes(joint: JointPosterior) -> dict[str, Recipe]:
     """How to make the marginal of each Deterministic that has a known one."""
-    found = {
-        x.name: _normal(solution, x) or _rescaled(solution, x) for x in solution.problem.model.deterministics
-    }
+    found = {x.name: _normal(joint, x) or _rescaled(joint, x) for x in joint.factorized.model.deterministics}
     return {name: recipe for name, recipe in found.items() if recipe}
 
 
-def _normal(solution: Solution, deterministic: Any) -> Recipe | None:
-    problem = solution.problem
-    owners = {name: s for s in problem.solvers if isinstance(s, LinearSolver) for name in s.block.shapes}
+def _normal(joint: JointPosterior, deterministic: Any) -> Recipe | None:
+    factorized = joint.factorized
+    owners = {name: s for s in factorized.solvers if isinstance(s, LinearSolver) for name in s.block.shapes}
     affine = read_affine(
-        problem.variables, deterministic, owners, [x.name for x in problem.structure.remaining]
+        factorized.view, deterministic, owners, [x.name for x in factorized.structure.nonconjugate]
     )
     if affine is None:
         return None
@@ -41,20 +39,20 @@ def _normal(solution: Solution, deterministic: Any) -> Recipe | None:
         return None
     if len(solvers) > 1 and any(solver.block.variance for solver in solvers):
         return None
-    return partial(_normal_marginal, solution, deterministic.name, affine, solvers)
+    return partial(_normal_marginal, joint, deterministic.name, affine, solvers)
 
 
 def _normal_marginal(
-    solution: Solution, name: str, affine: Affine, solvers: list[LinearSolver]
+    joint: JointPosterior, name: str, affine: Affine, solvers: list[LinearSolver]
 ) -> Distribution:
     rows, factors = prod(affine.shape), [factor for term in affine.terms for factor in term.factors]
-    evaluate = solution.problem.evaluator(factors)
+    evaluate = joint.factorized.evaluator(factors)
 
     def components(nodes: Array) -> Distribution:
         at = evaluate(nodes)
         mean, spread = offset_at(affine.terms, at), np.zeros(rows)
         for solver in solvers:
-            posterior = solution.conditional(solver, nodes)
+            posterior = joint.conditional(solver, nodes)
             assert isinstance(posterior, LinearPosterior)
             own = posterior.moments(
                 [term for term in affine.terms if term.variable in solver.names], rows, at
@@ -63,20 +61,20 @@ def _normal_marginal(
         assert isinstance(posterior, LinearPosterior)
         return posterior.distribution(mean, spread, affine.shape)
 
-    if not factors and all(solver in solution.settled for solver in solvers):
+    if not factors and all(solver in joint.fixed_blocks for solver in solvers):
         return components(np.zeros((1, 0)))
-    return solution.mixture(name, sum(s.width + rows * s.layout.n_columns for s in solvers), components)
+    return joint.mixture(name, sum(s.width + rows * s.layout.n_columns for s in solvers), components)
 
 
-def _rescaled(solution: Solution, deterministic: Any) -> Recipe | None:
-    problem = solution.problem
-    known = [*solution.solver_of, *(variable.name for variable in problem.structure.remaining)]
-    affine = read_affine(problem.variables, deterministic, known, ())
+def _rescaled(joint: JointPosterior, deterministic: Any) -> Recipe | None:
+    factorized = joint.factorized
+    known = [*joint.solver_of, *(variable.name for variable in factorized.structure.nonconjugate)]
+    affine = read_affine(factorized.view, deterministic, known, ())
     random = [term for term in affine.terms if term.variable] if affine else []
     if not affine or len(random) != 1 or random[0].index.shape[1] != 1:
         return None
     name, rows = str(random[0].variable), prod(affine.shape)
-    shape = problem.variables.graph.shape(problem.model[name])
+    shape = factorized.view.graph.shape(factorized.model[name])
     index, scale, shift = (
         np.broadcast_to(x, rows).reshape(affine.shape)
         for x in (random[0].index[:, 0], random[0].coefficient[:, 0], offset_at(affine.terms, {}))
@@ -84,4 +82,4 @@ def _rescaled(solution: Solution, deterministic: Any) -> Recipe | None:
     in_order = shape == () or (shape == affine.shape and np.array_equal(index.ravel(), np.arange(rows)))
     if not in_order or not (np.all(scale > 0) or np.all(scale < 0)):
         return None
-    return lambda: Rescaled(solution.marginal(name), shift, scale)
+    return lambda: Rescaled(joint.marginal(name), shift, scale)

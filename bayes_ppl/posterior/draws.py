@@ -8,22 +8,22 @@ from arviz_base import from_dict
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.posterior.problem import Problem
-from bayes_ppl.reading.graphs.at_draws import BatchFunction
-from bayes_ppl.reading.graphs.simulation import simulate
+from bayes_ppl.graph.at_draws import BatchFunction
+from bayes_ppl.model.simulation import simulate
+from bayes_ppl.posterior.factorized import FactorizedModel
 
 
 def as_tree(
-    problem: Problem, drawn: Mapping[str, Array], n: int, rng: np.random.Generator, predict: bool
+    factorized: FactorizedModel, drawn: Mapping[str, Array], n: int, rng: np.random.Generator, predict: bool
 ) -> xr.DataTree:
     """One chain of draws of every variable, with the observed data and, if asked, their predictive draws."""
-    model, observed = problem.model, {x.name: values for x, values in problem.variables.observed.items()}
+    model, observed = factorized.model, {x.name: values for x, values in factorized.view.observed.items()}
     known = {
         **drawn,
         **{name: np.broadcast_to(values, (n, *values.shape)) for name, values in observed.items()},
     }
-    if problem.structure.predicted:
-        known |= simulate(model, problem.structure.predicted, known, n, rng)
+    if factorized.structure.predicted:
+        known |= simulate(model, factorized.structure.predicted, known, n, rng)
     posterior = {x.name: known[x.name] for x in model.free_RVs}
     groups = {"posterior": posterior}
     if predict:

@@ -16,18 +16,18 @@ from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
 from bayes_ppl.files import PathLike
+from bayes_ppl.model.data.binding import Binder
+from bayes_ppl.model.data.contents import Contents
+from bayes_ppl.model.data.copies import copy_model
+from bayes_ppl.model.view import given_model
 from bayes_ppl.posterior import storage, updating
 from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser, fit_chunks
 from bayes_ppl.posterior.derived import Recipe, find_recipes
 from bayes_ppl.posterior.draws import as_tree
-from bayes_ppl.posterior.fit import Fit
-from bayes_ppl.posterior.problem import Problem
-from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.conjugacy.structure import unnormalised
-from bayes_ppl.reading.conjugacy.variables import given_model
-from bayes_ppl.reading.data.binding import Binder
-from bayes_ppl.reading.data.contents import Contents
-from bayes_ppl.reading.data.copies import copy_model
+from bayes_ppl.posterior.factorized import FactorizedModel
+from bayes_ppl.posterior.joint import JointPosterior
+from bayes_ppl.posterior.state import PosteriorState
+from bayes_ppl.posterior.structure import unnormalised
 from bayes_ppl.tables import Source, fold, is_chunked
 
 if TYPE_CHECKING:
@@ -48,20 +48,20 @@ def exact(model: pm.Model | None = None, *, data: Any = None) -> "ExactPosterior
     contents = Contents.of(model)
     if data is None:
         # Marginals and draws come later, and must not see a pm.set_data in between.
-        fit = Fit.of_rows(contents, Problem.read(copy_model(model)))
+        fit = PosteriorState.of_rows(contents, FactorizedModel.read(copy_model(model)))
     elif isinstance(data, ChunkStatistics):
         fit = fit_chunks(contents, data)
     elif is_chunked(data):
         fit = fit_chunks(contents, fold(data, Summariser(contents)))
     else:
-        fit = Fit.of_rows(contents.replaced(Binder(model)(data)))
-    return ExactPosterior(fit.solution, fit)
+        fit = PosteriorState.of_rows(contents.replaced(Binder(model)(data)))
+    return ExactPosterior(fit.joint, fit)
 
 
 def load(path: PathLike, model: pm.Model | None = None) -> "ExactPosterior":
     """Read what ``posterior.save`` wrote. The model must be the same, apart from the rows that it holds."""
     fit = storage.load(path, given_model(model))
-    return ExactPosterior(fit.solution, fit)
+    return ExactPosterior(fit.joint, fit)
 
 
 class ExactPosterior(Mapping[str, Distribution]):
@@ -70,23 +70,23 @@ class ExactPosterior(Mapping[str, Distribution]):
     # A Mapping would compare its distributions, and could not be hashed.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, solution: Solution, fit: Fit | None = None) -> None:
-        self._solution, self._problem, self._fit = solution, solution.problem, fit
+    def __init__(self, joint: JointPosterior, fit: PosteriorState | None = None) -> None:
+        self._joint, self._factorized, self._fit = joint, joint.factorized, fit
         self._marginals: dict[str, Distribution] = {}
         #: Whether it holds its rows, and not only their sufficient statistics.
         self.has_rows = fit is None or fit.has_rows
         #: The model, with the data that the posterior was given; mere examples unless ``has_rows``.
-        self.model = self._problem.model
+        self.model = self._factorized.model
         #: "closed form" or "quadrature".
-        self.method = "quadrature" if solution.integral else "closed form"
+        self.method = "quadrature" if joint.integral else "closed form"
         #: The names of the free variables, apart from missing outcomes and other mere predictions.
         self.parameters = tuple(
-            x.name for x in self.model.free_RVs if x not in self._problem.structure.predicted
+            x.name for x in self.model.free_RVs if x not in self._factorized.structure.predicted
         )
 
     @cached_property
     def _recipes(self) -> dict[str, Recipe]:
-        return find_recipes(self._solution)
+        return find_recipes(self._joint)
 
     def __getitem__(self, name: str) -> Distribution:
         if name not in self._marginals:
@@ -97,7 +97,7 @@ class ExactPosterior(Mapping[str, Distribution]):
                     )
                 raise unknown_name("variable", name, self)
             self._marginals[name] = (
-                self._solution.marginal(name) if name in self.parameters else self._recipes[name]()
+                self._joint.marginal(name) if name in self.parameters else self._recipes[name]()
             )
         return self._marginals[name]
 
@@ -113,33 +113,33 @@ class ExactPosterior(Mapping[str, Distribution]):
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the data. An improper prior has none."""
-        if names := unnormalised(self._problem.variables):
+        if names := unnormalised(self._factorized.view):
             raise InputError(
                 f"The evidence is not defined: the prior of {names} is improper (flat, or cut by a "
                 "transform and not renormalised), so it carries an arbitrary factor. Use proper priors."
             )
-        return self._solution.log_evidence
+        return self._joint.log_evidence
 
     @property
     def error(self) -> float:
         """The estimated error of the quadrature, in posterior sds; zero for a closed form."""
-        return self._solution.integral.error if self._solution.integral else 0.0
+        return self._joint.integral.error if self._joint.integral else 0.0
 
     @property
     def observed(self) -> dict[str, Array]:
         """The values of each observed variable, NaN where missing; mere examples if not ``has_rows``."""
-        return {variable.name: values for variable, values in self._problem.variables.observed.items()}
+        return {variable.name: values for variable, values in self._factorized.view.observed.items()}
 
     @property
     def n_missing(self) -> int:
         """The number of missing outcomes, which are left out."""
-        return self._solution.statistics.missing
+        return self._joint.statistics.missing
 
     @property
     def coupled(self) -> frozenset[str]:
         """The parameters whose elements may depend on each other or on other parameters."""
-        settled = self._solution.settled
-        independent = {name for solver in settled for name in solver.names if name not in solver.coupled}
+        fixed_blocks = self._joint.fixed_blocks
+        independent = {name for solver in fixed_blocks for name in solver.names if name not in solver.coupled}
         return frozenset(self.parameters) - independent
 
     def labels(self, name: str) -> list[str]:
@@ -149,52 +149,52 @@ class ExactPosterior(Mapping[str, Distribution]):
         )
 
     def _shape(self, name: str) -> tuple[int, ...]:
-        return self._problem.variables.graph.shape(self.model[name])
+        return self._factorized.view.graph.shape(self.model[name])
 
     def draw_values(self, draws: int, random_seed: Seed = None) -> dict[str, Array]:
         """Independent joint draws of the parameters, as arrays whose first axis is the draw."""
         if not isinstance(draws, int | np.integer) or draws < 1:
             raise InputError(f"draws must be a positive whole number, got {draws!r}.")
-        drawn = self._solution.draw(draws, np.random.default_rng(random_seed))
+        drawn = self._joint.draw(draws, np.random.default_rng(random_seed))
         return {name: drawn[name] for name in self.parameters}
 
     def draw(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
         """Independent joint draws, Deterministics included, as one chain."""
         rng = np.random.default_rng(random_seed)
-        tree = as_tree(self._problem, self.draw_values(draws, rng), draws, rng, predict=False)
+        tree = as_tree(self._factorized, self.draw_values(draws, rng), draws, rng, predict=False)
         return tree if self.has_rows else tree.drop_nodes("observed_data", errors="ignore")
 
     def predictive(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
         """As ``draw``, with a ``posterior_predictive`` group that holds new data for each draw."""
         self._require_rows("predictive")
         rng = np.random.default_rng(random_seed)
-        return as_tree(self._problem, self.draw_values(draws, rng), draws, rng, predict=True)
+        return as_tree(self._factorized, self.draw_values(draws, rng), draws, rng, predict=True)
 
     def loo(self, var_name: str | None = None) -> "ELPDDataLOO":
         """Exact leave-one-out of each element of an observed variable, as ``az.compare`` takes it."""
         from bayes_ppl.posterior.loo import leave_one_out
 
         self._require_rows("loo")
-        return leave_one_out(self._solution, var_name)
+        return leave_one_out(self._joint, var_name)
 
     def refit(self, outcomes: Mapping[str, Array]) -> "ExactPosterior":
         """The posterior for other observed values, by name; quick, as it is not verified again."""
         self._require_rows("refit")
         for name in outcomes.keys() - (known := {x.name for x in self.model.observed_RVs}):
             raise unknown_name("observed variable", name, known)
-        problem = self._problem.with_outcomes(outcomes)
-        return ExactPosterior(Solution(problem, problem.summarise()))
+        factorized = self._factorized.with_outcomes(outcomes)
+        return ExactPosterior(JointPosterior(factorized, factorized.summarise()))
 
     def update(self, data: Source) -> "ExactPosterior":
         """A new posterior with these rows added; ``data`` is as for ``exact``."""
         fit = updating.update(self._fitted("updated"), data)
-        return ExactPosterior(fit.solution, fit)
+        return ExactPosterior(fit.joint, fit)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file for ``load``."""
         storage.save(self._fitted("saved"), path)
 
-    def _fitted(self, done: str) -> Fit:
+    def _fitted(self, done: str) -> PosteriorState:
         if self._fit is None:
             raise InputError(f"The result of refit cannot be {done}. Use bp.exact(model, data=...).")
         return self._fit
@@ -227,7 +227,7 @@ class ExactPosterior(Mapping[str, Distribution]):
 
     def _lines(self) -> list[str]:
         def describe(name: str) -> str:
-            if name in self._solution.solver_of and self[name].params:
+            if name in self._joint.solver_of and self[name].params:
                 return f"{name} ~ {self[name]!r}"
             mean, sd = (
                 np.array2string(np.ravel(x), precision=6, threshold=6)

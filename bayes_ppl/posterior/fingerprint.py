@@ -13,9 +13,9 @@ from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.conjugacy.logp import ModelLogp
-from bayes_ppl.reading.conjugacy.variables import Variables
-from bayes_ppl.reading.data.contents import Contents
+from bayes_ppl.model.data.contents import Contents
+from bayes_ppl.model.log_density import ModelLogp
+from bayes_ppl.model.view import ModelView
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def _names(contents: Contents) -> list[str]:
 
 def _settings(contents: Contents, data: Collection[str], dims: Collection[str]) -> dict[str, str]:
     model = contents.declared
-    graph = Variables(model).graph
+    graph = ModelView(model).graph
     settings = {f"the pm.Data {name!r}": digest(x) for name, x in contents.values.items() if name not in data}
     for rv in model.free_RVs:
         settings[f"the shape of {rv.name!r}"] = str(tuple(map(int, graph.shape(rv))))
@@ -96,7 +96,7 @@ def _settings(contents: Contents, data: Collection[str], dims: Collection[str]) 
 def _logps(examples: Contents, points: Mapping[str, Array]) -> dict[str, Array]:
     model = examples.model()
     terms = [*(rv for rv in model.free_RVs if rv.name in points), *model.observed_RVs, *model.potentials]
-    logp = ModelLogp(Variables(model), terms)
+    logp = ModelLogp(ModelView(model), terms)
     totals = [
         [np.sum(x) for x in logp.elements({name: values[draw] for name, values in points.items()})]
         for draw in range(2)

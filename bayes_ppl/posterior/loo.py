@@ -12,29 +12,27 @@ from pymc.backends.arviz import coords_and_dims_for_inferencedata
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
+from bayes_ppl.model.log_density import ModelLogp, has_fixed_support
 from bayes_ppl.posterior.blocks.pointwise import pointwise
-from bayes_ppl.posterior.quadrature.expectation import TOLERANCE, chunks
-from bayes_ppl.posterior.solution import Solution
-from bayes_ppl.reading.conjugacy.logp import ModelLogp, has_fixed_support
+from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, chunks
+from bayes_ppl.posterior.joint import JointPosterior
 
 MOST_REFITS = 300
 
 
-def leave_one_out(solution: Solution, var_name: str | None) -> ELPDDataLOO:
+def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     """The log predictive density of each element of an observed variable, given all the others."""
-    problem = solution.problem
-    variable = _choose(solution, var_name)
-    values = problem.variables.observed[variable]
+    factorized = joint.factorized
+    variable = _choose(joint, var_name)
+    values = factorized.view.observed[variable]
     shape = values.shape[: values.ndim - variable.owner.op.ndim_supp]
     present = ~np.isnan(values).reshape(prod(shape), -1).any(axis=1) if values.size else np.zeros(0, bool)
     if not present.any():
         raise InputError(f"'{variable.name}' has no data to leave out.")
-    densities = _densities(solution, variable, shape)
+    densities = _densities(joint, variable, shape)
     with np.errstate(all="ignore"):
-        left_out, left_in = (
-            _averaged(solution, densities) if solution.integral else densities(np.zeros((1, 0)))[0]
-        )
-    if variable in problem.direct and not has_fixed_support(variable):
+        left_out, left_in = _averaged(joint, densities) if joint.integral else densities(np.zeros((1, 0)))[0]
+    if variable in factorized.nonconjugate_terms and not has_fixed_support(variable):
         # Without such a row the posterior reaches values that the full one excludes.
         left_out[:] = np.nan
 
@@ -45,9 +43,7 @@ def leave_one_out(solution: Solution, var_name: str | None) -> ELPDDataLOO:
             f"their own, and the limit is {MOST_REFITS}. Use az.loo on the draws of bp.sample."
         )
     for row in delicate:
-        left_out[row] = solution.log_evidence - _evidence_without(
-            solution, variable, np.unravel_index(row, shape)
-        )
+        left_out[row] = joint.log_evidence - _evidence_without(joint, variable, np.unravel_index(row, shape))
 
     scores = left_out[present]
     return ELPDDataLOO(
@@ -59,14 +55,12 @@ def leave_one_out(solution: Solution, var_name: str | None) -> ELPDDataLOO:
         scale="log",
         warning=False,
         good_k=None,  # type: ignore[arg-type]
-        elpd_i=_labelled(
-            solution, variable.name, left_out.reshape(shape) if present.all() else scores, shape
-        ),
+        elpd_i=_labelled(joint, variable.name, left_out.reshape(shape) if present.all() else scores, shape),
     )
 
 
-def _choose(solution: Solution, var_name: str | None) -> Any:
-    observed = {variable.name: variable for variable in solution.problem.variables.observed}
+def _choose(joint: JointPosterior, var_name: str | None) -> Any:
+    observed = {variable.name: variable for variable in joint.factorized.view.observed}
     if var_name is None:
         if len(observed) != 1:
             raise InputError(
@@ -79,28 +73,32 @@ def _choose(solution: Solution, var_name: str | None) -> Any:
     raise unknown_name("observed variable", var_name, observed)
 
 
-def _densities(solution: Solution, variable: Any, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+def _densities(joint: JointPosterior, variable: Any, shape: tuple[int, ...]) -> Callable[[Array], Array]:
     """From nodes to the log densities of the rows, left out and left in: (nodes, 2, rows)."""
-    problem, size = solution.problem, prod(shape)
-    logp = ModelLogp(problem.variables, [variable]) if variable in problem.structure.direct else None
+    factorized, size = joint.factorized, prod(shape)
+    logp = (
+        ModelLogp(factorized.view, [variable])
+        if variable in factorized.structure.nonconjugate_terms
+        else None
+    )
 
     def at(nodes: Array) -> Array:
         densities = np.zeros((len(nodes), 2, size))
         if logp:
-            points = problem.scalars.values(nodes) if nodes.size else {}
+            points = factorized.scalars.values(nodes) if nodes.size else {}
             for node in range(len(nodes)):
                 [scores] = logp.elements({name: values[node] for name, values in points.items()})
                 _require_shape(variable.name, scores.shape, shape)
                 densities[node] = scores.ravel()
             return densities
-        for solver in problem.solvers:
-            for part in pointwise(solution.conditional(solver, nodes), variable.name):
+        for solver in factorized.solvers:
+            for part in pointwise(joint.conditional(solver, nodes), variable.name):
                 _require_shape(variable.name, part.outcome.shape, shape)
                 rows = slice(None) if part.outcome.positions is None else part.outcome.positions
                 densities[:, 0, rows], densities[:, 1, rows] = part.left_out, part.left_in
         return densities
 
-    width = 8 * size + sum(solver.width for solver in problem.solvers)
+    width = 8 * size + sum(solver.width for solver in factorized.solvers)
     return lambda nodes: np.concatenate([at(nodes[rows]) for rows in chunks(len(nodes), width)])
 
 
@@ -111,9 +109,9 @@ def _require_shape(name: str, scored: tuple[int, ...], observed: tuple[int, ...]
         )
 
 
-def _averaged(solution: Solution, densities: Callable[[Array], Array]) -> Array:
+def _averaged(joint: JointPosterior, densities: Callable[[Array], Array]) -> Array:
     """Average over the remaining scalars: the density of a row left in, its reciprocal for one left out."""
-    integral = solution.integral
+    integral = joint.integral
     assert integral is not None
     typical = np.nan_to_num(densities(integral.nodes[[integral.weights.argmax()]])[0])
     signs = np.array([[-1], [1]])
@@ -123,14 +121,14 @@ def _averaged(solution: Solution, densities: Callable[[Array], Array]) -> Array:
     return averaged
 
 
-def _evidence_without(solution: Solution, variable: Any, position: tuple[Any, ...]) -> float:
-    values = solution.problem.variables.observed[variable].astype(float)
+def _evidence_without(joint: JointPosterior, variable: Any, position: tuple[Any, ...]) -> float:
+    values = joint.factorized.view.observed[variable].astype(float)
     values[position] = np.nan
-    problem = solution.problem.with_outcomes({variable.name: values})
-    return Solution(problem, problem.summarise()).log_evidence
+    factorized = joint.factorized.with_outcomes({variable.name: values})
+    return JointPosterior(factorized, factorized.summarise()).log_evidence
 
 
-def _labelled(solution: Solution, name: str, scores: Array, shape: tuple[int, ...]) -> xr.DataArray:
-    coords, dims = coords_and_dims_for_inferencedata(solution.problem.model)
+def _labelled(joint: JointPosterior, name: str, scores: Array, shape: tuple[int, ...]) -> xr.DataArray:
+    coords, dims = coords_and_dims_for_inferencedata(joint.factorized.model)
     own: Any = {name: dims.get(name, [])[: len(shape)]} if scores.shape == shape else None
     return dict_to_dataset({name: scores}, coords=coords, dims=own, sample_dims=[])[name]

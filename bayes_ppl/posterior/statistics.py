@@ -9,7 +9,7 @@ type Key = tuple[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class SufficientStats:
     """Some rows of one variable."""
 
     rows: float
@@ -18,16 +18,16 @@ class Summary:
     #: A sufficient statistic from ``conjugate``; None for rows that depend on no unknown.
     statistic: Any
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: "SufficientStats") -> "SufficientStats":
         statistic = None if self.statistic is None else self.statistic + other.statistic
-        return Summary(self.rows + other.rows, self.log_constant + other.log_constant, statistic)
+        return SufficientStats(self.rows + other.rows, self.log_constant + other.log_constant, statistic)
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """The summaries of all observed variables that have one."""
 
-    summaries: Mapping[Key, Summary]
+    summaries: Mapping[Key, SufficientStats]
     missing: int = 0
 
     def __add__(self, other: "Statistics") -> "Statistics":

@@ -10,42 +10,45 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayes_ppl.conjugate.least_squares import LeastSquares, Triangle
+from bayes_ppl.conjugate.least_squares import LeastSquares, QRFactor
 from bayes_ppl.conjugate.normal import Moments
 from bayes_ppl.conjugate.wishart import Scatter
 from bayes_ppl.errors import BayesPPLError, InputError
 from bayes_ppl.files import PathLike
+from bayes_ppl.model.data.contents import Contents
 from bayes_ppl.netcdf import StoredFormat
+from bayes_ppl.posterior.blocks.pairs import PRIORS
 from bayes_ppl.posterior.fingerprint import Fingerprint, digest
-from bayes_ppl.posterior.fit import Fit, read_layouts, why_not_additive
-from bayes_ppl.posterior.statistics import Statistics, Summary
-from bayes_ppl.reading.conjugacy.pairs import PRIORS
-from bayes_ppl.reading.data.contents import Contents
+from bayes_ppl.posterior.state import PosteriorState, read_layouts, why_not_additive
+from bayes_ppl.posterior.statistics import Statistics, SufficientStats
 
 FORMAT = StoredFormat("posterior", version=1)
 MOST_SAVED_ROWS = 1000
 
+# What files call the classes whose own names differ.
+_STORED_NAMES: dict[type, str] = {SufficientStats: "Summary", QRFactor: "Triangle"}
+
 # A file can name these classes and no others.
 _RECORDS: dict[str, Any] = {
-    record.__name__: record
+    _STORED_NAMES.get(record, record.__name__): record
     for record in (
-        *(Fingerprint, LeastSquares, Moments, Scatter, Summary, Triangle),
+        *(Fingerprint, LeastSquares, Moments, Scatter, SufficientStats, QRFactor),
         *(rule.family.statistics for rule in PRIORS.values()),
     )
     if isinstance(record, type)
 }
 
 
-def save(fit: Fit, path: PathLike) -> None:
+def save(fit: PosteriorState, path: PathLike) -> None:
     """Write the rows if they are few or have no statistics; else the statistics and some example rows."""
-    contents, solution = fit.contents, fit.solution
+    contents, joint = fit.contents, fit.joint
     data = contents.supplied.union(name for name, slot in contents.slots.items() if slot.is_observation)
     axes = {axis for name in data for axis in contents.slots[name].axes}
     thinned = contents.thinned()
     with_rows = fit.has_rows and (
         max((axis.length for axis in axes if axis.outcomes), default=0) <= MOST_SAVED_ROWS
         or not all(axis.is_separable for axis in axes if axis.outcomes)
-        or why_not_additive(solution.problem, data) is not None
+        or why_not_additive(joint.factorized, data) is not None
     )
     kept = contents if with_rows else thinned
     row_dims = [
@@ -58,21 +61,21 @@ def save(fit: Fit, path: PathLike) -> None:
         "data": {name: kept.values[name] for name in sorted(data)},
         "coords": {dim: _plain_labels(kept.coords[dim]) for dim in row_dims if dim in kept.coords},
         "n_dropped": kept.n_dropped,
-        "fingerprint": Fingerprint.of(thinned, data, row_dims, solution.draw(2, np.random.default_rng(0))),
+        "fingerprint": Fingerprint.of(thinned, data, row_dims, joint.draw(2, np.random.default_rng(0))),
         "rows_digest": digest(*contents.values.values()) if fit.has_rows and not contents.n_dropped else None,
     }
     if not with_rows:
         record |= {
-            "summaries": [[*key, summary] for key, summary in solution.statistics.summaries.items()],
-            "n_missing": solution.statistics.missing,
-            "layouts": read_layouts(solution.problem),
+            "summaries": [[*key, summary] for key, summary in joint.statistics.summaries.items()],
+            "n_missing": joint.statistics.missing,
+            "layouts": read_layouts(joint.factorized),
         }
     arrays: dict[str, Any] = {}
     description = json.dumps(_encode(record, arrays))
     FORMAT.write(path, arrays, record=description)
 
 
-def load(path: PathLike, model: pm.Model) -> Fit:
+def load(path: PathLike, model: pm.Model) -> PosteriorState:
     """Read a fit of this model."""
     dataset = FORMAT.read(path)
     try:
@@ -83,7 +86,7 @@ def load(path: PathLike, model: pm.Model) -> Fit:
         raise InputError(f"{path} is damaged, or was saved from a different model: {error!r}") from error
 
 
-def _restore(record: dict[str, Any], own: Contents) -> Fit:
+def _restore(record: dict[str, Any], own: Contents) -> PosteriorState:
     fingerprint = record["fingerprint"]
     fingerprint.require_names(own)
     coords = {dim: _restored_labels(saved, own.coords.get(dim)) for dim, saved in record["coords"].items()}
@@ -96,11 +99,13 @@ def _restore(record: dict[str, Any], own: Contents) -> Fit:
     )
     fingerprint.require_same(contents.thinned(), record["data"], record["coords"])
     if "summaries" not in record:
-        return Fit.of_rows(contents)
+        return PosteriorState.of_rows(contents)
     if record["rows_digest"] == digest(*own.values.values()):  # The model itself holds those very rows.
-        return Fit.of_rows(own)
+        return PosteriorState.of_rows(own)
     summaries = {(name, tuple(part)): summary for name, part, summary in record["summaries"]}
-    return Fit.of_statistics(contents, Statistics(summaries, record["n_missing"]), record["layouts"])
+    return PosteriorState.of_statistics(
+        contents, Statistics(summaries, record["n_missing"]), record["layouts"]
+    )
 
 
 def _plain_labels(labels: Any) -> dict[str, Any]:
@@ -129,7 +134,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         return {"array": name}
     if is_dataclass(value):
         parts = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
-        return {"record": type(value).__name__, "items": parts}
+        return {"record": _STORED_NAMES.get(type(value), type(value).__name__), "items": parts}
     if isinstance(value, dict):
         return {"items": {key: _encode(item, arrays) for key, item in value.items()}}
     return [_encode(item, arrays) for item in value] if isinstance(value, list | tuple) else value

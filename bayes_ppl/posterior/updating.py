@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.model.data.binding import Batch, Binder
+from bayes_ppl.model.data.row_labels import label_column, tidy
+from bayes_ppl.model.data.slots import Axis
 from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser
-from bayes_ppl.posterior.fit import Fit, merge_layouts, read_layouts, why_not_additive
-from bayes_ppl.reading.data.binding import Batch, Binder
-from bayes_ppl.reading.data.row_labels import label_column, tidy
-from bayes_ppl.reading.data.slots import Axis
+from bayes_ppl.posterior.state import PosteriorState, merge_layouts, read_layouts, why_not_additive
 from bayes_ppl.tables import Source, Table, cell_error, fold, is_chunked
 from bayes_ppl.tables.labels import Labels
 
@@ -20,7 +20,7 @@ from bayes_ppl.tables.labels import Labels
 MOST_KEPT_ROWS = 100_000
 
 
-def update(fit: Fit, source: Source) -> Fit:
+def update(fit: PosteriorState, source: Source) -> PosteriorState:
     """The fit of the rows so far and those of the source."""
     if is_chunked(source):
         return _add(fit, fold(source, Summariser(fit.contents)))
@@ -48,14 +48,16 @@ def update(fit: Fit, source: Source) -> Fit:
     return _repeat(fit, binder, batch) if repeated else _append(fit, binder, batch)
 
 
-def _update_by_label(fit: Fit, binder: Binder, table: Table, axis: Axis, key: Any) -> Fit:
+def _update_by_label(
+    fit: PosteriorState, binder: Binder, table: Table, axis: Axis, key: Any
+) -> PosteriorState:
     """Where each row has a parameter, a known label adds to that one, and a new label brings another."""
     labels = pd.Series(table[key])
     positions = Labels(axis.labels or ()).positions(labels)
     is_new = positions < 0
     if is_new.any() and not (fit.has_rows and not axis.has_fixed_labels and not axis.has_fixed_length):
-        problem = f"is not a label of {axis.name}, and this posterior can take no new ones"
-        raise cell_error(table, key, is_new, problem)
+        fault = f"is not a label of {axis.name}, and this posterior can take no new ones"
+        raise cell_error(table, key, is_new, fault)
     if is_new.all():
         return _append(fit, binder, binder(table, partial=True)) if len(labels) else fit
     if is_new.any():
@@ -86,7 +88,7 @@ def _take_rows(table: Table, rows: Array, length: int, alone: bool = False) -> T
     return taken
 
 
-def _append(fit: Fit, binder: Binder, batch: Batch) -> Fit:
+def _append(fit: PosteriorState, binder: Binder, batch: Batch) -> PosteriorState:
     """Refit with the rows joined, unless they are many and statistics can stand for them."""
     axes = [axis for axis in binder.row_axes if axis in batch.lengths]
     along = {slot.name for axis in axes for slot in binder.along(axis)}
@@ -104,13 +106,13 @@ def _append(fit: Fit, binder: Binder, batch: Batch) -> Fit:
             )
     elif not can_join or (
         max(axis.length + batch.lengths[axis] for axis in axes) > MOST_KEPT_ROWS
-        and not why_not_additive(fit.solution.problem, batch.values)
+        and not why_not_additive(fit.joint.factorized, batch.values)
     ):
         return _repeat(fit, binder, batch)
-    return Fit.of_rows(fit.contents.appended(binder, batch))
+    return PosteriorState.of_rows(fit.contents.appended(binder, batch))
 
 
-def _repeat(fit: Fit, binder: Binder, batch: Batch, n_blanked: int = 0) -> Fit:
+def _repeat(fit: PosteriorState, binder: Binder, batch: Batch, n_blanked: int = 0) -> PosteriorState:
     """Multiply by the likelihood of the batch, as a replicate of the model's data."""
     if priors := _changed(fit, batch, [name for name in batch.values if binder.slots[name].in_prior]):
         raise InputError(f"{priors[0]!r} is part of a prior, which an update cannot change.")
@@ -120,14 +122,14 @@ def _repeat(fit: Fit, binder: Binder, batch: Batch, n_blanked: int = 0) -> Fit:
     )
 
 
-def _add(fit: Fit, new: ChunkStatistics) -> Fit:
-    old = fit.solution
-    if reason := why_not_additive(old.problem, new.example.values):
+def _add(fit: PosteriorState, new: ChunkStatistics) -> PosteriorState:
+    old = fit.joint
+    if reason := why_not_additive(old.factorized, new.example.values):
         raise InputError(f"The new rows cannot be added to this posterior: {reason}. Fit one whole table.")
-    layouts = merge_layouts(read_layouts(old.problem), new.layouts)
+    layouts = merge_layouts(read_layouts(old.factorized), new.layouts)
     examples = fit.contents.thinned().replaced(new.example)
-    return Fit.of_statistics(examples, old.statistics + new.statistics, layouts)
+    return PosteriorState.of_statistics(examples, old.statistics + new.statistics, layouts)
 
 
-def _changed(fit: Fit, batch: Batch, names: Any) -> list[str]:
+def _changed(fit: PosteriorState, batch: Batch, names: Any) -> list[str]:
     return [name for name in names if not np.array_equal(batch.values[name], fit.contents.values[name])]

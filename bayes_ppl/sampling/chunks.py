@@ -4,25 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.data.binding import Batch, Binder
-from bayes_ppl.reading.data.copies import copy_with
-from bayes_ppl.reading.data.slots import Axis
-from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.graphs.parameters import Parameters
-from bayes_ppl.reading.reduction.likelihoods import (
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.data.binding import Batch, Binder
+from bayes_ppl.model.data.copies import copy_with
+from bayes_ppl.model.data.slots import Axis
+from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.reduction.likelihoods import (
     constant_difference,
     leaf_observations,
     original_witness,
     with_known_shapes,
     witness,
 )
-from bayes_ppl.reading.reduction.rules import read_likelihood
-from bayes_ppl.reading.reduction.tables import Table
+from bayes_ppl.model.reduction.rules import read_likelihood
+from bayes_ppl.model.reduction.tables import Table
 from bayes_ppl.tables import Table as Chunk
 
 # With this many distinct rows, a likelihood that has not shrunk is taken to have no statistics.
@@ -111,7 +111,7 @@ class Summariser:
         for name, outcome in summary.outcomes.items():
             outcome.require_statistics()
             rv = model[name]
-            graph = Graph(outcome.example)
+            graph = StaticEvaluator(outcome.example)
             terms[rv] = with_known_shapes(
                 read_likelihood(model, rv, graph).loaded(outcome.table).terms, graph
             )
@@ -120,7 +120,7 @@ class Summariser:
 
     def _verify(self, model: pm.Model, terms: Variable, outcome: Outcome) -> float:
         try:
-            reduced = witness(model, terms, Graph(outcome.example))(self._probes)
+            reduced = witness(model, terms, StaticEvaluator(outcome.example))(self._probes)
             offset = constant_difference(outcome.log_likelihood, reduced)
         except IndexError:  # An operation that could not be followed row by row.
             offset = None
@@ -144,7 +144,7 @@ class Summariser:
         example = self._take(batch, axis, np.resize(rows, 2))
         # An array of one row would be read as a value that all rows share; so read it twice, and halve.
         is_single = len(rows) == 1
-        graph = Graph(example if is_single else self._take(batch, axis, rows))
+        graph = StaticEvaluator(example if is_single else self._take(batch, axis, rows))
         table = read_likelihood(self._model, rv, graph).table.compressed()
         original = original_witness(self._model, rv, graph)(self._probes)
         return (

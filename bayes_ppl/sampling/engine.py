@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 from xarray import DataTree
 
+from bayes_ppl.graph.at_draws import require_memory
+from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.progress import is_watched
-from bayes_ppl.reading.graphs.at_draws import require_memory
-from bayes_ppl.reading.graphs.parameters import Parameters
 from bayes_ppl.sampling.nuts import Run, run_nuts
 from bayes_ppl.sampling.options import Settings
 from bayes_ppl.sampling.program import Program

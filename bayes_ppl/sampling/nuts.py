@@ -15,8 +15,8 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from pymc.progress_bar import NutpieProgressBarManager
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.progress import in_notebook
-from bayes_ppl.reading.graphs.parameters import Parameters
 from bayes_ppl.sampling.options import Settings
 from bayes_ppl.sampling.program import Program
 from bayes_ppl.sampling.starts import approach

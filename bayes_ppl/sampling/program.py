@@ -21,8 +21,8 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.reading.graphs.evaluation import compile_graph
-from bayes_ppl.reading.graphs.skeleton import Skeleton, split_numbers
+from bayes_ppl.graph.evaluation import compile_graph
+from bayes_ppl.graph.skeleton import Skeleton, split_numbers
 
 CACHE_SIZE = 32
 
@@ -56,8 +56,8 @@ class Program:
     """A model's log density and gradient over the unconstrained vector: shared code, and its own numbers."""
 
     def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
-        self._logp, self._variables = model.logp(), model.value_vars
-        skeleton, self._numbers = split_numbers(self._logp, self._variables)
+        self._logp, self._view = model.logp(), model.value_vars
+        skeleton, self._numbers = split_numbers(self._logp, self._view)
         with _compiling:
             self.code = compile_skeleton(skeleton, model.check_bounds)
         ends = np.cumsum([0, *map(prod, shapes)])
@@ -77,7 +77,7 @@ class Program:
         """Whether the model's own graph, evaluated with nothing compiled or cached, gives another value."""
         try:
             with np.errstate(all="ignore"):
-                [expected] = compile_graph(self._variables, [self._logp])(*pieces)
+                [expected] = compile_graph(self._view, [self._logp])(*pieces)
         except ValueError:  # Without PyTensor's stabilising rewrites, a parameter check may fail on rounding.
             return False
         found, _ = self(np.concatenate([np.ravel(piece) for piece in pieces]))

@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.reading.graphs.parameters import Parameters, read_parameters
-from bayes_ppl.reading.reduction.likelihoods import reduce_likelihoods, with_likelihoods
+from bayes_ppl.model.parameters import Parameters, read_parameters
+from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods, with_likelihoods
 from bayes_ppl.sampling.engine import draw_by_pymc, try_cached
 from bayes_ppl.sampling.options import Settings
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.basic import Variable
 from xarray import DataTree
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.reading.conjugacy.variables import given_model
-from bayes_ppl.reading.data.binding import with_data
-from bayes_ppl.reading.graphs.parameters import Parameters, read_parameters
-from bayes_ppl.reading.reduction.likelihoods import Reduced, reduce_likelihoods, with_likelihoods
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.parameters import Parameters, read_parameters
+from bayes_ppl.model.reduction.likelihoods import Reduced, reduce_likelihoods, with_likelihoods
+from bayes_ppl.model.view import given_model
 from bayes_ppl.sampling.chunks import ChunkSummary, Summariser
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw

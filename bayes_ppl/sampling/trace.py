@@ -9,7 +9,7 @@ from arviz_base import dict_to_dataset, make_attrs
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 from xarray import Dataset, DataTree
 
-from bayes_ppl.reading.graphs.parameters import Parameters, known_support
+from bayes_ppl.model.parameters import Parameters, known_support
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
 from bayes_ppl.sampling.nuts import Chains, Run
 

@@ -8,17 +8,17 @@ import pymc as pm
 from pymc.exceptions import SamplingError
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.data.limits import read_limits
-from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.graphs.parameters import Parameters
-from bayes_ppl.reading.reduction.likelihoods import original_witness
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.data.limits import read_limits
+from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.reduction.likelihoods import original_witness
 
 
 def check_outcomes(model: pm.Model) -> None:
     """Refuse a ``pm.Data`` that its variable cannot take: PyMC would truncate 0.9 to 0 without a word."""
     if not model.data_vars:
         return
-    graph, outcomes = Graph(), {repr(rv.name) for rv in model.observed_RVs}
+    graph, outcomes = StaticEvaluator(), {repr(rv.name) for rv in model.observed_RVs}
     for limit in read_limits(model):
         if limit.purpose in outcomes and (fault := limit.faults(graph)):
             bad, reason = fault
@@ -39,7 +39,7 @@ def explained_failure(model: pm.Model, parameters: Parameters | None) -> Iterato
             raise
         points = parameters.probes()
         for rv in model.basic_RVs:
-            if not np.isfinite(original_witness(model, rv, Graph())(points)[:, 0]).any():
+            if not np.isfinite(original_witness(model, rv, StaticEvaluator())(points)[:, 0]).any():
                 raise InputError(
                     f"Sampling cannot start: {rv.name!r} has no finite log density near the initial point. "
                     "Look for values outside its support, NaN in the data or invalid parameters, "

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
-from bayes_ppl.reading.data import condensing
-from bayes_ppl.reading.data.binding import Binder
+from bayes_ppl.model.data import condensing
+from bayes_ppl.model.data.binding import Binder
 from models import die, event_rates, product_reviews
 from tests.posterior import declarations as declare
 from tests.posterior.declarations import assert_same, table

@@ -4,9 +4,9 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.reading.data.binding import with_data
-from bayes_ppl.reading.graphs.graph import Graph
-from bayes_ppl.reading.reduction.likelihoods import original_witness, witness
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.reduction.likelihoods import original_witness, witness
 from bayes_ppl.sampling.chunks import Summariser
 from bayes_ppl.tables import fold
 
@@ -58,8 +58,8 @@ def test_chunks_give_the_likelihood_of_the_whole_table(likelihood, offset):
     rng = np.random.default_rng(1)
     points = {"level": offset + rng.normal(size=(4, 3)), "slope": rng.normal(size=4)}
     whole = with_data(model, frame)
-    expected = original_witness(whole, whole["out"], Graph())(points)[:, 0]
-    actual = witness(copy, terms[copy["out"]], Graph())(points)[:, 0]
+    expected = original_witness(whole, whole["out"], StaticEvaluator())(points)[:, 0]
+    actual = witness(copy, terms[copy["out"]], StaticEvaluator())(points)[:, 0]
     np.testing.assert_allclose(np.diff(actual), np.diff(expected), rtol=1e-6 if offset else 1e-10)
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import integrate, optimize, stats
 
 import bayes_ppl as bp
-from bayes_ppl.reading.reduction.likelihoods import Reduced
+from bayes_ppl.model.reduction.likelihoods import Reduced
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.diagnostics import effective_size
 from bayes_ppl.sampling.program import CACHE_SIZE, Program, compile_skeleton

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.conjugacy.records import At
+from bayes_ppl.posterior.blocks.records import FactorValues
+from bayes_ppl.posterior.statistics import Key, SufficientStats
 
-type Summaries = Mapping[Key, Summary]
+type Summaries = Mapping[Key, SufficientStats]
 type Values = Mapping[str, Array]
 
 
@@ -53,7 +53,7 @@ class Solver(ABC):
         """Compress the observed rows."""
 
     @abstractmethod
-    def condition(self, summaries: Summaries | None, at: At) -> Conditional:
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> Conditional:
         """The posterior given summaries of the data, or the prior given None."""
 
 

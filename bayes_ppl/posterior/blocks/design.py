@@ -9,12 +9,12 @@ from operator import add
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, Triangle
+from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, QRFactor
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.posterior.statistics import Summary
-from bayes_ppl.reading.conjugacy.records import At, Equation, LinearBlock, LinearTerm, product_at
-from bayes_ppl.reading.graphs.polynomial import Power
+from bayes_ppl.graph.polynomial import Power
+from bayes_ppl.posterior.blocks.records import Equation, FactorValues, LinearBlock, LinearTerm, product_at
+from bayes_ppl.posterior.statistics import SufficientStats
 
 MOST_DENSE = 3000
 # Rows are split by the elements of their factors if no factor has more elements than this.
@@ -91,7 +91,7 @@ class Design:
             bands[term] = shared[key]
         return bands
 
-    def summarise(self) -> Iterator[tuple[tuple[int, ...], Summary]]:
+    def summarise(self) -> Iterator[tuple[tuple[int, ...], SufficientStats]]:
         """Compress the rows, apart for each combination of the factors' elements."""
         equation = self.equation
         width = max((band.stop for band in self._bands.values()), default=0)
@@ -119,7 +119,7 @@ class Design:
             rows = np.flatnonzero(code == value)
             yield tuple(int(_pick(factor.index, rows[:1])[0]) for factor in factors), rows
 
-    def _compress(self, rows: slice | Array, width: int) -> Summary:
+    def _compress(self, rows: slice | Array, width: int) -> SufficientStats:
         count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         columns = np.zeros((count, width), order="F")
         for term, band in self._bands.items():
@@ -132,15 +132,15 @@ class Design:
         repeats = _pick(self.equation.outcome.weights, rows) if self.equation.outcome else np.ones(1)
         log_constant = (_pick(self.equation.log_jacobian, rows) - np.log(sd) - LOG_2PI / 2) * repeats
         total, log_total = (float(np.broadcast_to(x, count).sum()) for x in (repeats, log_constant))
-        return Summary(total, log_total, LeastSquares.of(columns, np.sqrt(repeats) / sd, groups))
+        return SufficientStats(total, log_total, LeastSquares.of(columns, np.sqrt(repeats) / sd, groups))
 
     def _groups(self, index: Array, loading: Array, count: int) -> Groups:
         by_row = np.broadcast_to(loading, (*loading.shape[:-1], count))
         return Groups(np.broadcast_to(index, count), by_row, self._layout.n_grouped)
 
     def rescaled(
-        self, stratum: Sequence[int], summary: Summary, at: At, anchor: Array
-    ) -> tuple[Triangle, Array]:
+        self, stratum: Sequence[int], summary: SufficientStats, at: FactorValues, anchor: Array
+    ) -> tuple[QRFactor, Array]:
         """The compressed rows at some nodes, in θ less an ``anchor``, and their log constant."""
         elements, layout = iter(stratum), self._layout
 
@@ -172,9 +172,9 @@ class Design:
 
         diagonal = stored.diagonal * (scales[self._grouped] / sd if self._grouped else 1)
         cross, rest = map(mixed, (stored.cross, stored.rest), summary.statistic.residuals(point))
-        return Triangle(diagonal, cross, rest), summary.log_constant - summary.rows * _log_or_inf(sd[..., 0])
+        return QRFactor(diagonal, cross, rest), summary.log_constant - summary.rows * _log_or_inf(sd[..., 0])
 
-    def rows_at(self, at: At) -> tuple[Array, Groups | None, Array]:
+    def rows_at(self, at: FactorValues) -> tuple[Array, Groups | None, Array]:
         """Every row at some nodes, divided by its sd: columns, groups, and each row's log constant."""
         equation = self.equation
         sd = equation.noise.at(at)

@@ -9,14 +9,14 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import normal
 from bayes_ppl.conjugate.distributions import Distribution, Gamma
 from bayes_ppl.conjugate.normal import Moments, NormalInverseGamma
+from bayes_ppl.conjugate.row_stats import only
 from bayes_ppl.conjugate.special import LOG_2PI
-from bayes_ppl.conjugate.tally import only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
-from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.conjugacy.records import At, Equation, GroupedNormalBlock, offset_at
+from bayes_ppl.posterior.blocks.records import Equation, FactorValues, GroupedNormalBlock, offset_at
+from bayes_ppl.posterior.statistics import Key, SufficientStats
 
 
-def as_measurements(equation: Equation, at: At) -> tuple[Array, Array, Array]:
+def as_measurements(equation: Equation, at: FactorValues) -> tuple[Array, Array, Array]:
     """Each row as a measurement of its group's mean: its value, precision weight and log constant."""
     [slope] = (term.coefficient[:, 0] for term in equation.terms if term.variable)
     offset = offset_at(equation.terms, at)
@@ -39,7 +39,7 @@ class GroupedNormalSolver(Solver):
         self._prior, *self.samples = block.equations
 
     def summarise(self) -> Summaries:
-        summaries: dict[Key, Summary] = {}
+        summaries: dict[Key, SufficientStats] = {}
         for equation in self.samples:
             value, weight, log_constant = as_measurements(equation, {})
             group = np.broadcast_to(np.asarray(equation.variance_index), equation.rows)
@@ -49,13 +49,13 @@ class GroupedNormalSolver(Solver):
                 repeats = equation.outcome.weights
                 count, log_constant = np.rint(np.bincount(group, repeats, self.width)), log_constant * repeats
                 moments = replace(Moments.of(value, group, self.width, weight * repeats), count=count)
-            summaries[equation.name, ()] = Summary(equation.rows, float(log_constant.sum()), moments)
+            summaries[equation.name, ()] = SufficientStats(equation.rows, float(log_constant.sum()), moments)
         return summaries
 
-    def condition(self, summaries: Summaries | None, at: At) -> "GroupedNormalPosterior":
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "GroupedNormalPosterior":
         centre, kappa, log_constant = as_measurements(self._prior, at)
         variance = self.block.variance.at(at, (self.width,))
-        total = Summary(0, 0.0, Moments.of(np.zeros(0), np.zeros(0, int), self.width))
+        total = SufficientStats(0, 0.0, Moments.of(np.zeros(0), np.zeros(0, int), self.width))
         for equation in self.samples if summaries else ():
             total += summaries[equation.name, ()]  # type: ignore[index]
         valid = self.block.variance.is_valid(at) & np.isfinite(log_constant).all(axis=-1)
@@ -70,7 +70,7 @@ class GroupedNormalPosterior(Conditional):
     solver: GroupedNormalSolver
     prior: NormalInverseGamma
     is_precision: bool
-    data: Summary
+    data: SufficientStats
     valid: Array
 
     @property

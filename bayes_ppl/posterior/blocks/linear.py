@@ -12,16 +12,16 @@ from scipy.sparse import csr_array
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import gamma
 from bayes_ppl.conjugate.distributions import Distribution, Gamma, Normal, StudentT
-from bayes_ppl.conjugate.least_squares import Triangle, merge
+from bayes_ppl.conjugate.least_squares import QRFactor, merge
 from bayes_ppl.conjugate.linear import LinearFit
-from bayes_ppl.conjugate.tally import only
+from bayes_ppl.conjugate.row_stats import only
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
 from bayes_ppl.posterior.blocks.design import Design, Layout
-from bayes_ppl.posterior.statistics import Summary
-from bayes_ppl.reading.conjugacy.records import At, Equation, LinearBlock, LinearTerm, product_at
+from bayes_ppl.posterior.blocks.records import Equation, FactorValues, LinearBlock, LinearTerm, product_at
+from bayes_ppl.posterior.statistics import SufficientStats
 
-type Strata = list[tuple[tuple[int, ...], Summary]]
+type Strata = list[tuple[tuple[int, ...], SufficientStats]]
 
 # A prior's equation serves every node and every refit, always in one layout.
 _PRIOR_STRATA: WeakKeyDictionary[Equation, Strata] = WeakKeyDictionary()
@@ -48,17 +48,17 @@ class LinearSolver(Solver):
             for stratum, summary in design.summarise()
         }
 
-    def condition(self, summaries: Summaries | None, at: At) -> "LinearPosterior":
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "LinearPosterior":
         rough = self._solve(summaries, at, np.zeros(self.layout.n_columns - 1))
         if not (all(design.compresses for design in self.designs) and rough.fit.has_large_offset()):
             return rough
         # Solving again about the first answer recovers the digits that the offset took.
         return self._solve(summaries, at, np.nan_to_num(rough.fit.dense_mean(), posinf=0, neginf=0))
 
-    def _solve(self, summaries: Summaries | None, at: At, anchor: Array) -> "LinearPosterior":
+    def _solve(self, summaries: Summaries | None, at: FactorValues, anchor: Array) -> "LinearPosterior":
         layout = self.layout
         empty = np.zeros((layout.n_grouped, layout.n_columns))
-        triangles, log_constant, rows = [Triangle(empty[:, 0], empty, empty[:0])], np.zeros(()), 0.0
+        triangles, log_constant, rows = [QRFactor(empty[:, 0], empty, empty[:0])], np.zeros(()), 0.0
         for design in self.designs:
             if design.compresses:
                 for stratum, summary in _strata_of(design, summaries or {}):
@@ -67,7 +67,7 @@ class LinearSolver(Solver):
                     log_constant, rows = log_constant + constant, rows + summary.rows
             elif summaries is not None or design.equation.outcome is None:
                 columns, groups, constants = design.rows_at(at)
-                triangles.append(Triangle.of(columns, groups))
+                triangles.append(QRFactor.of(columns, groups))
                 log_constant, rows = log_constant + constants.sum(axis=-1), rows + design.equation.rows
         # The empty triangle only matters when no row holds the grouped variable.
         is_needed = not any(triangle.diagonal.size for triangle in triangles[1:])
@@ -90,7 +90,7 @@ class LinearPosterior(Conditional):
     """A Normal over θ; with a conjugate variance, a Student-t."""
 
     solver: LinearSolver
-    at: At
+    at: FactorValues
     fit: LinearFit
     log_constant: Array
     rows: float
@@ -121,7 +121,7 @@ class LinearPosterior(Conditional):
         slot = self.solver.layout.slots[name]
         return self.distribution(self.fit.mean[..., slot], self.fit.variances(slot), block.shapes[name])
 
-    def moments(self, terms: Sequence[LinearTerm], rows: int, at: At) -> tuple[Array, Array]:
+    def moments(self, terms: Sequence[LinearTerm], rows: int, at: FactorValues) -> tuple[Array, Array]:
         """The mean of a sum of terms by row, and its variance when the conjugate one is 1."""
         combinations = []
         for term in terms:

@@ -10,10 +10,10 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 from bayes_ppl.conjugate.least_squares import sum_by_group
-from bayes_ppl.conjugate.tally import Tally, only
+from bayes_ppl.conjugate.row_stats import RowStats, only
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values, sum_elements
-from bayes_ppl.posterior.statistics import Key, Summary
-from bayes_ppl.reading.conjugacy.records import At, PairBlock, Prior, Sample
+from bayes_ppl.posterior.blocks.records import FactorValues, PairBlock, Prior, Sample
+from bayes_ppl.posterior.statistics import Key, SufficientStats
 
 
 class PairSolver(Solver):
@@ -28,7 +28,7 @@ class PairSolver(Solver):
         self.width = prod(self.prior.shape) + sum(len(sample.outcome.values) for sample in self._varying)
 
     def summarise(self) -> Summaries:
-        summaries: dict[Key, Summary] = {}
+        summaries: dict[Key, SufficientStats] = {}
         for sample in self.block.samples:
             if not sample.factors:
                 tally, rows = self.tally(sample, {}), len(sample.outcome.values)
@@ -37,18 +37,18 @@ class PairSolver(Solver):
                 by_row = np.broadcast_to(tally.log_constant, rows)
                 if not np.isfinite(log_constant := by_row.sum()):
                     raise sample.outcome.impossible(int(np.argmin(np.isfinite(by_row))))
-                summary = Summary(rows, float(log_constant), self._total(tally, sample))
+                summary = SufficientStats(rows, float(log_constant), self._total(tally, sample))
                 summaries[sample.outcome.name, (sample.part,)] = summary
         return summaries
 
-    def tally(self, sample: Sample, at: At) -> Tally:
+    def tally(self, sample: Sample, at: FactorValues) -> RowStats:
         """What each row adds to the statistics."""
         tally = sample.tally(at)
         if self.prior.family.link == "multiple" and np.any(negative := sample.coefficient.at(at) < 0):
-            return Tally(tally.index, tally.columns, only(~negative, tally.log_constant))
+            return RowStats(tally.index, tally.columns, only(~negative, tally.log_constant))
         return tally
 
-    def condition(self, summaries: Summaries | None, at: At) -> "PairPosterior":
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "PairPosterior":
         family = self.prior.family
         statistics = family.statistics(*(np.zeros(self.prior.shape) for _ in family.reducers))
         log_constant = np.zeros(())
@@ -57,7 +57,9 @@ class PairSolver(Solver):
                 tally = self.tally(sample, at)
                 possible = np.isfinite(tally.log_constant)
                 columns = tuple(np.where(possible, column, 0) for column in tally.columns)
-                statistics = statistics + self._total(Tally(tally.index, columns, tally.log_constant), sample)
+                statistics = statistics + self._total(
+                    RowStats(tally.index, columns, tally.log_constant), sample
+                )
                 by_row = np.where(possible, tally.log_constant, -np.inf) + np.zeros(
                     len(sample.outcome.values)
                 )
@@ -67,12 +69,12 @@ class PairSolver(Solver):
                 statistics, log_constant = statistics + summary.statistic, log_constant + summary.log_constant
         return PairPosterior(self, at, statistics, log_constant)
 
-    def _repeated(self, tally: Tally, weights: Array) -> Tally:
+    def _repeated(self, tally: RowStats, weights: Array) -> RowStats:
         pairs = zip(self.prior.family.reducers, tally.columns, strict=True)
         columns = tuple(column * weights if reducer is np.add else column for reducer, column in pairs)
-        return Tally(tally.index, columns, tally.log_constant * weights)
+        return RowStats(tally.index, columns, tally.log_constant * weights)
 
-    def _total(self, tally: Tally, sample: Sample) -> Any:
+    def _total(self, tally: RowStats, sample: Sample) -> Any:
         shape, family = self.prior.shape, self.prior.family
         cells = sample.outcome.values.shape
         totals = (
@@ -108,7 +110,7 @@ class PairPosterior(Conditional):
     """A prior and the statistics of its data."""
 
     solver: PairSolver
-    at: At
+    at: FactorValues
     statistics: Any
     log_constant: Array
 

@@ -15,14 +15,14 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import dirichlet, gamma, normal, wishart
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.conjugate.normal import Moments, NormalInverseGamma
+from bayes_ppl.conjugate.row_stats import RowStats
 from bayes_ppl.conjugate.special import LOG_2PI
-from bayes_ppl.conjugate.tally import Tally
 from bayes_ppl.posterior.blocks.base import Conditional
 from bayes_ppl.posterior.blocks.grouped_normal import GroupedNormalPosterior, as_measurements
 from bayes_ppl.posterior.blocks.linear import LinearPosterior
 from bayes_ppl.posterior.blocks.pair import PairPosterior
+from bayes_ppl.posterior.blocks.records import Outcome
 from bayes_ppl.posterior.blocks.wishart import WishartPosterior
-from bayes_ppl.reading.conjugacy.records import Outcome
 
 _LEAST_SHARE = 1e-8
 
@@ -60,7 +60,7 @@ def _by_row(values: Array, posterior: PairPosterior, index: Array) -> Array:
     return values.reshape(*nodes, -1)[..., index]
 
 
-def _elementwise(posterior: PairPosterior, tally: Tally) -> Iterator[Array]:
+def _elementwise(posterior: PairPosterior, tally: RowStats) -> Iterator[Array]:
     family, kind = posterior.prior.family, type(posterior.distribution)
     after = [_by_row(np.asarray(x), posterior, tally.index) for x in posterior.distribution.params.values()]
     before = (
@@ -71,7 +71,7 @@ def _elementwise(posterior: PairPosterior, tally: Tally) -> Iterator[Array]:
         yield family.formulas.log_evidence(kind(*parameters), family.statistics(*tally.columns))
 
 
-def _simplex(posterior: PairPosterior, tally: Tally) -> Iterator[Array]:
+def _simplex(posterior: PairPosterior, tally: RowStats) -> Iterator[Array]:
     """The categories that a row does not name are merged into one."""
     a, index = posterior.distribution.a, tally.index.reshape(len(tally.index), -1)
     named = _by_row(a, posterior, index)

@@ -10,8 +10,8 @@ from bayes_ppl.conjugate.distributions import Distribution, Wishart
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.conjugate.wishart import NormalWishart, Scatter
 from bayes_ppl.posterior.blocks.base import Conditional, Solver, Summaries, Values
-from bayes_ppl.posterior.statistics import Summary
-from bayes_ppl.reading.conjugacy.records import At, WishartBlock
+from bayes_ppl.posterior.blocks.records import FactorValues, WishartBlock
+from bayes_ppl.posterior.statistics import SufficientStats
 
 
 class WishartSolver(Solver):
@@ -24,15 +24,15 @@ class WishartSolver(Solver):
 
     def summarise(self) -> Summaries:
         return {
-            (sample.name, ()): Summary(
+            (sample.name, ()): SufficientStats(
                 len(sample.values), -sample.values.size * LOG_2PI / 2, Scatter.of(sample.values)
             )
             for sample in self.block.samples
         }
 
-    def condition(self, summaries: Summaries | None, at: At) -> "WishartPosterior":
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "WishartPosterior":
         block = self.block
-        total = Summary(0, 0.0, Scatter.of(np.zeros((0, block.prior.dimension))))
+        total = SufficientStats(0, 0.0, Scatter.of(np.zeros((0, block.prior.dimension))))
         for sample in block.samples if summaries else ():
             total += summaries[sample.name, ()]  # type: ignore[index]
         prior = NormalWishart(block.centre, block.kappa, block.prior) if block.mean else block.prior
@@ -45,7 +45,7 @@ class WishartPosterior(Conditional):
 
     solver: WishartSolver
     prior: Wishart | NormalWishart
-    data: Summary
+    data: SufficientStats
 
     @property
     def joint(self) -> Wishart | NormalWishart:

@@ -9,8 +9,8 @@ from scipy import special, stats
 
 from bayes_ppl.conjugate.distributions import Beta, Gamma, Normal
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.posterior.quadrature import Mixture, integrate, stack
-from bayes_ppl.reading.conjugacy.scalars import Axis
+from bayes_ppl.posterior.integrators.quadrature import Mixture, integrate, stack
+from bayes_ppl.posterior.nonconjugate import Axis
 
 REAL, POSITIVE, UNIT = Axis("x", -np.inf, np.inf, 0), Axis("s", 0, np.inf, 1), Axis("p", 0, 1, 0.5)
 NEGATIVE = Axis("n", -np.inf, 0, -1)

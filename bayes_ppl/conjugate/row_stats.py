@@ -1,0 +1,33 @@
+"""What each row of data adds to the sufficient statistics of one variable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a likelihood's parameter holds the variable: ``coefficient * θ.flat[index] ** k``, row by row.
+
+    The likelihood fixes k. For a probability, a coefficient of -1 stands for ``1 - θ``.
+    """
+
+    index: Array
+    coefficient: Array
+
+
+@dataclass(frozen=True)
+class RowStats:
+    """Row i adds ``columns[j][i]`` to field j of the statistics of ``θ.flat[index[i]]``. Arrays broadcast."""
+
+    index: Array
+    columns: tuple[Array | float, ...]
+    #: The part of each row's log likelihood that is free of θ; not finite if the row is impossible.
+    log_constant: Array
+
+
+def only(possible: Array, log_constant: Array | float = 0.0) -> Array:
+    """The log constant where a row is possible, and -inf elsewhere."""
+    return np.where(possible, log_constant, -np.inf)

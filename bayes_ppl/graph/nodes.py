@@ -1,0 +1,82 @@
+"""Questions about the nodes of a graph, so that no other package needs to walk one."""
+
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from typing import Any
+
+from pytensor.graph.basic import Variable as Variable
+from pytensor.graph.traversal import ancestors, walk
+from pytensor.scalar import Cast, Second
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.shape import Shape, Shape_i
+
+
+def op_of(variable: Variable) -> Any:
+    """The operation that makes a variable; None for a constant, data or an input."""
+    return variable.owner.op if variable.owner else None
+
+
+def operands(variable: Variable) -> list[Variable]:
+    """The inputs of the operation that makes a variable."""
+    return list(variable.owner.inputs) if variable.owner else []
+
+
+def parameters(variable: Variable) -> list[Variable]:
+    """A distribution's parameters, in PyTensor's order."""
+    return list(variable.owner.op.dist_params(variable.owner))
+
+
+def distribution_name(variable: Variable) -> str:
+    """The distribution as PyMC prints it."""
+    op = variable.owner.op
+    return getattr(op, "_print_name", (type(op).__name__,))[0]
+
+
+def upstream(expressions: Iterable[Variable], stop_at: Collection[Variable] = ()) -> list[Variable]:
+    """The expressions and all that they are made from, not looking behind ``stop_at``."""
+    return list(ancestors(expressions, blockers=stop_at))
+
+
+def upstream_values(expressions: Iterable[Variable]) -> list[Variable]:
+    """The expressions and all whose values they need, as far as the nearest random variables."""
+    return list(walk(expressions, value_inputs))
+
+
+def is_random(variable: Variable) -> bool:
+    """Whether this is the output of a distribution."""
+    return variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
+
+
+def scalar_op(variable: Variable) -> Any:
+    """The operation applied to each element, if the variable comes from one."""
+    op = variable.owner.op if variable.owner else None
+    return op.scalar_op if isinstance(op, Elemwise) else None
+
+
+def before_cast(expression: Variable) -> Variable:
+    """The expression behind any casts; PyMC's cast of observed data would turn 0.9 into 0."""
+    while isinstance(scalar_op(expression), Cast):
+        expression = expression.owner.inputs[0]
+    return expression
+
+
+def value_inputs(variable: Variable) -> list[Variable]:
+    """The inputs whose values matter, as opposed to their shapes alone."""
+    node = variable.owner
+    if node is None or is_random(variable) or isinstance(node.op, Shape | Shape_i):
+        return []
+    return node.inputs[1:] if isinstance(scalar_op(variable), Second) else node.inputs
+
+
+def inputs_first(
+    root: Variable, inputs: Callable[[Variable], Iterable[Variable]], done: Container[Variable]
+) -> Iterator[Variable]:
+    """Walk up to ``root``, as the caller adds each variable to ``done``. Recursion would overflow."""
+    stack = [root]
+    while stack:
+        if stack[-1] in done:
+            stack.pop()
+        elif waiting := [x for x in inputs(stack[-1]) if x not in done]:
+            stack += waiting
+        else:
+            yield stack.pop()

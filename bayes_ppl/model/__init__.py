@@ -1,0 +1,1 @@
+"""One view of a ``pm.Model``: its variables, supports, log density, data and reduction."""

@@ -1,0 +1,109 @@
+"""Copies of a model that hold other data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import create_partial_observed_rv
+from pymc.model.fgraph import clone_model
+from pytensor.compile import SharedVariable
+from pytensor.graph.traversal import ancestors, walk
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError
+from bayes_ppl.graph.nodes import Variable, value_inputs
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.data.slots import data_behind
+
+
+def copy_model(model: pm.Model) -> pm.Model:
+    """An independent copy. PyMC's own refuses a model with an ``initval``."""
+    bare = object.__new__(type(model))
+    vars(bare).update(vars(model), rvs_to_initial_values={})
+    copy = clone_model(bare)
+    copy.check_bounds = model.check_bounds
+    order = {name: position for position, name in enumerate(model.named_vars)}
+    for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics):  # Cloning shuffles them.
+        variables.sort(key=lambda variable: order[variable.name])
+    for rv, initval in model.rvs_to_initial_values.items():
+        if not isinstance(initval, Variable):  # An expression would belong to the original.
+            copy.rvs_to_initial_values[copy[rv.name]] = initval
+    # The length of a dim that no variable uses would go on following the original's data.
+    originals = set(model.data_vars)
+    for dim, length in copy.dim_lengths.items():
+        if not originals.isdisjoint(ancestors([length])):
+            copy.dim_lengths[dim] = pytensor.shared(int(StaticEvaluator().value(length)), name=dim)
+    return copy
+
+
+def copy_with(
+    model: pm.Model,
+    values: Mapping[str, Array],
+    coords: Mapping[str, Sequence[Any]],
+    gaps: Mapping[str, Array],
+    n_dropped: int,
+) -> pm.Model:
+    """A copy with these ``pm.Data`` values and labels, which does not observe the ``gaps``."""
+    copy = copy_model(model)
+    for name, value in values.items():
+        filled = value if copy[name].dtype.startswith("float") else np.nan_to_num(value)
+        copy[name].set_value(np.array(filled, dtype=copy[name].dtype), borrow=True)
+    for dim, labels in coords.items():
+        if isinstance(copy.dim_lengths[dim], SharedVariable):
+            copy.dim_lengths[dim].set_value(len(labels))
+        if copy.coords[dim] is not None or not isinstance(labels, range):
+            copy.coords[dim] = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+    _check_shapes(copy)
+    for name, mask in gaps.items():
+        _leave_out(copy, copy[name], mask)
+    for rv in copy.observed_RVs:
+        rv.tag.n_left_out = n_dropped + sum(int(mask.sum()) for mask in gaps.values())
+    return copy
+
+
+def count_left_out(model: pm.Model) -> int:
+    """How many missing outcomes ``with_data`` left out of this model."""
+    return max((getattr(rv.tag, "n_left_out", 0) for rv in model.observed_RVs), default=0)
+
+
+def _check_shapes(model: pm.Model) -> None:
+    graph = StaticEvaluator()
+    for rv, initval in model.rvs_to_initial_values.items():
+        if isinstance(initval, np.ndarray) and initval.shape != graph.shape(rv):
+            model.rvs_to_initial_values[rv] = None
+    for rv in model.observed_RVs:
+        try:
+            declared, given = graph.shape(rv), graph.shape(model.rvs_to_values[rv])
+        except (AttributeError, NotImplementedError):  # An operation that cannot tell its shape.
+            continue
+        except ValueError as error:
+            raise InputError(f"The new data does not fit the shapes behind {rv.name!r}: {error}") from error
+        if declared != given:
+            raise InputError(
+                f"The model gives {rv.name!r} the shape {declared}, but its new data has {given}."
+            )
+
+
+def _leave_out(model: pm.Model, rv: Variable, gaps: Array) -> None:
+    """Observe only the rest. Unlike PyMC's imputation, this adds no variable and so keeps the sampler."""
+    value = model.rvs_to_values[rv]
+    parameters = [x for other in model.basic_RVs if other is not rv for x in other.owner.inputs]
+    needed = set(walk([*parameters, *model.potentials], value_inputs))
+    is_needed = rv in ancestors(model.deterministics) or not needed.isdisjoint([rv, *data_behind(value)])
+    if is_needed or rv.owner.op.ndim_supp or not rv.ndim:
+        raise InputError(
+            f"{rv.name!r} has missing values, which cannot be left out because other values depend on them. "
+            "Fill them in, or drop their rows."
+        )
+    (rest, _), _, _ = create_partial_observed_rv(rv, gaps)
+    rest.name = rv.name
+    del model.values_to_rvs[model.rvs_to_values.pop(rv)], model.rvs_to_transforms[rv]
+    model.named_vars_to_dims.pop(rv.name, None)
+    model.observed_RVs.remove(rv)
+    model.observed_RVs.append(rest)
+    model.named_vars[rv.name] = rest
+    kept = pt.as_tensor(StaticEvaluator().value(value)[~gaps].astype(rv.dtype))
+    model.create_value_var(rest, transform=None, default_transform=None, value_var=kept)

@@ -1,0 +1,185 @@
+"""What a model asks of new data: a plain record of each ``pm.Data`` and of the axes they lie along."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import walk
+from pytensor.scalar import Cast
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import SpecifyShape
+
+from bayes_ppl.graph.axes import SameAxes, index_targets
+from bayes_ppl.graph.nodes import is_random, scalar_op, value_inputs
+from bayes_ppl.graph.static import StaticEvaluator
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One axis of the model, such as the rows, the groups or the features."""
+
+    length: int
+    dims: tuple[str, ...]
+    labels: tuple[Hashable, ...] | None
+    outcomes: tuple[str, ...]  # The observed variables whose rows these are.
+    parameters: tuple[str, ...]  # The free variables with an element for each position.
+    is_mixed: bool  # The density combines positions, so they cannot be taken apart.
+    has_plain_data: bool  # The likelihood holds an array along it that is no pm.Data.
+    has_fixed_labels: bool  # Something else, such as a prior's array or an index, relies on the order.
+    has_fixed_length: bool
+
+    @property
+    def name(self) -> str:
+        """How a message refers to it."""
+        if self.dims:
+            return f"the dim {self.dims[0]!r}"
+        return f"the rows of {self.outcomes[0]!r}" if self.outcomes else "one axis"
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it has no labels but its positions."""
+        return self.labels is None or self.labels == tuple(range(self.length))
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether rows can be dropped, or read in batches, without changing what the others mean."""
+        return not (self.parameters or self.is_mixed or self.has_fixed_labels)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One ``pm.Data``."""
+
+    name: str
+    dtype: np.dtype
+    axes: tuple[Axis, ...]
+    in_likelihood: bool
+    in_prior: bool
+    outcomes: tuple[str, ...]  # The observed variables whose values it is.
+    picks_from: Axis | None = None  # For an index or a category: where its labels are.
+    is_cast_to_integer: bool = False
+
+    @property
+    def is_observation(self) -> bool:
+        """Whether it is part of the rows, as opposed to a setting of the model."""
+        return bool(self.outcomes) or (self.in_likelihood and any(axis.outcomes for axis in self.axes))
+
+
+def read_slots(model: pm.Model) -> dict[str, Slot]:
+    """The model's ``pm.Data`` by name."""
+    reader = _AxisReader(model)
+    picked = reader.picked_axes()
+    truncated = {
+        _underlying(node.inputs[0])
+        for node in reader.same.density_nodes
+        if isinstance(scalar_op(node.outputs[0]), Cast) and "int" in node.outputs[0].dtype
+    }
+    return {
+        data.name: Slot(
+            name=data.name,
+            dtype=np.dtype(data.dtype),
+            axes=tuple(reader.axis(data, position) for position in range(data.ndim)),
+            in_likelihood=data in reader.likelihood,
+            in_prior=data in reader.prior,
+            outcomes=tuple(
+                rv.name for rv in model.observed_RVs if _is_function_of(model.rvs_to_values[rv], data)
+            ),
+            picks_from=picked.get(data),
+            is_cast_to_integer=data in truncated,
+        )
+        for data in model.data_vars
+        if isinstance(data, SharedVariable)
+    }
+
+
+def data_behind(expression: Variable) -> list[Variable]:
+    """The ``pm.Data`` on which the value of an expression depends."""
+    return [x for x in walk([expression], value_inputs) if isinstance(x, SharedVariable)]
+
+
+def _is_function_of(expression: Variable, data: Variable) -> bool:
+    """Whether each element comes from one element of ``data`` alone, as in ``log(y)``."""
+    steps = [x for x in walk([expression], value_inputs) if x.owner and data_behind(x)]
+    is_elementwise = all(scalar_op(x) or isinstance(x.owner.op, SpecifyShape) for x in steps)
+    return is_elementwise and data_behind(expression) == [data]
+
+
+def _underlying(expression: Variable) -> Variable:
+    """The variable behind any casts and added axes."""
+    while expression.owner and (
+        isinstance(scalar_op(expression), Cast) or isinstance(expression.owner.op, DimShuffle | SpecifyShape)
+    ):
+        expression = expression.owner.inputs[0]
+    return expression
+
+
+class _AxisReader:
+    def __init__(self, model: pm.Model) -> None:
+        self.model = model
+        self.same = SameAxes(model)
+        self._graph = StaticEvaluator()
+        self._axes: dict[Hashable, Axis] = {}
+        observed = [x for rv in model.observed_RVs for x in (*rv.owner.inputs, model.rvs_to_values[rv])]
+        self.likelihood = self._feeding([*observed, *model.potentials])
+        self.prior = self._feeding([x for rv in model.free_RVs for x in rv.owner.inputs])
+        self._picks = [
+            (index, node.inputs[0], position)
+            for node in self.same.density_nodes
+            for index, position in index_targets(node)
+        ]
+
+    def axis(self, variable: Variable, position: int) -> Axis:
+        group = self.same.of(variable, position)
+        if group not in self._axes:
+            self._axes[group] = self._describe(group, self._graph.shape(variable)[position])
+        return self._axes[group]
+
+    def picked_axes(self) -> dict[Variable, Axis]:
+        """For each ``pm.Data`` that is an index or a category, the axis that it picks from."""
+        picks = list(self._picks)
+        for rv in self.model.observed_RVs:
+            if rv.owner.op.name == "categorical":
+                probabilities = rv.owner.op.dist_params(rv.owner)[0]
+                picks.append((self.model.rvs_to_values[rv], probabilities, probabilities.ndim - 1))
+        found: dict[Variable, Axis] = {}
+        for index, target, position in picks:
+            data = _underlying(index)
+            if isinstance(data, SharedVariable) and (data not in found or found[data].labels is None):
+                found[data] = self.axis(target, position)
+        return found
+
+    def _feeding(self, roots: list[Variable]) -> set[Variable]:
+        """What the values of ``roots`` depend on, short of the model's random variables."""
+        named = set(self.model.basic_RVs)
+
+        def inputs(x: Variable) -> list[Variable]:
+            return x.owner.inputs if is_random(x) and x not in named else value_inputs(x)
+
+        return set(walk(roots, inputs))
+
+    def _describe(self, group: Hashable, length: int) -> Axis:
+        model, members = self.model, self.same.members(group)
+        along = {x for x, _ in members}
+        varying = {x for x, position in members if isinstance(x, Constant) and _varies(x.data, position)}
+        outcomes = [rv for rv in model.observed_RVs if (rv, 0) in members]
+        plain_outcome = any(not data_behind(model.rvs_to_values[rv]) for rv in outcomes)
+        dims = [dim for dim in self.same.dims(group) if self._graph.value(model.dim_lengths[dim]) == length]
+        return Axis(
+            length=length,
+            dims=tuple(dims),
+            labels=next((model.coords[dim] for dim in dims if model.coords[dim] is not None), None),
+            outcomes=tuple(rv.name for rv in outcomes),
+            parameters=tuple(rv.name for rv in model.free_RVs if rv in along),
+            is_mixed=self.same.is_mixed(group),
+            has_plain_data=plain_outcome or not varying.isdisjoint(self.likelihood),
+            has_fixed_labels=not varying.isdisjoint(self.prior)
+            or any(self.same.of(target, position) == group for _, target, position in self._picks),
+            has_fixed_length=any(x.type.shape[position] is not None for x, position in members),
+        )
+
+
+def _varies(values: np.ndarray, position: int) -> bool:
+    return bool(values.size) and bool((values != values.take([0], axis=position)).any())

@@ -1,0 +1,1 @@
+"""Integrators: each takes a log density, and gives weighted points."""

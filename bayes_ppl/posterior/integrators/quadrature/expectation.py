@@ -1,0 +1,118 @@
+"""Expectations over patches, refined and extended until the function itself has converged."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch
+
+TOLERANCE = 1e-6
+# A tail that still matters this far below the peak, in log units, is taken never to end.
+_DEEPEST = 190
+# How many numbers a function is asked for at a time.
+_CHUNK = 1 << 19
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """A value, inf or NaN if it does not exist, and a bound on its error."""
+
+    value: Array
+    error: Array
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Weighted sums of each element of a function over one patch."""
+
+    total: Array
+    magnitude: Array
+    #: For each pattern of the lattice, the difference between its two halves.
+    alternating: Array
+    #: The positive and the negative part that come from the outermost nodes.
+    outer: Array
+    outer_mass: float
+
+
+def chunks(count: int, width: int) -> Iterator[slice]:
+    """Runs of rows that fit in memory, when each row gives ``width`` numbers."""
+    rows = max(1, _CHUNK // max(width, 1))
+    return (slice(first, first + rows) for first in range(0, count, rows))
+
+
+def shares(patches: Sequence[Patch]) -> Array:
+    """Each patch's share of the mass."""
+    return special.softmax([patch.lattice.log_mass for patch in patches])
+
+
+def expect(
+    patches: Sequence[Patch], function: Callable[[Array], Array], scale: Array | float = 0
+) -> Expectation:
+    """The mean of ``function``, to ``TOLERANCE`` times its mean magnitude plus ``scale``."""
+    shape = np.shape(function(patches[0].nodes[[patches[0].lattice.weights.argmax()]]))[1:]
+    floor = np.broadcast_to(scale, shape).ravel()
+    value = error = np.zeros(floor.shape)
+    for patch, share in zip(patches, shares(patches), strict=True):
+        part = _expect_on(patch, function, floor / max(share, 1e-100))
+        with np.errstate(invalid="ignore"):
+            value, error = value + share * part.value, error + share * part.error
+    return Expectation(value.reshape(shape), error.reshape(shape))
+
+
+def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Expectation:
+    original, tolerance = patch, max(TOLERANCE, patch.noise)
+    nearest = None
+    while True:
+        sums = _add_up(patch, function, len(floor))
+        nearest = sums.outer if nearest is None else nearest
+        size = sums.magnitude + floor + 1e-300
+        # Mass that lies far out is no sign of divergence; only a function that grows to offset it is.
+        outer = np.where(sums.outer > 1e3 * sums.outer_mass * size, sums.outer, 0)
+        # However light, a tail that has not shrunk on the way down never will.
+        persists = (outer > tolerance / 10 * size) & (outer > nearest / 2) & (patch.lattice.depth >= _DEEPEST)
+        endless = (outer > 0.01 * size) | persists | ~np.isfinite(sums.outer)
+        tail = np.where(np.isfinite(size), outer.sum(axis=0), 0)
+        exists = np.isfinite(size) & ~endless.any(axis=0)
+        rough = (sums.alternating[:, exists] / size[exists]).max(axis=1, initial=0)
+        try:
+            if (tail > tolerance / 10 * size).any() and patch.lattice.depth < _DEEPEST:
+                patch = patch.deeper
+            # The whole lattice is much better than its halves: by a factor of 3 even at a kink.
+            elif rough.max() > 3 * tolerance:
+                patch = patch.halved(patch.lattice.rough_axes(rough, 3 * tolerance))
+            else:
+                break
+        except TooManyNodes:
+            break
+    original.require_same_mass(patch)
+    with np.errstate(invalid="ignore"):
+        value = sums.total + np.where(endless[0], np.inf, 0) - np.where(endless[1], np.inf, 0)
+    return Expectation(value, np.where(exists, sums.alternating.max(axis=0) / 3 + tail, 0))
+
+
+def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Sums:
+    lattice = patch.lattice
+    is_outer = (lattice.below_peak > 0.8 * lattice.depth) | lattice.beside_unknown
+    is_outer |= patch.density.is_remote(patch.chart.free(lattice.points))
+    kept = np.flatnonzero(lattice.below_peak < lattice.depth)
+    total, magnitude = np.zeros((2, width))
+    alternating, outer = np.zeros((len(lattice.patterns), width)), np.zeros((2, width))
+    for chunk in chunks(len(kept), width):
+        rows = kept[chunk]
+        weights = lattice.weights[rows]
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(patch.nodes[rows]), float).reshape(len(rows), width)
+            # Arithmetic that breaks down where there is no mass says nothing about the mean.
+            values = np.where(np.isnan(values) & (weights < 1e-14)[:, None], 0, values)
+            total += weights @ values
+            magnitude += weights @ np.abs(values)
+            alternating += (lattice.signs[:, rows] * weights) @ values
+            far = is_outer[rows]
+            outer += weights[far] @ np.maximum([values[far], -values[far]], 0)
+    with np.errstate(invalid="ignore"):
+        alternating = np.abs(alternating - np.outer(lattice.signs @ lattice.weights, total))
+    return _Sums(total, magnitude, alternating, outer, lattice.weights[is_outer].sum())

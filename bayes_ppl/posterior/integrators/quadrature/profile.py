@@ -1,0 +1,106 @@
+"""The marginal law of one scalar within one patch, interpolated from the lattice's rows."""
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, log_stretch_slope, stretch, unstretch
+
+_DEGREE = 7
+_GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(5)
+
+
+class Profile:
+    """A spline of the log density between the outermost rows, and exponential tails beyond them."""
+
+    def __init__(self, patch: Patch, axis: int, tolerance: float) -> None:
+        original = patch
+        if not patch.chart.isolates(axis):
+            patch = Patch.lay(patch.density, patch.peaks, patch.rivals, lead=axis).converged(tolerance)
+        self.range = patch.density.ranges[axis]
+        self._centre, self._width = patch.chart.peak.centre[axis], patch.chart.matrix[axis, axis]
+        patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
+        original.require_same_mass(patch)
+        self._rows, heights = _rows(patch, axis)
+        self._spline = make_interp_spline(self._rows, heights, k=_DEGREE)
+        # Each tail falls at the rate seen between its last two rows, on the free scale.
+        self._ends = self._width * stretch(self._rows[[0, -1]])
+        outer, inner = [0, -1], [1, -2]
+        free = heights - log_stretch_slope(self._rows) - np.log(self._width)
+        rates = (free[inner] - free[outer]) / np.abs(self._width * stretch(self._rows[inner]) - self._ends)
+        # A rate of one is a density that is finite at a bound, which a rounding error must not undo.
+        self._rates = np.where(np.abs(rates - 1) < 1e-3, 1, np.maximum(rates, 1 / np.ptp(self._ends)))
+        self._end_heights = free[outer]
+        masses = self._mass(self._rows[:-1], self._rows[1:])
+        tails = np.exp(self._end_heights) / self._rates
+        self._below = np.cumsum([tails[0], *masses])
+        self._above = np.cumsum([tails[1], *masses[::-1]])[::-1]
+        self._total = self._below[-1] + tails[1]
+
+    def _mass(self, start: Array, stop: Array) -> Array:
+        half = (stop - start) / 2
+        points = (start + half)[..., None] + half[..., None] * _GAUSS_POINTS
+        return half * (np.exp(self._spline(points)) @ _GAUSS_WEIGHTS)
+
+    def _place(self, u: Array) -> tuple[Array, Array, Array]:
+        """The nearest lattice coordinate within the rows, and how far below and above them ``u`` lies."""
+        offset = u - self._centre
+        z = np.clip(unstretch(offset / self._width), self._rows[0], self._rows[-1])
+        return z, np.maximum(self._ends[0] - offset, 0), np.maximum(offset - self._ends[1], 0)
+
+    def places(self) -> Array:
+        """The scalar's value at each row."""
+        return self.range.bounded(self._centre + self._width * stretch(self._rows))
+
+    def logpdf(self, x: Array) -> Array:
+        """The log density."""
+        u = self.range.free(x)
+        finite = np.clip(u, -1e4, 1e4) if self.range.bounds else u
+        z, under, over = self._place(finite)
+        height = self._spline(z) - log_stretch_slope(z) - np.log(self._width * self._total)
+        height = height - self._rates[0] * under - self._rates[1] * over - self.range.log_slope(finite)
+        # At a bound the tail tends to zero or to infinity, unless it is level.
+        height = np.where(np.isinf(u) & (np.abs(height) > 700), height * np.inf, height)
+        return np.where((x < self.range.lower) | (x > self.range.upper) | np.isinf(x), -np.inf, height)
+
+    def tail(self, x: Array, below: bool) -> Array:
+        """The probability below ``x``, or above it."""
+        z, under, over = self._place(self.range.free(x))
+        row = np.clip(np.searchsorted(self._rows, z) - 1, 0, len(self._rows) - 2)
+        lost = -np.expm1([-self._rates[0] * under, -self._rates[1] * over])
+        moved = self._above[-1] * lost[1] - self._below[0] * lost[0]
+        if below:
+            mass = self._below[row] + self._mass(self._rows[row], z) + moved
+        else:
+            mass = self._above[row + 1] + self._mass(z, self._rows[row + 1]) - moved
+        return np.where((under if below else over) == np.inf, 0, np.clip(mass / self._total, 0, 1))
+
+
+def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
+    """The patch with rows so close together that the even ones predict the odd ones."""
+    try:
+        # A row is summed in full only if the lattice reaches well below it.
+        patch = patch.deepened(patch.lattice.depth + 7) if len(patch.lattice.step) > 1 else patch
+        while True:
+            rows, heights = _rows(patch, axis)
+            if len(rows) > 2 * _DEGREE + 1:
+                predicted = make_interp_spline(rows[::2], heights[::2], k=_DEGREE)(rows[1:-1:2])
+                misfit = (
+                    np.abs(np.exp(predicted) - np.exp(heights[1:-1:2])).sum() / np.exp(heights[1::2]).sum()
+                )
+                if misfit < 10 * tolerance:
+                    return patch
+            patch = patch.halved([axis])
+    except TooManyNodes:
+        name = patch.density.names[axis]
+        raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
+
+
+def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:
+    """The lattice coordinate and log mass of each row, from the first to the last that holds any."""
+    cells, depth = patch.lattice.cells[:, axis], DEPTH[len(patch.lattice.step)]
+    masses = np.bincount(cells - cells.min(), patch.lattice.weights)
+    heights = np.log(masses / masses.max() + np.exp(-1.5 * depth))
+    first, last = np.flatnonzero(heights > 3 - depth)[[0, -1]]
+    return (cells.min() + np.arange(first, last + 1)) * patch.lattice.step[axis], heights[first : last + 1]

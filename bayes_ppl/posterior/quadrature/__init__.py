@@ -1,7 +1,0 @@
-"""Numerical integration over one to three scalars, and the marginals that follow from it."""
-
-from bayes_ppl.posterior.quadrature.integral import Integral, integrate
-from bayes_ppl.posterior.quadrature.marginal import stack
-from bayes_ppl.posterior.quadrature.mixture import Mixture
-
-__all__ = ["Integral", "Mixture", "integrate", "stack"]

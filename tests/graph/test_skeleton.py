@@ -1,0 +1,79 @@
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytensor import dprint
+from pytensor.graph import rewrite_graph
+from scipy import stats
+
+from bayes_ppl.graph.evaluation import compile_graph
+from bayes_ppl.graph.skeleton import split_numbers
+from bayes_ppl.model.parameters import Parameters
+from tests.sampling.zoo import REDUCIBLE, build
+
+
+def split(model):
+    return split_numbers(model.logp(), model.value_vars)
+
+
+def evaluate(skeleton, numbers, *values):
+    inputs, logp = skeleton.build()
+    return compile_graph(inputs, [logp])(*map(np.asarray, values), *numbers)[0]
+
+
+def normal_model(mean, spread, power, y):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", mean, spread) ** power, 2, observed=y)
+    return model
+
+
+@pytest.mark.parametrize("name", ["link outside", "regression", "softmax by row", "mixture", "multivariate"])
+def test_one_models_structure_serves_anothers_numbers(name):
+    first, second = build(REDUCIBLE[name][1], 50), build(REDUCIBLE[name][1], 77, seed=1)
+    (skeleton, _), (other, numbers) = split(first), split(second)
+    assert skeleton == other
+    assert hash(skeleton) == hash(other)
+    parameters = Parameters(second)
+    point = [np.asarray(x[0]) for x in parameters.split(parameters.jittered(np.random.default_rng(0), 1))]
+    [expected] = compile_graph(second.value_vars, [second.logp()])(*point)
+    assert evaluate(skeleton, numbers, *point) == pytest.approx(expected)
+
+
+@given(
+    st.sampled_from([0, 1, -1, 2, 0.5, 1e3]),
+    st.sampled_from([1, 2, 0.1]),
+    st.integers(1, 5),
+    st.integers(1, 4),
+)
+def test_equal_skeletons_never_hide_a_different_number(mean, spread, power, rows):
+    reference, _ = split(normal_model(0, 1, 2, np.zeros(3)))
+    y = np.arange(rows) / 3
+    skeleton, numbers = split(normal_model(mean, spread, power, y))
+    expected = stats.norm.logpdf(0.7, mean, spread) + stats.norm.logpdf(y, 0.7**power, 2).sum()
+    assert evaluate(reference if skeleton == reference else skeleton, numbers, 0.7) == pytest.approx(expected)
+    assert (skeleton == reference) == (power == 2 and rows > 1)
+
+
+def test_an_operation_of_the_users_own_is_not_trusted_to_be_stateless():
+    class Scaled(pt.Op):
+        itypes = otypes = (pt.dscalar,)
+        __props__ = ()
+
+        def perform(self, node, inputs, outputs):
+            outputs[0][0] = np.asarray(2 * inputs[0])
+
+    with pm.Model() as model:
+        pm.Potential("extra", Scaled()(pm.Normal("x")))
+    with pytest.raises(NotImplementedError, match="numbers of its own"):
+        split(model)
+
+
+def test_a_cholesky_factor_is_not_factorised_again():
+    with pm.Model() as model:
+        factor, _, _ = pm.LKJCholeskyCov("factor", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        pm.MvNormal("y", np.zeros(2), chol=factor, observed=np.ones((50, 2)))
+    _, logp = split(model)[0].build()
+    assert "Cholesky{" in dprint(logp, file="str")
+    assert "Cholesky{" not in dprint(rewrite_graph(logp), file="str")
