@@ -32,6 +32,12 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument("--do", help="states set by intervention", **pairs)
     parser.add_argument("--cases", metavar="TABLE", help="a case in each row; an empty cell is unobserved")
     parser.add_argument("--json", action="store_true", help="print {state: probability}, or a list of them")
+    parser.add_argument(
+        "--engine",
+        choices=("plan", "pgmpy"),
+        default="plan",
+        help="who answers: our own elimination (the default), or pgmpy, which takes seconds to load",
+    )
     add_table_options(parser)
 
 
@@ -45,9 +51,9 @@ def run(args: argparse.Namespace) -> int:
     if args.cases is not None:
         _print_cases(_network(nodes), target.name, given, do, args)
         return 0
-    probabilities = _quick_answer(nodes, target.name, given, do)
+    probabilities = _quick_answer(nodes, target.name, given, do) if args.engine == "plan" else None
     if probabilities is None:
-        probabilities = _network(nodes).query(target.name, given, do=do, engine="plan").tolist()
+        probabilities = _network(nodes).query(target.name, given, do=do, engine=args.engine).tolist()
     answer = dict(zip(map(str, target.states), probabilities, strict=True))
     if args.json:
         print_json(answer)
@@ -98,8 +104,8 @@ def _quick_answer(nodes: "Nodes", target: str, given: _Settings, do: _Settings) 
 
     Returns None for whatever needs the full network: other spellings, large tables and all errors.
     """
+    from bayes_ppl.networks.arc_reversal import reversed_ancestors
     from bayes_ppl.networks.nodes import intervened
-    from bayes_ppl.networks.reversal import reversed_ancestors
 
     fixed = given | do
     if len({target, *fixed}) < 1 + len(given) + len(do):
@@ -139,8 +145,14 @@ def _print_cases(
         if name in columns or name == target:
             raise InputError(f"--given {name!r} clashes with the target or a column of {args.cases}.")
     network.log_evidence(given, do=do)  # A fault in the options is named as such, not as one in every row.
+    # The plan goes first under either engine, since its errors name the row.
     answers = network.predict_proba(table.assign(**given), target, do=do).rename(columns=str)
-    _note_what_is_unused(table, {column for name, column in columns.items() if name != target})
+    columns.pop(target, None)
+    if args.engine == "pgmpy":
+        for row, cells in enumerate(table[list(columns.values())].to_numpy(object)):
+            case = dict(zip(columns, cells, strict=True)) | given
+            answers.iloc[row] = network.query(target, case, do=do).to_numpy()
+    _note_what_is_unused(table, set(columns.values()))
     if args.json:
         print_json(answers.to_dict("records"))
     else:

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.labels import plain_label, state_index
 from bayes_ppl.networks.nodes import Node, State
+from bayes_ppl.networks.states import plain_label, state_index
 
 
 def build_nodes(

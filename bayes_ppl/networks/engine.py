@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_ppl.networks.elimination.passes import Passes
 from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
-from bayes_ppl.networks.evidence import CODE, Case, Given
+from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import Nodes
 
@@ -42,45 +42,45 @@ class Engine:
                     del self._kept[next(iter(self._kept))]
         return value
 
-    def joint(self, given: Given, targets: tuple[str, ...], uses: int = FEW_USES) -> Passes:
+    def joint(self, pattern: EvidencePattern, targets: tuple[str, ...], uses: int = FEW_USES) -> Passes:
         """Passes for the probability of a case and the joint distribution of ``targets``."""
 
         def make() -> Passes:
-            factors = factors_for(self.nodes, given, targets)
+            factors = factors_for(self.nodes, pattern, targets)
             return Passes(factors.plan(targets, Workload(uses)), factors.tables, self.memory_limit)
 
-        return self.remember(("joint", given, targets, uses), make)
+        return self.remember(("joint", pattern, targets, uses), make)
 
-    def marginals(self, given: Given) -> Passes:
+    def marginals(self, pattern: EvidencePattern) -> Passes:
         """Passes for the distribution of each node that is not always observed, in the order declared."""
 
         def make() -> Passes:
-            factors = factors_for(self.nodes, given, prune=False)
+            factors = factors_for(self.nodes, pattern, prune=False)
             plan = factors.plan((), Workload(FEW_USES))
             add_backward_pass(plan, [(factors.axis[name],) for name in factors.unobserved()])
             return Passes(plan, factors.tables, self.memory_limit)
 
-        return self.remember(("marginals", given), make)
+        return self.remember(("marginals", pattern), make)
 
-    def traced(self, given: Given) -> Passes:
+    def traced(self, pattern: EvidencePattern) -> Passes:
         """Passes that complete a case. Their store begins with the table of every node."""
 
         def make() -> Passes:
-            factors = factors_for(self.nodes, given, prune=False)
+            factors = factors_for(self.nodes, pattern, prune=False)
             return Passes(
                 factors.plan((), Workload(FEW_USES, constant=False, traced=True)),
                 factors.tables,
                 self.memory_limit,
             )
 
-        return self.remember(("traced", given), make)
+        return self.remember(("traced", pattern), make)
 
     def generalised(self, case: Case) -> Case:
         """In a small network, the case with every node optional, so that one plan serves any evidence."""
-        if case.given.do or case.given.soft or not self._is_small:
+        if case.pattern.do or case.pattern.soft or not self._is_small:
             return case
         codes = self.n_states[None].copy()
-        codes[0, [self.numbers[name] for name in case.given.observed]] = case.codes[0]
+        codes[0, [self.numbers[name] for name in case.pattern.observed]] = case.codes[0]
         return Case(self._all_optional, codes)
 
     def state_labels(self, targets: tuple[str, ...]) -> pd.Index:
@@ -116,8 +116,8 @@ class Engine:
         return np.array([len(node.states) for node in self.nodes.values()], dtype=CODE)
 
     @cached_property
-    def _all_optional(self) -> Given:
-        return Given(optional=tuple(self.nodes))
+    def _all_optional(self) -> EvidencePattern:
+        return EvidencePattern(optional=tuple(self.nodes))
 
     @cached_property
     def _is_small(self) -> bool:
@@ -125,7 +125,7 @@ class Engine:
         if sum(node.table.size for node in self.nodes.values()) + 500 * len(self.nodes) > most:
             return False
         return (
-            factors_for(self.nodes, Given(), prune=False)
+            factors_for(self.nodes, EvidencePattern(), prune=False)
             .plan((), Workload(1, constant=False))
             .multiplications()
             <= most

@@ -10,8 +10,8 @@ import pandas as pd
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
 from bayes_ppl.networks.building import by_state
-from bayes_ppl.networks.labels import find_state, is_empty, state_index
 from bayes_ppl.networks.nodes import Node, Nodes, State, find_node
+from bayes_ppl.networks.states import find_state, is_empty, state_index
 
 type Evidence = Mapping[str, State] | None
 type SoftEvidence = Mapping[str, Mapping[State, float] | Sequence[float]] | None
@@ -20,7 +20,7 @@ type SoftEvidence = Mapping[str, Mapping[State, float] | Sequence[float]] | None
 CODE = np.int32
 
 
-class Given(NamedTuple):
+class EvidencePattern(NamedTuple):
     """All that a plan depends on; a case adds a code for each name in ``columns``."""
 
     #: Observed in every case.
@@ -40,23 +40,23 @@ class Given(NamedTuple):
 class Case(NamedTuple):
     """One case, as a batch of one row."""
 
-    given: Given
+    pattern: EvidencePattern
     codes: Array
     #: The logarithm of what the likelihoods were divided by.
     log_scale: float = 0.0
 
     def positions(self) -> dict[str, int]:
         """The position of each observed state."""
-        return dict(zip(self.given.observed, self.codes[0].tolist(), strict=False))
+        return dict(zip(self.pattern.observed, self.codes[0].tolist(), strict=False))
 
     def impossible(self, nodes: Nodes) -> ImpossibleEvidenceError:
         """The error to raise if this case has probability zero."""
-        held = dict(self.given.do)
+        held = dict(self.pattern.do)
         parts = [
             ("do({}={})" if name in held else "{}={}").format(name, nodes[name].states[position])
             for name, position in self.positions().items()
         ]
-        parts += [f"the likelihoods of {name}" for name, _ in self.given.soft]
+        parts += [f"the likelihoods of {name}" for name, _ in self.pattern.soft]
         return ImpossibleEvidenceError(f"The evidence has probability zero: {abridged(parts)}.")
 
 
@@ -81,7 +81,7 @@ def read_case(
         log_scale += math.log(likelihoods.max())
     observed = tuple(sorted(seen, key=str))
     codes = np.array([[seen[name] for name in observed]], dtype=CODE)
-    return Case(Given(observed, (), held, tuple(soft)), codes, log_scale)
+    return Case(EvidencePattern(observed, (), held, tuple(soft)), codes, log_scale)
 
 
 def read_interventions(nodes: Nodes, do: Evidence) -> tuple[tuple[str, int], ...]:

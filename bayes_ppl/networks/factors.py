@@ -9,7 +9,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.elimination.plan import Axes, Plan, forward_plan
 from bayes_ppl.networks.elimination.workload import Workload
-from bayes_ppl.networks.evidence import Given
+from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
 
 
@@ -66,31 +66,33 @@ class Factors(NamedTuple):
         )
 
 
-def factors_for(nodes: Nodes, given: Given, targets: Iterable[str] = (), *, prune: bool = True) -> Factors:
+def factors_for(
+    nodes: Nodes, pattern: EvidencePattern, targets: Iterable[str] = (), *, prune: bool = True
+) -> Factors:
     """The factors of a query. Unless told not to, leaves out the nodes below all that is given or asked.
 
     Such nodes sum to one. Nodes merely independent of the targets stay, for they can make a case impossible.
     """
-    nodes = intervened(nodes, given.do)
-    needed = ancestral_set(nodes, [*targets, *given.columns, *dict(given.soft)]) if prune else nodes
+    nodes = intervened(nodes, pattern.do)
+    needed = ancestral_set(nodes, [*targets, *pattern.columns, *dict(pattern.soft)]) if prune else nodes
     kept = [node for name, node in nodes.items() if name in needed]
-    sliced = set(given.observed).difference(targets)
-    axis = {name: column for column, name in enumerate(given.columns) if name in sliced}
-    sizes = [len(nodes[name].states) + (name not in sliced) for name in given.columns]
+    sliced = set(pattern.observed).difference(targets)
+    axis = {name: column for column, name in enumerate(pattern.columns) if name in sliced}
+    sizes = [len(nodes[name].states) + (name not in sliced) for name in pattern.columns]
     for node in kept:
         if node.name not in sliced:
             axis[node.name] = len(sizes)
             sizes.append(len(node.states))
     tables = [node.table for node in kept]
     sources = [tuple(axis[name] for name in (*node.parents, node.name)) for node in kept]
-    for column, name in enumerate(given.columns):
+    for column, name in enumerate(pattern.columns):
         if name not in sliced:
             tables.append(_indicator(len(nodes[name].states)))
             sources.append((column, axis[name]))
-    for name, likelihoods in given.soft:
+    for name, likelihoods in pattern.soft:
         tables.append(np.array(likelihoods))
         sources.append((axis[name],))
-    return Factors(kept, tables, sources, sizes, len(given.columns), axis)
+    return Factors(kept, tables, sources, sizes, len(pattern.columns), axis)
 
 
 def _indicator(n_states: int) -> Array:

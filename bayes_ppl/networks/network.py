@@ -21,7 +21,6 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 from bayes_ppl.networks import independence, queries
 from bayes_ppl.networks.building import build_nodes
-from bayes_ppl.networks.cases import RowQuery
 from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
@@ -34,10 +33,11 @@ from bayes_ppl.networks.evidence import (
 )
 from bayes_ppl.networks.formats.files import SIZE_LIMIT, read_nodes, write_nodes
 from bayes_ppl.networks.learning import fitting as learning
-from bayes_ppl.networks.learning.counts import Cells, Learned, Sample, require_learned
+from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout, require_learned
 from bayes_ppl.networks.learning.structure import uniform_nodes
 from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, intervened, validated
 from bayes_ppl.networks.prepared import PreparedQuery
+from bayes_ppl.networks.row_queries import RowQuery
 from bayes_ppl.networks.simulation import simulate
 from bayes_ppl.tables.chunks import Source, map_chunks
 
@@ -90,7 +90,7 @@ class BayesianNetwork:
     def __repr__(self) -> str:
         parts = [f"{len(self.nodes)} nodes", f"{len(self.edges)} edges"]
         if self._learned is not None:
-            gaps = self._learned.n_incomplete
+            gaps = self._learned.n_incomplete + self._learned.n_withheld
             parts.append(f"expected counts (EM on {gaps:,} incomplete rows)" if gaps else "learned counts")
         return f"<BayesianNetwork: {', '.join(parts)}>"
 
@@ -166,13 +166,15 @@ class BayesianNetwork:
 
     def counts(self, name: str) -> pd.DataFrame:
         """A learned node's Dirichlet counts, prior included, laid out as ``table``."""
-        counts = Cells(self.nodes).split(require_learned(self._learned, "counts").counts)
+        counts = TableLayout(self.nodes).split(
+            require_learned(self._learned, "counts", needs_rows=False).counts
+        )
         return self._labelled(name, counts[find_node(self.nodes, name).name])
 
     @property
     def counts_are_expected(self) -> bool:
         """Whether incomplete rows were learned from, so that the counts are EM's expected counts."""
-        return self._learned is not None and self._learned.n_incomplete > 0
+        return self._learned is not None and self._learned.n_incomplete + self._learned.n_withheld > 0
 
     def _labelled(self, name: str, values: np.ndarray) -> pd.DataFrame:
         node, labels = self.nodes[name], self._engine.state_labels
@@ -283,16 +285,16 @@ class BayesianNetwork:
         """
         source = prior.nodes if isinstance(prior, BayesianNetwork) else prior
         counts = learning.prior_counts(self._engine, pseudo_count, source, weight)
-        return self._refitted(counts, learning.read_sample(self._engine.nodes, table), random_seed)
+        return self._refitted(counts, learning.count_rows(self._engine.nodes, table), random_seed)
 
     def update(self, table: Source, *, random_seed: Seed = None) -> Self:
         """A learned network with more rows: the same as one ``fit`` to all of them."""
         learned = require_learned(self._learned, "update")
-        sample = learned.sample + learning.read_sample(self._engine.nodes, table)
-        return self._refitted(learned.prior, sample, random_seed)
+        rows = learned.rows + learning.count_rows(self._engine.nodes, table)
+        return self._refitted(learned.prior, rows, random_seed)
 
-    def _refitted(self, prior: np.ndarray, sample: Sample, random_seed: Seed) -> Self:
-        nodes, learned = learning.learn(self._engine, prior, sample, random_seed)
+    def _refitted(self, prior: np.ndarray, rows: RowCounts, random_seed: Seed) -> Self:
+        nodes, learned = learning.learn(self._engine, prior, rows, random_seed)
         return self._of(validated(nodes), learned, self.memory_limit)
 
     def query_posterior(

@@ -15,8 +15,8 @@ from bayes_ppl.networks.elimination.kernels import SMALL_TOTAL, TINY
 from bayes_ppl.networks.elimination.passes import Passes
 from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
 from bayes_ppl.networks.factors import Factors
-from bayes_ppl.networks.labels import plain_label
 from bayes_ppl.networks.nodes import Node, Nodes
+from bayes_ppl.networks.states import plain_label
 
 # pgmpy warns of its own deprecated modules and of notebook widgets; no user can act on either.
 with warnings.catch_warnings(action="ignore"):

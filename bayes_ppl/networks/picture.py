@@ -37,7 +37,7 @@ def plot_network(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the ``shown`` variables; ``marginals`` and the intervals' ``lower`` and ``upper`` cover all."""
-    given = read_case(nodes, evidence, soft_evidence, do).given
+    given = read_case(nodes, evidence, soft_evidence, do).pattern
     marks = {name: "soft evidence" for name, _ in given.soft}
     marks |= dict.fromkeys(given.observed, "observed") | {name: "do" for name, _ in given.do}
     probabilities = by_variable(nodes, marginals.to_numpy())

@@ -9,7 +9,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.elimination.workload import MANY_USES
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import CODE, Case, Given, read_case
+from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern, read_case
 from bayes_ppl.networks.nodes import State
 from bayes_ppl.networks.queries import run_case
 
@@ -28,12 +28,12 @@ class PreparedQuery:
         do: tuple[tuple[str, int], ...],
     ) -> None:
         nodes = engine.nodes
-        self._engine, self._targets, self._given = engine, targets, Given(observed, do=do)
+        self._engine, self._targets, self._pattern = engine, targets, EvidencePattern(observed, do=do)
         self._shape = tuple(len(nodes[name].states) for name in targets)
         self._positions = [
             (name, {state: k for k, state in enumerate(nodes[name].states)}) for name in observed
         ]
-        self._passes = engine.joint(self._given, targets, MANY_USES)
+        self._passes = engine.joint(self._pattern, targets, MANY_USES)
 
     def __call__(self, evidence: Mapping[str, State]) -> Array:
         try:
@@ -45,15 +45,15 @@ class PreparedQuery:
         case = np.array([codes], CODE)
         answer = self._passes.run_one(case)
         if answer[0] == -math.inf:
-            raise Case(self._given, case).impossible(self._engine.nodes)
+            raise Case(self._pattern, case).impossible(self._engine.nodes)
         return answer[1:] if len(self._shape) == 1 else answer[1:].reshape(self._shape)
 
     def __repr__(self) -> str:
-        return f"PreparedQuery(targets={list(self._targets)}, observed={list(self._given.observed)})"
+        return f"PreparedQuery(targets={list(self._targets)}, observed={list(self._pattern.observed)})"
 
     def _with_care(self, evidence: Mapping[str, State]) -> Array:
         """Explain a mistake, or answer evidence that has a gap or another spelling of a state."""
-        nodes, observed = self._engine.nodes, self._given.observed
+        nodes, observed = self._engine.nodes, self._pattern.observed
         positions = read_case(nodes, evidence).positions()
         named = dict({} if evidence is None else evidence)
         for name in named:
@@ -62,8 +62,12 @@ class PreparedQuery:
         for name in observed:
             if name not in named:
                 raise InputError(f"The evidence leaves out {name!r}. Give it as None if it was not observed.")
-        given = self._given if len(positions) == len(observed) else Given((), observed, self._given.do)
+        pattern = (
+            self._pattern
+            if len(positions) == len(observed)
+            else EvidencePattern((), observed, self._pattern.do)
+        )
         codes = np.array([[positions.get(name, len(nodes[name].states)) for name in observed]], CODE)
-        passes = self._engine.joint(given, self._targets, MANY_USES)
+        passes = self._engine.joint(pattern, self._targets, MANY_USES)
         as_given = read_case(nodes, evidence)
-        return run_case(self._engine, passes, Case(given, codes), as_given)[1:].reshape(self._shape)
+        return run_case(self._engine, passes, Case(pattern, codes), as_given)[1:].reshape(self._shape)

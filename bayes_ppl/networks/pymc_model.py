@@ -8,10 +8,10 @@ import pytensor.tensor as pt
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.networks.arc_reversal import ReversalTooLargeError, reversed_ancestors
 from bayes_ppl.networks.evidence import Evidence, read_case
+from bayes_ppl.networks.mixing_check import is_function, mixes_poorly
 from bayes_ppl.networks.nodes import Node, Nodes, by_variable, topological_order
-from bayes_ppl.networks.reversal import ReversalTooLargeError, reversed_ancestors
-from bayes_ppl.networks.traps import is_function, would_stick
 
 if TYPE_CHECKING:
     from bayes_ppl.networks.network import BayesianNetwork
@@ -33,7 +33,7 @@ def to_pymc(network: "BayesianNetwork", evidence: Evidence = None, *, block: boo
     observed = read_case(nodes, evidence).positions()
     network.log_evidence(evidence)  # Raises if the evidence is impossible.
     if block is None:
-        block = len(nodes) - len(observed) > _MAX_SINGLE_NODES or would_stick(
+        block = len(nodes) - len(observed) > _MAX_SINGLE_NODES or mixes_poorly(
             nodes, observed, by_variable(nodes, network.marginals(evidence).to_numpy())
         )
     # model=None keeps the variables out of a model that the caller may have open.

@@ -23,7 +23,7 @@ def joint(engine: Engine, case: Case, targets: tuple[str, ...], *, use_pgmpy: bo
     """The joint distribution of the targets: by pgmpy wherever that is safe, and otherwise by the plan."""
     probabilities = _by_pgmpy(engine, case, targets) if use_pgmpy else None
     if probabilities is None:
-        probabilities = run_case(engine, engine.joint(case.given, targets), case)[1:]
+        probabilities = run_case(engine, engine.joint(case.pattern, targets), case)[1:]
     return pd.Series(probabilities, engine.state_labels(targets), name=ANSWER, copy=False)
 
 
@@ -31,7 +31,7 @@ def marginals(engine: Engine, case: Case) -> pd.Series:
     """The distribution of every node, from one forward and one backward pass if that fits in memory."""
     general = engine.generalised(case)
     try:
-        passes = engine.marginals(general.given)
+        passes = engine.marginals(general.pattern)
     except MemoryLimitError:
         values = _marginals_one_by_one(engine, case)
     else:
@@ -41,9 +41,9 @@ def marginals(engine: Engine, case: Case) -> pd.Series:
 
 def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
     """Put ones and zeros for the observed nodes among the marginals of the others, along the last axis."""
-    if not case.given.observed:
+    if not case.pattern.observed:
         return unobserved
-    numbers = [engine.numbers[name] for name in case.given.observed]
+    numbers = [engine.numbers[name] for name in case.pattern.observed]
     is_free = np.ones(len(engine.nodes), bool)
     is_free[numbers] = False
     values = np.zeros((*unobserved.shape[:-1], len(engine.all_states)))
@@ -55,13 +55,13 @@ def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
 def log_evidence(engine: Engine, case: Case) -> float:
     """The log probability of the evidence, times the likelihoods of any soft evidence."""
     general = engine.generalised(case)
-    return float(run_case(engine, engine.joint(general.given, ()), general, case)[0]) + case.log_scale
+    return float(run_case(engine, engine.joint(general.pattern, ()), general, case)[0]) + case.log_scale
 
 
 def most_probable(engine: Engine, case: Case) -> dict[str, State]:
     """The most probable joint state of the unobserved nodes."""
     general = engine.generalised(case)
-    passes = engine.traced(general.given)
+    passes = engine.traced(general.pattern)
     log_probability, uses = passes.most_probable(general.codes)
     if log_probability[0] == -math.inf:
         raise case.impossible(engine.nodes)
@@ -70,7 +70,7 @@ def most_probable(engine: Engine, case: Case) -> dict[str, State]:
     for node, table, cell in zip(engine.nodes.values(), passes.tables, cells, strict=False):
         states[node.name] = node.states[(cell - start) % len(node.states)]
         start += table.size
-    for name in case.given.observed:
+    for name in case.pattern.observed:
         del states[name]
     return states
 
@@ -89,7 +89,7 @@ def explaining_away(engine: Engine, cause: str, evidence: Any) -> pd.DataFrame:
         if repeated := so_far.keys() & piece.keys():
             raise InputError(f"{repeated.pop()!r} is observed twice.")
         so_far |= piece
-        rows.append(joint(engine, read_case(engine.nodes, so_far), (cause,), use_pgmpy=False))
+        rows.append(joint(engine, read_case(engine.nodes, so_far), (cause,), use_pgmpy=True))
         labels.append(", ".join(f"{name}={state}" for name, state in so_far.items()) or "(none)")
     return pd.DataFrame(rows, pd.Index(labels, name="evidence"))
 
@@ -107,14 +107,16 @@ def _by_pgmpy(engine: Engine, case: Case, targets: tuple[str, ...]) -> Array | N
         # pgmpy takes seconds to import.
         from bayes_ppl.networks.pgmpy_bridge import Elimination
 
-        return Elimination(factors_for(engine.nodes, case.given, targets), targets, engine.memory_limit)
+        return Elimination(factors_for(engine.nodes, case.pattern, targets), targets, engine.memory_limit)
 
-    return engine.remember(("pgmpy", case.given, targets), make).query(case.codes)
+    return engine.remember(("pgmpy", case.pattern, targets), make).query(case.codes)
 
 
 def _marginals_one_by_one(engine: Engine, case: Case) -> Array:
     """Each node needs only its own ancestors and those of the evidence, which may fit where all do not."""
     # The last nodes have the most ancestors, so a refusal comes early.
     names = topological_order(engine.nodes)[::-1]
-    answers = {name: run_case(engine, engine.joint(case.given, (name,), uses=1), case)[1:] for name in names}
+    answers = {
+        name: run_case(engine, engine.joint(case.pattern, (name,), uses=1), case)[1:] for name in names
+    }
     return np.concatenate([answers[name] for name in engine.nodes])

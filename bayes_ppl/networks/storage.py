@@ -10,7 +10,7 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.networks.evidence import CODE
-from bayes_ppl.networks.learning.counts import Cells, Learned, Sample
+from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout
 from bayes_ppl.networks.nodes import Node, Nodes, validated
 
 FORMAT = StoredFormat("network", version=1)
@@ -25,14 +25,14 @@ def save(nodes: Nodes, learned: Learned | None, path: PathLike) -> None:
         raise InputError(
             f"Cannot save {path}: names and states must be text, numbers or booleans. {error}."
         ) from None
-    arrays: dict[str, Any] = {"tables": ("cell", Cells(nodes).tables())}
+    arrays: dict[str, Any] = {"tables": ("cell", TableLayout(nodes).tables())}
     if learned is not None:
         arrays |= {
             "prior": ("cell", learned.prior),
-            "complete": ("cell", learned.sample.complete),
+            "complete": ("cell", learned.rows.complete),
             "expected": ("cell", learned.expected),
-            "incomplete": (("row", "node"), learned.sample.incomplete),
-            "repeats": ("row", learned.sample.repeats),
+            "incomplete": (("row", "node"), learned.rows.incomplete),
+            "repeats": ("row", learned.rows.repeats),
         }
     FORMAT.write(path, arrays, nodes=text)
 
@@ -72,7 +72,7 @@ def _learned(dataset: xr.Dataset, nodes: Nodes) -> Learned:
     )
     if not fits:
         raise InputError("its counts do not fit its nodes.")
-    return Learned(prior, Sample(complete, incomplete.astype(CODE), repeats.astype(np.int64)), expected)
+    return Learned(prior, RowCounts(complete, incomplete.astype(CODE), repeats.astype(np.int64)), expected)
 
 
 def _as_tuples(value: Any) -> Any:

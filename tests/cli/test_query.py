@@ -91,6 +91,18 @@ def test_bad_input_gets_one_message(query, line, message):
     assert message in printed
 
 
+@pytest.mark.parametrize(("options", "n_queries"), [("--given xray=yes", 1), ("--cases cases.csv", 3)])
+def test_pgmpy_answers_on_request(query, monkeypatch, options, n_queries):
+    from bayes_ppl.networks.pgmpy_bridge import VariableElimination
+
+    calls, original = [], VariableElimination.query
+    monkeypatch.setattr(VariableElimination, "query", lambda *a, **k: calls.append(a) or original(*a, **k))
+    ours = query(f"asia.bif lung {options}")
+    assert not calls
+    assert query(f"asia.bif lung {options} --engine pgmpy") == ours
+    assert len(calls) == n_queries
+
+
 def test_a_plain_question_loads_no_heavy_library(query):
     script = (
         "import sys; from bayes_ppl.cli import main;"

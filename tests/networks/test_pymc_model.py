@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.networks import reversal
+from bayes_ppl.networks import arc_reversal
 from bayes_ppl.networks.nodes import Node
 from models.asia import network as asia
 from models.sprinkler import network as sprinkler
@@ -83,7 +83,7 @@ def test_what_cannot_be_sampled_is_refused(monkeypatch):
         asia.to_pymc({"either": "no", "lung": "yes"}, block=False)
     with pytest.raises(ValueError, match="named 'km/h'"):
         binary(**{"km/h": ("", 0.5)}).to_pymc()
-    monkeypatch.setattr(reversal, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(arc_reversal, "MAX_ENTRIES", 3)
     with pytest.raises(ValueError, match=r"'[ab]', '[ab]' jointly"):
         PARITY.to_pymc({"odd": 1})
     assert len(PARITY.to_pymc({"odd": 1}, block=False).free_RVs) == 3

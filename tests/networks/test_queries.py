@@ -42,6 +42,8 @@ def test_pgmpy_answers_an_ordinary_query(monkeypatch):
     assert asia.query("lung", {"xray": "yes"})["yes"] == pytest.approx(0.4887, abs=5e-5)
     asia.query(["lung", "tub"], {"xray": "yes"}, soft_evidence={"dysp": [2, 1]}, do={"smoke": "no"})
     assert len(calls) == 2
+    asia.explaining_away("lung", {"xray": "yes", "tub": "yes"})
+    assert len(calls) == 5
 
 
 @pytest.mark.parametrize("target", ["smoke", "asia", "xray", "bronc", "lung"])

@@ -15,10 +15,17 @@ Each entry point compiles on its own, so that a first call pays only for what it
 import math
 
 import numpy as np
-from numba import njit
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.networks.elimination.lanes import LANES, load, multiply_add, save, spread
+from bayes_ppl.networks.elimination.numba_internals import (
+    LANES,
+    inlined,
+    kernel,
+    load,
+    multiply_add,
+    save,
+    spread,
+)
 
 LOOK_UP, STORED_PRODUCT, WORK_PRODUCT = range(3)
 #: What a pass adds: probabilities, or in logarithms either their sum or their maximum.
@@ -33,14 +40,8 @@ SMALL_TOTAL, _SMALL_TOTAL_IN_BATCH = 1e-20, 1e-100
 # This many shifts are taken through all rows at a time, while what they read is still in the cache.
 _TILE = 32
 
-# The kernels allocate nothing, so they do without reference counts, which halves the time to compile them.
-_entry_point = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_part = njit(
-    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-)
 
-
-@_entry_point
+@kernel
 def run_singly(
     operations: Array, index: Array, store: Array, results: Array, work: Array, cases: Array, answers: Array
 ) -> None:
@@ -53,7 +54,7 @@ def run_singly(
         _report(results, work, 1, 0, answers, case)
 
 
-@_entry_point
+@kernel
 def run_in_lanes(
     operations: Array, index: Array, store: Array, results: Array, work: Array, cases: Array, answers: Array
 ) -> None:
@@ -73,7 +74,7 @@ def run_in_lanes(
                 _report(results, work, LANES, lane, answers, first + lane)
 
 
-@_entry_point
+@kernel
 def run_in_logs(
     operations: Array, index: Array, store: Array, results: Array, work: Array, cases: Array, answers: Array
 ) -> None:
@@ -85,7 +86,7 @@ def run_in_logs(
             answers[case, entry] = math.exp(work[results[entry]] - work[results[0]])
 
 
-@_entry_point
+@kernel
 def run_and_trace(
     operations: Array,
     index: Array,
@@ -130,7 +131,7 @@ def run_and_trace(
                     )
 
 
-@_part
+@inlined
 def _plain_pass(operations: Array, index: Array, store: Array, work: Array, cases: Array, case: int) -> None:
     for number in range(len(operations)):
         operation = operations[number]
@@ -140,7 +141,7 @@ def _plain_pass(operations: Array, index: Array, store: Array, work: Array, case
             _product(operation, index, store if operation[0] == STORED_PRODUCT else work, work)
 
 
-@_part
+@inlined
 def _log_pass(
     operations: Array, index: Array, store: Array, work: Array, cases: Array, case: int, mode: int
 ) -> None:
@@ -152,7 +153,7 @@ def _log_pass(
             _product_in_logs(operation, index, store if operation[0] == STORED_PRODUCT else work, work, mode)
 
 
-@_part
+@inlined
 def _slice(operation: Array, index: Array, cases: Array, case: int) -> np.uint64:
     start = np.uint64(0)
     for k in range(operation[3] - operation[2]):
@@ -160,7 +161,7 @@ def _slice(operation: Array, index: Array, cases: Array, case: int) -> np.uint64
     return start
 
 
-@_part
+@inlined
 def _look_up(
     operation: Array, index: Array, store: Array, cases: Array, case: int, work: Array, lanes: int, lane: int
 ) -> None:
@@ -170,7 +171,7 @@ def _look_up(
         out += np.uint64(lanes)
 
 
-@_part
+@inlined
 def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
     out, lefts, rights, shifts = np.uint64(operation[1]), operation[3], operation[4], operation[5]
     width, start = operation[6] - shifts, np.uint32(0)
@@ -195,7 +196,7 @@ def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
         start = end
 
 
-@_part
+@inlined
 def _product_in_lanes(operation: Array, index: Array, store: Array, work: Array) -> None:
     lefts, rights, shifts = operation[3], operation[4], operation[5]
     width, is_stored = operation[6] - shifts, operation[0] == STORED_PRODUCT
@@ -215,7 +216,7 @@ def _product_in_lanes(operation: Array, index: Array, store: Array, work: Array)
             start = end
 
 
-@_part
+@inlined
 def _product_in_logs(operation: Array, index: Array, left: Array, work: Array, mode: int) -> None:
     out, lefts, rights, start = np.uint64(operation[1]), operation[3], operation[4], np.uint32(0)
     for row in range(operation[2], lefts):
@@ -234,7 +235,7 @@ def _product_in_logs(operation: Array, index: Array, left: Array, work: Array, m
         start = index[row]
 
 
-@_part
+@inlined
 def _report(results: Array, work: Array, lanes: int, lane: int, answers: Array, case: int) -> None:
     total = work[results[0] * lanes + lane]
     log_total, small = math.log(total), SMALL_TOTAL if lanes == 1 else _SMALL_TOTAL_IN_BATCH
@@ -246,7 +247,7 @@ def _report(results: Array, work: Array, lanes: int, lane: int, answers: Array, 
     answers[case, 0] = log_total
 
 
-@_part
+@inlined
 def _choose_term(
     operations: Array, number: int, index: Array, work: Array, mode: int, uniform: float, chosen: Array
 ) -> None:

@@ -12,9 +12,9 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.elimination import kernels
-from bayes_ppl.networks.elimination.lanes import LANES
+from bayes_ppl.networks.elimination.numba_internals import LANES
 from bayes_ppl.networks.elimination.plan import Plan
-from bayes_ppl.networks.elimination.program import LARGEST_PROGRAM, Program, build_program
+from bayes_ppl.networks.elimination.program import LARGEST_PROGRAM, KernelProgram, build_program
 from bayes_ppl.networks.elimination.schedule import Schedule
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.progress import with_progress
@@ -140,7 +140,7 @@ class Passes:
             answers[doubtful] = redone
 
     @cached_property
-    def _unfolded(self) -> Program:
+    def _unfolded(self) -> KernelProgram:
         """The program on the given tables alone, since products made in advance may have underflowed."""
         if not self.plan.workload.constant:
             return self.program

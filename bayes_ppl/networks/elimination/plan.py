@@ -14,8 +14,8 @@ from itertools import combinations
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.networks.elimination.ordering import elimination_orders
-from bayes_ppl.networks.elimination.rotation import Table, Tree
+from bayes_ppl.networks.elimination.ordering import elimination_order
+from bayes_ppl.networks.elimination.regrouping import Operand, ProductTree
 from bayes_ppl.networks.elimination.workload import Workload
 
 type Axes = tuple[int, ...]
@@ -72,13 +72,11 @@ def forward_plan(
 ) -> Plan:
     """Plan the probability of the evidence and the joint distribution of ``targets``."""
     given = [
-        _given(table, axes, n_columns, workload)
+        _operand(table, axes, n_columns, workload)
         for table, axes in zip([*tables, np.ones(())], [*sources, ()], strict=True)
     ]
-    orders = elimination_orders(sources, sizes, n_columns, targets, workload)
-    tree = min(
-        (_Grouping(Tree(given, sizes, workload), targets).follow(order) for order in orders), key=Tree.cost
-    )
+    order = elimination_order([tuple(table.scope) for table in given], sizes, targets)
+    tree = _Grouping(ProductTree(given, sizes, workload), targets).follow(order)
     tree.improve()
     plan = Plan(sizes, n_columns, sources, workload, [table.scope for table in tree.tables])
     plan.steps = {slot: tree.steps[slot] for slot in tree.in_order()}
@@ -116,17 +114,17 @@ def add_backward_pass(plan: Plan, wanted: Sequence[Axes]) -> None:
         plan.outputs.append((plan.add_step(slot, rest[slot], group), group))
 
 
-def _given(table: Array, axes: Axes, n_columns: int, workload: Workload) -> Table:
+def _operand(table: Array, axes: Axes, n_columns: int, workload: Workload) -> Operand:
     scope = frozenset(axis for axis in axes if axis >= n_columns)
     entries = math.prod(length for length, axis in zip(table.shape, axes, strict=True) if axis in scope)
     density = np.count_nonzero(table) / table.size if workload.constant else 1.0
-    return Table(scope, entries, frozenset(axes) - scope, density)
+    return Operand(scope, entries, frozenset(axes) - scope, density)
 
 
 class _Grouping:
     """Turns an elimination order into products of pairs."""
 
-    def __init__(self, tree: Tree, targets: Axes) -> None:
+    def __init__(self, tree: ProductTree, targets: Axes) -> None:
         self.tree, self.targets = tree, frozenset(targets)
         #: The slots yet to be multiplied into another, and those among them that have each variable.
         self.pending: set[int] = set()
@@ -135,7 +133,7 @@ class _Grouping:
         for slot in range(self.one):
             self._hold(slot)
 
-    def follow(self, order: Iterable[int]) -> Tree:
+    def follow(self, order: Iterable[int]) -> ProductTree:
         for variable in order:
             self._combine(self.holders[variable])
         self._combine(self.pending)

@@ -18,7 +18,7 @@ _LEAST_EXPONENT = -300
 LARGEST_PROGRAM = 2**35
 
 
-class Program(NamedTuple):
+class KernelProgram(NamedTuple):
     """Operations on addresses; ``kernels`` gives the meaning of their fields."""
 
     operations: Array
@@ -34,14 +34,14 @@ class Program(NamedTuple):
     can_underflow: bool
 
 
-def build_program(schedule: Schedule, tables: Sequence[Array]) -> Program:
+def build_program(schedule: Schedule, tables: Sequence[Array]) -> KernelProgram:
     """Compute what is stored, and every address that a run will visit."""
     values, floor = _stored_tables(schedule, tables)
     builder = _Builder(schedule, values)
     operations = [builder.encode(operation) for operation in schedule.operations]
     plan = schedule.plan
     results = [builder.work_addresses(slot, axes) for slot, axes in [(plan.total, ()), *plan.outputs]]
-    return Program(
+    return KernelProgram(
         np.array(operations, dtype=np.uint32),
         np.concatenate(builder.index, dtype=np.uint32, casting="unsafe"),
         np.concatenate([table.ravel() for table in values.values()]),

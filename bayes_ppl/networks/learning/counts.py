@@ -11,14 +11,14 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.coding import distinct_rows, encode, require_columns
-from bayes_ppl.networks.evidence import Given
+from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables import as_frame, cell_error
 from bayes_ppl.tables.columns import Table
 
 
-class Cells:
-    """The layout of that vector."""
+class TableLayout:
+    """Where each node's table, and each row of it, lies in the vector of all cells."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes
@@ -56,8 +56,8 @@ class Cells:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows of data, reduced as far as they can be. Samples add."""
+class RowCounts:
+    """What learning needs of some rows of data. Two of these add."""
 
     #: How many complete rows fall in each cell.
     complete: Array
@@ -87,13 +87,13 @@ class Sample:
         repeats = np.concatenate([self.repeats, other.repeats])
         return type(self)(self.complete + other.complete, *_merged(rows, repeats))
 
-    def as_cases(self, nodes: Nodes) -> tuple[Given, Array]:
+    def as_cases(self, nodes: Nodes) -> tuple[EvidencePattern, Array]:
         """The incomplete rows as cases for a plan."""
         names, gaps = list(nodes), self.incomplete == [len(node.states) for node in nodes.values()]
         observed = np.flatnonzero(~gaps.any(axis=0)).tolist()
         optional = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)).tolist()
-        given = Given(tuple(names[k] for k in observed), tuple(names[k] for k in optional))
-        return given, np.ascontiguousarray(self.incomplete[:, observed + optional])
+        pattern = EvidencePattern(tuple(names[k] for k in observed), tuple(names[k] for k in optional))
+        return pattern, np.ascontiguousarray(self.incomplete[:, observed + optional])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,14 +102,16 @@ class Learned:
 
     #: All zero for maximum likelihood.
     prior: Array
-    sample: Sample
+    rows: RowCounts
     #: The incomplete rows, shared out among the cells by EM.
     expected: Array
+    #: How many incomplete rows are in ``expected`` but were not kept, as in a text file.
+    n_withheld: int = 0
 
     @property
     def known(self) -> Array:
         """The counts that depend on no gap."""
-        return self.prior + self.sample.complete
+        return self.prior + self.rows.complete
 
     @property
     def counts(self) -> Array:
@@ -117,15 +119,20 @@ class Learned:
 
     @property
     def n_incomplete(self) -> int:
-        return int(self.sample.repeats.sum())
+        return int(self.rows.repeats.sum())
 
 
-def require_learned(learned: Learned | None, purpose: str) -> Learned:
-    """Refuse what needs counts in a network that has none."""
+def require_learned(learned: Learned | None, purpose: str, *, needs_rows: bool = True) -> Learned:
+    """Refuse what needs counts, or the incomplete rows behind them, in a network that has none."""
     if learned is None:
         raise InputError(
             f"{purpose} needs Dirichlet counts, and this network has tables alone. Call fit first; "
-            "fit(table, prior=network, weight=...) starts from these tables. Only .nc files keep counts."
+            "fit(table, prior=network, weight=...) starts from these tables."
+        )
+    if needs_rows and learned.n_withheld:
+        raise InputError(
+            f"{purpose} needs the {learned.n_withheld:,} incomplete rows that this network was learned from, "
+            "and only a .nc file keeps them. Read the .nc file, or fit again."
         )
     return learned
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet
-from bayes_ppl.networks.elimination.lanes import LANES
+from bayes_ppl.networks.elimination.numba_internals import LANES
 from bayes_ppl.networks.elimination.passes import Passes, require_memory, run_tasks, safe_log
 from bayes_ppl.networks.elimination.plan import add_backward_pass, forward_plan
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import CODE, Case
 from bayes_ppl.networks.factors import factors_for
-from bayes_ppl.networks.learning.counts import Cells, Learned
+from bayes_ppl.networks.learning.counts import Learned, TableLayout
 from bayes_ppl.networks.learning.gibbs import NO_COUNT, completed_counts
 
 # A block of draws holds about this many probabilities; a job with this many shows a progress bar.
@@ -34,18 +34,18 @@ class AnswerDraws:
         self, engine: Engine, learned: Learned, case: Case, targets: tuple[str, ...], draws: int
     ) -> None:
         self.engine, self.learned, self.codes, self.draws = engine, learned, case.codes[0], draws
-        self.cells = Cells(engine.nodes)
+        self.cells = TableLayout(engine.nodes)
         self.in_logs = bool(((learned.prior > 0) & (learned.known < _SMALL_COUNT)).any())
-        factors = factors_for(engine.nodes, case.given, targets, prune=bool(targets))
+        factors = factors_for(engine.nodes, case.pattern, targets, prune=bool(targets))
         self.factors = factors = factors.split(targets or factors.unobserved())[0]
         self.tables = [factors.sliced(k, table, self.codes) for k, table in enumerate(factors.tables)]
         #: The tables as the case slices them, end to end; a draw replaces all but the fixed ones.
         self.template = np.concatenate([np.zeros(0), *self.tables], axis=None)
-        self.rows = self._rows_to_draw(dict(case.given.do))
+        self.rows = self._rows_to_draw(dict(case.pattern.do))
         self.n_cells = self.cells.size if learned.n_incomplete else len(self.template)
         #: The number of draws in a block.
         self.length = self._block_length()
-        key = ("draws", case.given, targets, self.length, draws)
+        key = ("draws", case.pattern, targets, self.length, draws)
         self.passes = engine.remember(key, lambda: self._planned(targets))
 
     def chain(self, rng: np.random.Generator) -> Array:

@@ -11,9 +11,9 @@ from bayes_ppl.networks.elimination.passes import Passes, run_tasks
 from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import MANY_USES, Workload
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Given, read_case
+from bayes_ppl.networks.evidence import EvidencePattern, read_case
 from bayes_ppl.networks.factors import factors_for
-from bayes_ppl.networks.learning.counts import Cells, Sample
+from bayes_ppl.networks.learning.counts import RowCounts, TableLayout
 from bayes_ppl.progress import with_progress
 
 _MOST_ROUNDS = 1000
@@ -24,19 +24,19 @@ _TOLERANCE, _LATE_TOLERANCE, _LATE_ROUND = 1e-13, 1e-9, 20
 _BLOCK = 2**18
 
 
-class Expectation:
+class EStep:
     """The E step: how many of some cases are expected in each cell, under any tables."""
 
-    def __init__(self, engine: Engine, given: Given, cases: Array, repeats: Array) -> None:
-        self.nodes, self.given, self.cases, self.repeats = engine.nodes, given, cases, repeats
-        factors = factors_for(engine.nodes, given, prune=False)
+    def __init__(self, engine: Engine, pattern: EvidencePattern, cases: Array, repeats: Array) -> None:
+        self.nodes, self.pattern, self.cases, self.repeats = engine.nodes, pattern, cases, repeats
+        factors = factors_for(engine.nodes, pattern, prune=False)
         plan = factors.plan((), Workload(min(MANY_USES, 50 * len(cases)), constant=False))
         add_backward_pass(plan, [factors.variables(number) for number in range(len(factors.nodes))])
         self.passes = Passes(plan, factors.tables, engine.memory_limit)
         # The cell of an output is where the case's slice of that table begins, plus a fixed offset.
         self.slices = np.zeros((len(cases), len(factors.nodes)), np.int64)
-        offsets, cells = [], Cells(engine.nodes)
-        for number, cell in enumerate(cells.split(np.arange(cells.size)).values()):
+        offsets, layout = [], TableLayout(engine.nodes)
+        for number, cell in enumerate(layout.split(np.arange(layout.size)).values()):
             axes = factors.sources[number]
             offsets.append(
                 cell[tuple(0 if axis < factors.n_columns else slice(None) for axis in axes)].ravel()
@@ -72,20 +72,20 @@ class Expectation:
         return total, log_probability
 
     def _impossible(self, codes: Array) -> Exception:
-        filled = zip(self.given.columns, codes, strict=True)
+        filled = zip(self.pattern.columns, codes, strict=True)
         case = read_case(self.nodes, {name: (*self.nodes[name].states, None)[code] for name, code in filled})
         error = case.impossible(self.nodes)
         return type(error)(f"The zeros of the prior rule out an incomplete row. {error}")
 
 
-def expected_counts(engine: Engine, sample: Sample, known: Array, start: Array) -> Array:
+def expected_counts(engine: Engine, rows: RowCounts, known: Array, start: Array) -> Array:
     """Run EM from the tables ``start``, and share the incomplete rows out among the cells.
 
     It ends where the tables are the mean of the Dirichlet counts, ``known`` and expected together.
     """
-    cells, expectation = (
-        Cells(engine.nodes),
-        Expectation(engine, *sample.as_cases(engine.nodes), sample.repeats),
+    layout, expectation = (
+        TableLayout(engine.nodes),
+        EStep(engine, *rows.as_cases(engine.nodes), rows.repeats),
     )
     counted = known > 0
 
@@ -93,7 +93,7 @@ def expected_counts(engine: Engine, sample: Sample, known: Array, start: Array) 
         """The next tables, with the expected counts and the objective of these."""
         expected, log_probability = expectation(tables)
         objective = log_probability + known[counted] @ np.log(np.maximum(tables[counted], 1e-300))
-        return cells.normalised(known + expected), expected, objective
+        return layout.normalised(known + expected), expected, objective
 
     tables, reached = start, -math.inf
     for number in with_progress(range(_MOST_ROUNDS), "EM"):
@@ -101,7 +101,7 @@ def expected_counts(engine: Engine, sample: Sample, known: Array, start: Array) 
         if objective - reached <= (_TOLERANCE if number < _LATE_ROUND else _LATE_TOLERANCE) * abs(objective):
             return expected
         twice, _, reached = step(once)
-        after_leap, _, at_leap = step(cells.normalised(_extrapolated(tables, once, twice)))
+        after_leap, _, at_leap = step(layout.normalised(_extrapolated(tables, once, twice)))
         tables = after_leap if at_leap >= reached else twice
     warnings.warn(f"EM had not converged after {3 * _MOST_ROUNDS} steps.", RuntimeWarning, stacklevel=4)
     return expected

@@ -12,11 +12,11 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import CODE, Given
-from bayes_ppl.networks.labels import state_index
-from bayes_ppl.networks.learning.counts import Cells, Learned, Sample
-from bayes_ppl.networks.learning.em import Expectation, expected_counts
+from bayes_ppl.networks.evidence import CODE, EvidencePattern
+from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout
+from bayes_ppl.networks.learning.em import EStep, expected_counts
 from bayes_ppl.networks.nodes import Node, Nodes, find_node
+from bayes_ppl.networks.states import state_index
 from bayes_ppl.tables import fold, is_one_shot
 from bayes_ppl.tables.chunks import Source
 
@@ -33,7 +33,7 @@ def prior_counts(
         if weight is not None:
             raise InputError('weight goes with a prior: give prior="bdeu" or prior=a_network.')
         count = 1.0 if pseudo_count is None else _amount("pseudo_count", pseudo_count)
-        return np.full(Cells(nodes).size, count)
+        return np.full(TableLayout(nodes).size, count)
     if pseudo_count is not None:
         raise InputError("Give either pseudo_count or prior, not both.")
     if weight is None or _amount("weight", weight) == 0:
@@ -45,32 +45,32 @@ def prior_counts(
     return np.concatenate([np.full(node.table.size, weight / node.table.size) for node in nodes.values()])
 
 
-def read_sample(nodes: Nodes, source: Source) -> Sample:
+def count_rows(nodes: Nodes, source: Source) -> RowCounts:
     """Count a table, chunks or a Dask DataFrame, in one pass."""
-    return fold(tabulated(source), partial(Sample.of, nodes, allow_gaps=not is_one_shot(source)))
+    return fold(tabulated(source), partial(RowCounts.of, nodes, allow_gaps=not is_one_shot(source)))
 
 
-def learn(engine: Engine, prior: Array, sample: Sample, random_seed: Seed) -> tuple[list[Node], Learned]:
+def learn(engine: Engine, prior: Array, rows: RowCounts, random_seed: Seed) -> tuple[list[Node], Learned]:
     """The nodes with the mean tables of their Dirichlet counts, and those counts."""
-    cells = Cells(engine.nodes)
-    learned = Learned(prior, sample, np.zeros(cells.size))
-    if not (prior.any() or sample.complete.any() or learned.n_incomplete):
+    layout = TableLayout(engine.nodes)
+    learned = Learned(prior, rows, np.zeros(layout.size))
+    if not (prior.any() or rows.complete.any() or learned.n_incomplete):
         raise InputError("Maximum likelihood needs at least one row.")
     if learned.n_incomplete:
-        start = _starting_tables(cells, learned, np.random.default_rng(random_seed))
-        learned = replace(learned, expected=expected_counts(engine, sample, learned.known, start))
-    tables = cells.split(cells.normalised(learned.counts))
+        start = _starting_tables(layout, learned, np.random.default_rng(random_seed))
+        learned = replace(learned, expected=expected_counts(engine, rows, learned.known, start))
+    tables = layout.split(layout.normalised(learned.counts))
     return [replace(node, table=tables[name]) for name, node in engine.nodes.items()], learned
 
 
-def _starting_tables(cells: Cells, learned: Learned, rng: np.random.Generator) -> Array:
+def _starting_tables(layout: TableLayout, learned: Learned, rng: np.random.Generator) -> Array:
     """Where EM starts. A cell that starts at zero stays there, so only the prior's own zeros do."""
-    allowed = learned.known > 0 if learned.prior.any() else np.ones(cells.size, bool)
-    given, _ = learned.sample.as_cases(cells.nodes)
-    if learned.sample.complete.any() or len(given.columns) == len(cells.nodes):
-        return cells.normalised(learned.known + allowed)
+    allowed = learned.known > 0 if learned.prior.any() else np.ones(layout.size, bool)
+    pattern, _ = learned.rows.as_cases(layout.nodes)
+    if learned.rows.complete.any() or len(pattern.columns) == len(layout.nodes):
+        return layout.normalised(learned.known + allowed)
     # Uniform tables would never tell the states of a hidden variable apart.
-    return cells.normalised(allowed * (cells.tables() + 0.01) * rng.uniform(0.75, 1.25, cells.size))
+    return layout.normalised(allowed * (layout.tables() + 0.01) * rng.uniform(0.75, 1.25, layout.size))
 
 
 def _amount(name: str, value: object) -> float:
@@ -97,7 +97,7 @@ def _aligned(prior: Nodes, nodes: Nodes) -> Nodes:
 
 def _cell_probabilities(engine: Engine) -> Array:
     """The probability of each cell: the expected counts of one row that is all gaps."""
-    cells = Cells(engine.nodes)
-    tables = cells.tables()
-    joint, _ = Expectation(engine, Given(), np.empty((1, 0), CODE), np.ones(1, np.int64))(tables)
-    return np.maximum(cells.row_sums(joint), _LEAST_SHARE) * tables
+    layout = TableLayout(engine.nodes)
+    tables = layout.tables()
+    joint, _ = EStep(engine, EvidencePattern(), np.empty((1, 0), CODE), np.ones(1, np.int64))(tables)
+    return np.maximum(layout.row_sums(joint), _LEAST_SHARE) * tables

@@ -12,8 +12,8 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.networks.building import state_tuple
 from bayes_ppl.networks.coding import require_columns, tabulated
 from bayes_ppl.networks.elimination.passes import require_memory
-from bayes_ppl.networks.labels import is_empty
 from bayes_ppl.networks.nodes import Node, State
+from bayes_ppl.networks.states import is_empty
 from bayes_ppl.tables import as_frame, fold, is_one_shot
 from bayes_ppl.tables.chunks import Source
 from bayes_ppl.tables.columns import Table

@@ -12,7 +12,7 @@ from bayes_ppl.networks.coding import distinct_rows, encode, match_columns, refu
 from bayes_ppl.networks.elimination.passes import MemoryLimitError
 from bayes_ppl.networks.elimination.workload import FEW_USES, MANY_USES
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Given, abridged
+from bayes_ppl.networks.evidence import EvidencePattern, abridged
 from bayes_ppl.tables import as_frame
 from bayes_ppl.tables.columns import Table
 
@@ -75,10 +75,12 @@ class RowQuery:
         gap_codes = engine.n_states[[engine.numbers[name] for name in names]]
         observed = np.flatnonzero(codes.max(axis=1) < gap_codes).tolist()
         optional = sorted(set(np.flatnonzero(codes.min(axis=1) < gap_codes).tolist()).difference(observed))
-        given = Given(tuple(names[k] for k in observed), tuple(names[k] for k in optional), self.do)
+        pattern = EvidencePattern(
+            tuple(names[k] for k in observed), tuple(names[k] for k in optional), self.do
+        )
         try:
             passes = engine.joint(
-                given, self.targets, uses or (MANY_USES if n_cases > _MANY_ROWS else FEW_USES)
+                pattern, self.targets, uses or (MANY_USES if n_cases > _MANY_ROWS else FEW_USES)
             )
         except MemoryLimitError:
             if not optional:

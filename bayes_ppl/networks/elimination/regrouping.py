@@ -19,7 +19,7 @@ _MOST_MOVES = 12_000
 _START_TEMPERATURE = 0.33
 
 
-class Table(NamedTuple):
+class Operand(NamedTuple):
     """What the costs depend on, for a given table or a product."""
 
     scope: frozenset[int]
@@ -32,17 +32,17 @@ class Table(NamedTuple):
     cost: float = 0.0
 
 
-class Tree:
+class ProductTree:
     """Products of pairs of tables. Each table is used once, and the last product is the root."""
 
-    def __init__(self, given: Sequence[Table], sizes: Sequence[int], workload: Workload) -> None:
+    def __init__(self, given: Sequence[Operand], sizes: Sequence[int], workload: Workload) -> None:
         self.tables, self.sizes, self.workload = list(given), sizes, workload
         self.steps: dict[int, tuple[int, int]] = {}
 
     def size(self, axes: frozenset[int]) -> float:
         return math.prod(map(self.sizes.__getitem__, axes), start=1.0)
 
-    def product(self, left: Table, right: Table, scope: frozenset[int]) -> Table:
+    def product(self, left: Operand, right: Operand, scope: frozenset[int]) -> Operand:
         """The product of two tables, summed down to ``scope``."""
         entries, terms = self.size(scope), self.size(left.scope | right.scope)
         if left.columns is not None and right.columns is not None:
@@ -50,7 +50,7 @@ class Tree:
             if self.workload.folds(entries, variants := self.size(columns)):
                 density = min(1.0, left.density * right.density * terms / entries)
                 cost = (terms + _WRITE * entries) * self.workload.share(variants)
-                return Table(scope, entries, columns, density, cost)
+                return Operand(scope, entries, columns, density, cost)
         cost = _WRITE * entries
         for operand in (left, right):
             if operand.columns:
@@ -58,7 +58,7 @@ class Tree:
             elif operand.columns is not None:
                 terms *= operand.density
                 cost += operand.entries * operand.density
-        return Table(scope, entries, None, 1.0, cost + terms)
+        return Operand(scope, entries, None, 1.0, cost + terms)
 
     def add(self, left: int, right: int, scope: frozenset[int]) -> int:
         """Append a product, and return its number."""

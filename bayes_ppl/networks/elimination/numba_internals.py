@@ -1,16 +1,23 @@
-"""A Numba type that holds one number for each of ``LANES`` cases in the processor's vector registers.
+"""All that relies on the internals of Numba and llvmlite; ``test_numba_internals`` fails if they move.
 
-Numba vectorises long loops, but cannot keep a running sum in registers through the short ones that
-elimination has. LLVM splits these vectors into whatever width the processor offers.
+It gives the kernels their decorators, and a SIMD vector type with one number (a lane) for each of ``LANES``
+cases. Numba vectorises long loops, but cannot keep a running sum in registers through the short ones
+that elimination has. LLVM splits these vectors into whatever width the processor offers.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
+
+# The kernels allocate nothing, so they do without reference counts, which halves the time to compile them.
+kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+inlined = njit(
+    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 

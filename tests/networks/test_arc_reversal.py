@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bayes_ppl.errors import ImpossibleEvidenceError
+from bayes_ppl.networks.arc_reversal import reversed_ancestors
 from bayes_ppl.networks.nodes import Node
-from bayes_ppl.networks.reversal import reversed_ancestors
 
 
 def random_nodes(rng):

@@ -27,7 +27,7 @@ def is_function(node: Node, observed: Mapping[str, int]) -> bool:
     return node.name not in observed and bool((np.count_nonzero(rows, axis=-1) == 1).all())
 
 
-def would_stick(nodes: Nodes, observed: Mapping[str, int], exact: Mapping[str, Array]) -> bool:
+def mixes_poorly(nodes: Nodes, observed: Mapping[str, int], exact: Mapping[str, Array]) -> bool:
     """Whether one-at-a-time moves from PyMC's starting point miss the ``exact`` marginals."""
     chains = _Chains(nodes, observed)
     if chains.log_probability(chains.order, chains.values).min() == -np.inf:

@@ -1,4 +1,4 @@
-"""Turning edges around so that a network's posterior can be simulated forward. Needs NumPy alone."""
+"""Arc reversal: turning edges around so that a posterior can be simulated forward. Needs NumPy alone."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -67,7 +67,7 @@ def _families(nodes: Nodes, scopes: Sequence[_Scope], last: list[str]) -> dict[s
         for variable in group:
             linked[variable].update(group)
     families, entries = {}, 0
-    for variable in [*elimination_order(groups, sizes, 0, kept, uses=1), *kept]:
+    for variable in [*elimination_order(groups, sizes, kept), *kept]:
         parents = linked.pop(variable) - {variable}
         for parent in parents:
             linked[parent].update(parents)
