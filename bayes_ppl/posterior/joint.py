@@ -1,16 +1,15 @@
-"""Solving a problem: the blocks in closed form, and the remaining scalars by quadrature."""
+"""The joint posterior: conjugate blocks in closed form, and the other unknowns by an integrator."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.blocks.base import Conditional, Solver
 from bayes_ppl.posterior.factorized import FactorizedModel
-from bayes_ppl.posterior.integrators.quadrature import Integral, Mixture, integrate, stack
-from bayes_ppl.posterior.integrators.quadrature.expectation import chunks
+from bayes_ppl.posterior.integrators.base import Components, Coordinate, Integral, Integrand, Integrator
+from bayes_ppl.posterior.integrators.quadrature import integrate
 from bayes_ppl.posterior.statistics import Statistics
 
 # The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
@@ -18,10 +17,12 @@ _PROPER, ACCURATE = 1e-14, 1e-12
 
 
 class JointPosterior:
-    """The posterior of a problem given statistics, which may hold more rows than its model does."""
+    """The posterior of a factorized model given statistics, which may hold more rows than its model does."""
 
-    def __init__(self, factorized: FactorizedModel, statistics: Statistics) -> None:
-        self.factorized, self.statistics = factorized, statistics
+    def __init__(
+        self, factorized: FactorizedModel, statistics: Statistics, integrator: Integrator = integrate
+    ) -> None:
+        self.factorized, self.statistics, self.integrator = factorized, statistics, integrator
         blocks = factorized.structure.blocks
         #: The blocks that depend on the remaining scalars, and the posteriors of those that do not.
         self.varying = [
@@ -40,10 +41,16 @@ class JointPosterior:
         if not self.factorized.structure.nonconjugate:
             return None
         self._require_determined(self.start, _PROPER)
-        scalars = self.factorized.scalars
-        integral = integrate(self.log_density, scalars.axes, None if self.varying else scalars.sketch)
-        self._require_determined(integral.nodes[[integral.weights.argmax()]], ACCURATE)
+        integral = self.integrator(self.integrand)
+        self._require_determined(integral.heaviest, ACCURATE)
         return integral
+
+    @property
+    def integrand(self) -> Integrand:
+        """The log density of the nonconjugate variables, with the blocks integrated out."""
+        scalars = self.factorized.scalars
+        coordinates = [Coordinate(x.name, x.lower, x.upper, x.start) for x in scalars.axes]
+        return Integrand(self.log_density, coordinates, sketch=None if self.varying else scalars.sketch)
 
     @property
     def start(self) -> Array:
@@ -66,7 +73,7 @@ class JointPosterior:
         total = np.array(self.factorized.scalars.log_density(nodes), float)
         with np.errstate(all="ignore"):
             width = sum(solver.width for solver in self.varying)
-            for rows in chunks(len(nodes), width) if self.varying else ():
+            for rows in batches(len(nodes), width) if self.varying else ():
                 at, excluded = self.factorized.at(nodes[rows]), total[rows] == -np.inf
                 blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
                 total[rows] += np.where(excluded, 0, blocks)
@@ -93,21 +100,21 @@ class JointPosterior:
         assert self.integral is not None
         graph, nonconjugate = self.factorized.view.graph, self.factorized.structure.nonconjugate
         owners = [variable.name for variable in nonconjugate for _ in range(graph.size(variable))]
-        elements = [self.integral.marginal(axis) for axis, owner in enumerate(owners) if owner == name]
-        return stack(elements, graph.shape(self.factorized.model[name]))
+        columns = np.flatnonzero(np.array(owners) == name)
+        return self.integral.marginal(columns.reshape(graph.shape(self.factorized.model[name])))
 
-    def mixture(self, name: str, width: int, components: Callable[[Array], Distribution]) -> Distribution:
+    def mixture(self, name: str, width: int, components: Components) -> Distribution:
         """Average a distribution over the remaining scalars; ``width`` is the cost in memory of one node."""
         assert self.integral is not None
 
         def batched(nodes: Array) -> Distribution:
             with np.errstate(all="ignore"):
-                parts = [components(nodes[rows]) for rows in chunks(max(len(nodes), 1), width)]
+                parts = [components(nodes[rows]) for rows in batches(max(len(nodes), 1), width)]
             return type(parts[0])(
                 **{k: np.concatenate([p.params[k] for p in parts]) for k in parts[0].params}
             )
 
-        return Mixture(self.integral, batched, name)
+        return self.integral.mixture(batched, name)
 
     def draw(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws of the variables that are not merely predicted."""
@@ -119,7 +126,7 @@ class JointPosterior:
             drawn |= self.factorized.scalars.values(nodes)
             for solver in self.varying:
                 parts = [
-                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in chunks(n, solver.width)
+                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in batches(n, solver.width)
                 ]
                 drawn |= {name: np.concatenate([part[name] for part in parts]) for name in solver.names}
         return drawn

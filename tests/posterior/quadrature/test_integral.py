@@ -9,11 +9,16 @@ from scipy import special, stats
 
 from bayes_ppl.conjugate.distributions import Beta, Gamma, Normal
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.posterior.integrators.quadrature import Mixture, integrate, stack
-from bayes_ppl.posterior.nonconjugate import Axis
+from bayes_ppl.posterior.integrators import quadrature
+from bayes_ppl.posterior.integrators.base import Coordinate, Integrand
+from bayes_ppl.posterior.integrators.quadrature.mixture import Mixture
 
-REAL, POSITIVE, UNIT = Axis("x", -np.inf, np.inf, 0), Axis("s", 0, np.inf, 1), Axis("p", 0, 1, 0.5)
-NEGATIVE = Axis("n", -np.inf, 0, -1)
+REAL, POSITIVE, UNIT = (
+    Coordinate("x", -np.inf, np.inf, 0),
+    Coordinate("s", 0, np.inf, 1),
+    Coordinate("p", 0, 1, 0.5),
+)
+NEGATIVE = Coordinate("n", -np.inf, 0, -1)
 PROBABILITIES = np.array([1e-5, 1e-3, 0.05, 0.2, 0.45, 0.8, 0.95, 0.999])
 norm = stats.norm
 
@@ -33,6 +38,10 @@ class Blend:
 
     def std(self):
         return np.sqrt(sum(w * (part.var() + (part.mean() - self.mean()) ** 2) for w, part in self.parts))
+
+
+def integrate(log_density, coordinates):
+    return quadrature.integrate(Integrand(log_density, coordinates))
 
 
 def alone(law, axis):
@@ -189,15 +198,16 @@ def test_mode_and_density(law, axis, mode):
     np.testing.assert_allclose(marginal.logpdf(x), law.logpdf(x), atol=1e-5)
 
 
-def test_intervals_affine_functions_and_arrays():
+def test_intervals_and_arrays():
     integral = alone(stats.gamma(3), POSITIVE)
     np.testing.assert_allclose(integral.marginal(0).hdi(0.9), Gamma(3, 1).hdi(0.9), atol=1e-6)
-    pair = stack([integral.marginal(0, 1, 2), integral.marginal(0, scale=-1)], (2,))
-    np.testing.assert_allclose(pair.mean(), [7, -3])
+    pair = integrate(lambda x: stats.gamma(3).logpdf(x * [1, -1]).sum(axis=1), [POSITIVE, NEGATIVE])
+    pair = pair.marginal(np.arange(2))
+    np.testing.assert_allclose(pair.mean(), [3, -3], rtol=1e-6)
     np.testing.assert_allclose(
-        pair.cdf([[5, -1], [3, -4]]), stats.gamma(3).cdf([[2, 1], [1, 4]]) * [1, -1] + [0, 1]
+        pair.cdf([[2, -1], [1, -4]]), stats.gamma(3).cdf([[2, 1], [1, 4]]) * [1, -1] + [0, 1], atol=1e-6
     )
-    np.testing.assert_allclose(pair.support(), [[1, -np.inf], [np.inf, 0]])
+    np.testing.assert_allclose(pair.support(), [[0, -np.inf], [np.inf, 0]])
     assert pair.rvs(5, random_seed=0).shape == (5, 2)
     assert pair.eti(0.5).shape == (2, 2)
 

@@ -1,7 +1,5 @@
 """Numerical integration over one to three scalars, and the marginals that follow from it."""
 
-from bayes_ppl.posterior.integrators.quadrature.integral import Integral, integrate
-from bayes_ppl.posterior.integrators.quadrature.marginal import stack
-from bayes_ppl.posterior.integrators.quadrature.mixture import Mixture
+from bayes_ppl.posterior.integrators.quadrature.integral import MOST_SCALARS, integrate
 
-__all__ = ["Integral", "Mixture", "integrate", "stack"]
+__all__ = ["MOST_SCALARS", "integrate"]

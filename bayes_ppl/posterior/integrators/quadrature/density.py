@@ -1,6 +1,6 @@
 """A log density on a box, seen through coordinates in which every axis is the whole real line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +9,7 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
-
-type LogDensity = Callable[[Array], Array]
+from bayes_ppl.posterior.integrators.base import LogDensityFunction
 
 # A model can still square and invert numbers of this size.
 _HUGE = 1e60
@@ -89,7 +88,7 @@ class Range:
 class Density:
     """The log density of the free coordinates; -inf where it is zero and NaN where it is unknown."""
 
-    log_density: LogDensity
+    log_density: LogDensityFunction
     names: Sequence[str]
     ranges: Sequence[Range]
     #: The lowest and highest free coordinates at which the model's arithmetic is sound, if it has limits.

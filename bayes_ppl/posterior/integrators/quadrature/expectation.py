@@ -7,22 +7,14 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.base import TOLERANCE, Estimate
 from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
-TOLERANCE = 1e-6
 # A tail that still matters this far below the peak, in log units, is taken never to end.
 _DEEPEST = 190
 # How many numbers a function is asked for at a time.
 _CHUNK = 1 << 19
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """A value, inf or NaN if it does not exist, and a bound on its error."""
-
-    value: Array
-    error: Array
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,7 @@ def shares(patches: Sequence[Patch]) -> Array:
 
 def expect(
     patches: Sequence[Patch], function: Callable[[Array], Array], scale: Array | float = 0
-) -> Expectation:
+) -> Estimate:
     """The mean of ``function``, to ``TOLERANCE`` times its mean magnitude plus ``scale``."""
     shape = np.shape(function(patches[0].nodes[[patches[0].lattice.weights.argmax()]]))[1:]
     floor = np.broadcast_to(scale, shape).ravel()
@@ -60,10 +52,10 @@ def expect(
         part = _expect_on(patch, function, floor / max(share, 1e-100))
         with np.errstate(invalid="ignore"):
             value, error = value + share * part.value, error + share * part.error
-    return Expectation(value.reshape(shape), error.reshape(shape))
+    return Estimate(value.reshape(shape), error.reshape(shape))
 
 
-def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Expectation:
+def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Estimate:
     original, tolerance = patch, max(TOLERANCE, patch.noise)
     nearest = None
     while True:
@@ -91,7 +83,7 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
     original.require_same_mass(patch)
     with np.errstate(invalid="ignore"):
         value = sums.total + np.where(endless[0], np.inf, 0) - np.where(endless[1], np.inf, 0)
-    return Expectation(value, np.where(exists, sums.alternating.max(axis=0) / 3 + tail, 0))
+    return Estimate(value, np.where(exists, sums.alternating.max(axis=0) / 3 + tail, 0))
 
 
 def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Sums:

@@ -5,38 +5,41 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.integrators.base import Components, Estimate, Integral, Integrand, LogDensityFunction
 from bayes_ppl.posterior.integrators.quadrature.breaks import find_breaks
-from bayes_ppl.posterior.integrators.quadrature.density import Density, LogDensity, Range
-from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, Expectation, expect, shares
-from bayes_ppl.posterior.integrators.quadrature.marginal import Marginal
+from bayes_ppl.posterior.integrators.quadrature.density import Density, Range
+from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, expect, shares
+from bayes_ppl.posterior.integrators.quadrature.marginal import Marginal, stack
+from bayes_ppl.posterior.integrators.quadrature.mixture import Mixture
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch, lay_patches
 from bayes_ppl.posterior.integrators.quadrature.peaks import find_peaks
 from bayes_ppl.posterior.integrators.quadrature.surrogate import fit_surrogate
 
-if TYPE_CHECKING:
-    from bayes_ppl.posterior.nonconjugate import Axis
-
+#: A lattice grows as a power of its dimension, and in four it would take minutes.
+MOST_SCALARS = 3
 # Splitting at breaks may give this many boxes.
 _MAX_BOXES = 16
 
 
-def integrate(
-    log_density: LogDensity, axes: Sequence["Axis"], sketch: LogDensity | None = None
-) -> "Integral":
-    """Integrate ``exp(log_density)``, a function from ``(m, d)`` points to ``m`` values, over a box.
-
-    If points are costly, give a ``sketch``: the log density for a sample of the rows.
-    Raises ``NotConjugateError`` if the integral is infinite or cannot be found to the tolerance.
-    """
+def integrate(integrand: Integrand) -> "LatticeIntegral":
+    """Integrate over a box. Raises ``NotConjugateError`` if that is infinite or misses the tolerance."""
+    axes, sketch = integrand.coordinates, integrand.sketch
+    if len(axes) > MOST_SCALARS:
+        names = ", ".join(map(repr, dict.fromkeys(axis.name.partition("[")[0] for axis in axes)))
+        raise NotConjugateError(
+            f"No exact posterior: {integrand.cause}. That leaves {len(axes)} scalars ({names}) for "
+            f"quadrature, which takes at most {MOST_SCALARS}. Conjugate priors on them or fewer of them "
+            "would work. bp.reference gives weighted draws, and bp.sample takes any model."
+        )
     ranges = [Range(float(axis.lower), float(axis.upper)) for axis in axes]
-    density = Density(log_density, [axis.name for axis in axes], ranges)
+    density = Density(integrand.log_density, [axis.name for axis in axes], ranges)
     with np.errstate(all="ignore"):
         patches = _first_patches(density, np.array([axis.start for axis in axes], float), 2, sketch)
         if not patches:
@@ -45,10 +48,12 @@ def integrate(
         # A light patch may be rough, unless it lies so far off that it moves the variance.
         leverage = [(1 + main.distance(patch.chart.peak.centre)) ** 2 for patch in patches]
         importance = np.clip(shares(patches) * leverage, 1e-4, 1)
-        return Integral([p.converged(TOLERANCE / i) for p, i in zip(patches, importance, strict=True)])
+        return LatticeIntegral([p.converged(TOLERANCE / i) for p, i in zip(patches, importance, strict=True)])
 
 
-def _first_patches(density: Density, start: Array, splits: int, sketch: LogDensity | None) -> list[Patch]:
+def _first_patches(
+    density: Density, start: Array, splits: int, sketch: LogDensityFunction | None
+) -> list[Patch]:
     """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
     origin = np.array([span.free(x) for span, x in zip(density.ranges, start, strict=True)])
     peaks = find_peaks(density, np.where(np.isfinite(origin), origin, 0), sketch)
@@ -70,10 +75,11 @@ def _first_patches(density: Density, start: Array, splits: int, sketch: LogDensi
 
 
 @dataclass(frozen=True)
-class Integral:
+class LatticeIntegral(Integral):
     """A normalised density over the scalars."""
 
     patches: Sequence[Patch]
+    method = "quadrature"
 
     @property
     def log_mass(self) -> float:
@@ -110,7 +116,7 @@ class Integral:
         drawn = [patch.draw(count, rng) for patch, count in zip(self.patches, counts, strict=True)]
         return np.concatenate(drawn)[rng.permutation(n)]
 
-    def expect(self, function: Callable[[Array], Array]) -> Expectation:
+    def expect(self, function: Callable[[Array], Array]) -> Estimate:
         """The mean of a function from ``(m, d)`` points to ``(m, *shape)`` values."""
         return expect(self.patches, function)
 
@@ -143,6 +149,8 @@ class Integral:
             raise self.patches[0].density.refusal(f"the moments of {name!r} have an error of {error:.0e}")
         return mean[()], variance[()]
 
-    def marginal(self, axis: int, shift: float = 0.0, scale: float = 1.0) -> Distribution:
-        """The distribution of ``shift + scale * scalar``, for the scalar on ``axis``."""
-        return Marginal(self, axis, float(shift), float(scale))
+    def marginal(self, columns: Array) -> Distribution:
+        return stack([Marginal(self, int(axis)) for axis in np.ravel(columns)], np.shape(columns))
+
+    def mixture(self, components: Components, name: str = "") -> Distribution:
+        return Mixture(self, components, name)

@@ -14,14 +14,14 @@ from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, sh
 from bayes_ppl.posterior.integrators.quadrature.profile import Profile
 
 if TYPE_CHECKING:
-    from bayes_ppl.posterior.integrators.quadrature.integral import Integral
+    from bayes_ppl.posterior.integrators.quadrature.integral import LatticeIntegral
 
 
 class Marginal(Distribution):
-    """The posterior of ``shift + scale * scalar``. Nothing is computed until it is asked for."""
+    """The posterior of one scalar. Nothing is computed until it is asked for."""
 
-    def __init__(self, integral: "Integral", axis: int, shift: float, scale: float) -> None:
-        self._integral, self._axis, self._shift, self._scale = integral, axis, shift, scale
+    def __init__(self, integral: "LatticeIntegral", axis: int) -> None:
+        self._integral, self._axis = integral, axis
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -43,21 +43,17 @@ class Marginal(Distribution):
 
     def support(self) -> tuple[Array, Array]:
         spans = [patch.density.ranges[self._axis] for patch in self._integral.patches]
-        ends = np.array([min(span.lower for span in spans), max(span.upper for span in spans)])
-        lower, upper = np.sort(self._shift + self._scale * ends)
+        lower, upper = np.array([min(span.lower for span in spans), max(span.upper for span in spans)])
         return lower, upper
 
     def mean(self) -> Array:
-        return self._shift + self._scale * self._moments[0]
+        return self._moments[0]
 
     def var(self) -> Array:
-        return self._scale**2 * self._moments[1]
-
-    def _scalar(self, x: ArrayLike) -> Array:
-        return np.asarray((np.asarray(x, float) - self._shift) / self._scale)
+        return self._moments[1]
 
     def logpdf(self, x: ArrayLike) -> Array:
-        at = self._scalar(x)
+        at = np.asarray(x, float)
         upper = max(profile.range.upper for _, profile in self._profiles)
         total = np.full(at.shape, -np.inf)
         with np.errstate(all="ignore"):
@@ -65,18 +61,16 @@ class Marginal(Distribution):
                 # Where two boxes meet, only the upper one counts.
                 counted = (at != profile.range.upper) | (at == upper)
                 total = np.logaddexp(total, np.where(counted, np.log(share) + profile.logpdf(at), -np.inf))
-        return (total - np.log(abs(self._scale)))[()]
+        return total[()]
 
     def pdf(self, x: ArrayLike) -> Array:
         with np.errstate(over="ignore"):
             return np.exp(self.logpdf(x))
 
     def _tail(self, x: ArrayLike, below: bool) -> Array:
-        at = self._scalar(x)
+        at = np.asarray(x, float)
         with np.errstate(all="ignore"):
-            parts = [
-                share * profile.tail(at, below == (self._scale > 0)) for share, profile in self._profiles
-            ]
+            parts = [share * profile.tail(at, below) for share, profile in self._profiles]
         return np.minimum(np.sum(parts, axis=0), 1)[()]
 
     def cdf(self, x: ArrayLike) -> Array:
@@ -87,7 +81,7 @@ class Marginal(Distribution):
 
     @cached_property
     def _quantile_table(self) -> tuple[Array, Array]:
-        x = np.unique(self._shift + self._scale * np.concatenate([p.places() for _, p in self._profiles]))
+        x = np.unique(np.concatenate([p.places() for _, p in self._profiles]))
         below, above = self.cdf(x), self.sf(x)
         return np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), x
 
@@ -96,7 +90,7 @@ class Marginal(Distribution):
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         drawn = self._integral.draw(int(np.prod(size)), rng)[:, self._axis]
-        return (self._shift + self._scale * drawn).reshape(size)
+        return drawn.reshape(size)
 
     def mode(self) -> Array:
         # A density that levels off at a bound is flat there to within the integration error.

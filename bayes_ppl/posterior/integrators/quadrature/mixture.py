@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +10,14 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.posterior.integrators.base import Components
 from bayes_ppl.posterior.integrators.quadrature.density import Range
 from bayes_ppl.posterior.integrators.quadrature.expectation import chunks
-from bayes_ppl.posterior.integrators.quadrature.integral import Integral
-from bayes_ppl.posterior.integrators.quadrature.rules import Chosen, Components, choose_rule
+from bayes_ppl.posterior.integrators.quadrature.rules import Chosen, choose_rule
 from bayes_ppl.posterior.integrators.quadrature.scores import AsinhScale, Scores
+
+if TYPE_CHECKING:
+    from bayes_ppl.posterior.integrators.quadrature.integral import LatticeIntegral
 
 # Components that shrink to points, as when a group scale nears zero, converge slowly; this is the limit.
 _WORST_ERROR = 1e-4
@@ -29,12 +33,12 @@ class Mixture(Distribution):
     # Further out, each step of the search for an HDI would be a sum over all the nodes.
     _hdi_log_odds = 10.0
 
-    def __init__(self, integral: Integral, components: Components, name: str = "") -> None:
+    def __init__(self, integral: "LatticeIntegral", components: Components, name: str = "") -> None:
         self._integral, self._components, self._name = integral, components, name
 
     @cached_property
     def _typical(self) -> Distribution:
-        return self._components(self._integral.nodes[[self._integral.weights.argmax()]])
+        return self._components(self._integral.heaviest)
 
     @property
     def shape(self) -> tuple[int, ...]:

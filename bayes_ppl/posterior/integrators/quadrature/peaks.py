@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.integrators.base import LogDensityFunction
 from bayes_ppl.posterior.integrators.quadrature.climbing import (
     Peak,
     climb,
@@ -15,7 +16,7 @@ from bayes_ppl.posterior.integrators.quadrature.climbing import (
     heights_at,
     paths_between,
 )
-from bayes_ppl.posterior.integrators.quadrature.density import Density, LogDensity
+from bayes_ppl.posterior.integrators.quadrature.density import Density
 
 MAX_PEAKS = 24
 # A peak with a log share of the variance this far down is dropped. A sample of rows ranks them only roughly.
@@ -24,7 +25,7 @@ _NEGLIGIBLE, _UNRANKED = 25, 200
 _SCATTERED, _CLIMBERS = {1: 0, 2: 192, 3: 384}, {1: 0, 2: 8, 3: 12}
 
 
-def find_peaks(density: Density, start: Array, sketch: LogDensity | None = None) -> list[Peak]:
+def find_peaks(density: Density, start: Array, sketch: LogDensityFunction | None = None) -> list[Peak]:
     """The peaks that matter, heaviest first; none if no point of positive density was found.
 
     A ``sketch`` is the same model on a sample of its rows: cheap to search, and with much the same peaks.

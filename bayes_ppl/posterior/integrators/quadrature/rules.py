@@ -1,6 +1,6 @@
 """Choosing the nodes of a finite mixture: as few as will do, and as many as it takes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import comb
@@ -10,11 +10,10 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.posterior.integrators.base import Components
 from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, chunks, shares
 from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
-
-type Components = Callable[[Array], Distribution]
 
 # In nodes times elements: worth thinning; the most that refining may reach; the most kept in memory.
 _LARGE, _MOST, _KEPT = 100_000, 2_000_000, 4_000_000

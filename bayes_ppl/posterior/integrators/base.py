@@ -1,0 +1,101 @@
+"""The protocol of integrators: each takes a log density, and gives weighted points."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.distributions import Distribution
+
+#: From ``(m, d)`` points to ``m`` log densities: -inf where the density is zero, NaN where it is unknown.
+type LogDensityFunction = Callable[[Array], Array]
+#: From ``(m, d)`` points to the conditional distribution of a variable at each, of shape ``(m, *shape)``.
+type Components = Callable[[Array], Distribution]
+#: Raises ``NotConjugateError``, with the reason, for an integrand that it cannot take or vouch for.
+type Integrator = Callable[[Integrand], Integral]
+
+#: The error that exact posteriors aim for: in sds for moments, and absolute for probabilities and log mass.
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """One scalar unknown: its label, the interval it lies in, and a value that its prior finds plausible."""
+
+    name: str
+    lower: float
+    upper: float
+    start: float
+    discrete: bool = False
+
+
+@dataclass(frozen=True)
+class Integrand:
+    """An unnormalised log density of points, whose columns are the ``coordinates``."""
+
+    log_density: LogDensityFunction
+    coordinates: Sequence[Coordinate]
+    #: Why these unknowns have no closed form, for the message of a refusal.
+    cause: str = ""
+    #: The log density for a sample of the rows, where all of them are too costly to search with.
+    sketch: LogDensityFunction | None = None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value, which is inf or NaN if it does not exist, and its error."""
+
+    value: Array
+    error: Array
+
+
+class Integral(ABC):
+    """The normalised integrand, as weighted points."""
+
+    #: What ``posterior.method`` shows.
+    method: str
+    #: The number of independent draws that would be as precise; infinite for a deterministic rule.
+    ess: float = np.inf
+
+    @property
+    @abstractmethod
+    def nodes(self) -> Array:
+        """The points, of shape ``(m, d)``. They suit bounded functions; ``expect`` suits all."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Array:
+        """The weights of ``nodes``, which sum to one."""
+
+    @property
+    @abstractmethod
+    def log_mass(self) -> float:
+        """The logarithm of the integral."""
+
+    @property
+    @abstractmethod
+    def error(self) -> float:
+        """The largest error of a mean, in standard deviations."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        """Independent draws, of shape ``(n, d)``."""
+
+    @abstractmethod
+    def expect(self, function: Callable[[Array], Array]) -> Estimate:
+        """The mean of a function from ``(m, d)`` points to ``(m, *shape)`` values."""
+
+    @abstractmethod
+    def marginal(self, columns: Array) -> Distribution:
+        """The distribution of ``point[columns]``, which has the shape of ``columns``."""
+
+    @abstractmethod
+    def mixture(self, components: Components, name: str) -> Distribution:
+        """The average of ``components`` over the points. ``name`` is the variable's, for errors."""
+
+    @property
+    def heaviest(self) -> Array:
+        """The node with the most weight, of shape ``(1, d)``."""
+        return self.nodes[[self.weights.argmax()]]
