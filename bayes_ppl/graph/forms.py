@@ -9,7 +9,6 @@ from operator import add, mul
 import numpy as np
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
-from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import LogOddsTransform, LogTransform, SimplexTransform
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
@@ -19,6 +18,7 @@ from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp, Repeat
+from pytensor.tensor.linalg import MatrixInverse
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random.basic import ParetoRV, UniformRV
 from pytensor.tensor.reshape import JoinDims, SplitDims
@@ -28,6 +28,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 from bayes_ppl.graph.evaluation import perform
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
+from bayes_ppl.graph.pymc_internals import default_transform
 from bayes_ppl.graph.static import StaticEvaluator
 
 # Multiplying out stops here; the product then stays one unknown.
@@ -42,6 +43,13 @@ def core_op(variable: Variable) -> object:
     """The operation that makes a variable, without the wrapper that batches it."""
     op = variable.owner.op if variable.owner else None
     return op.core_op if isinstance(op, Blockwise) else op
+
+
+def inverted(matrix: Variable) -> Variable | None:
+    """The matrix of which this one is the inverse, as a precision is of a covariance."""
+    while isinstance(op := core_op(matrix), DimShuffle) and op.is_left_expand_dims:
+        matrix = matrix.owner.inputs[0]
+    return matrix.owner.inputs[0] if isinstance(core_op(matrix), MatrixInverse) else None
 
 
 class Forms:
@@ -148,7 +156,7 @@ class Forms:
         if isinstance(op, UniformRV | ParetoRV):
             lower = op.dist_params(unknown.owner)[isinstance(op, ParetoRV)]
             return not self.graph.sources(lower) and bool(np.all(self.graph.value(lower) >= 0))
-        return isinstance(_default_transform(op, unknown), LogTransform | LogOddsTransform | SimplexTransform)
+        return isinstance(default_transform(unknown), LogTransform | LogOddsTransform | SimplexTransform)
 
     def _along_axes(self, x: Variable) -> Form | None:
         op, operand = x.owner.op, self.read(x.owner.inputs[0])

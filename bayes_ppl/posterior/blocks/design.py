@@ -1,4 +1,4 @@
-"""Linear equations as matrices, compressed where the remaining scalars only rescale whole columns."""
+"""Linear equations as matrices, compressed where the nonconjugate variables only rescale whole columns."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,8 @@ from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, QRFactor
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.polynomial import Power
-from bayes_ppl.posterior.blocks.records import Equation, FactorValues, LinearBlock, LinearTerm, product_at
+from bayes_ppl.posterior.blocks.base import FactorValues, product_at
+from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm
 from bayes_ppl.posterior.statistics import SufficientStats
 
 MOST_DENSE = 3000
@@ -31,14 +32,14 @@ class Layout:
     size: int
 
     @classmethod
-    def of(cls, block: LinearBlock) -> "Layout":
+    def of(cls, shapes: Mapping[str, tuple[int, ...]], equations: Sequence[Equation]) -> "Layout":
         """Take as grouped the largest variable of which no row holds two elements."""
-        sizes = {name: prod(shape) for name, shape in block.shapes.items()}
+        sizes = {name: prod(shape) for name, shape in shapes.items()}
 
         def summands(name: str, equation: Equation) -> int:
             return sum(term.index.shape[1] for term in equation.terms if term.variable == name)
 
-        single = [n for n in sizes if sizes[n] > 1 and {summands(n, e) for e in block.equations} - {0} == {1}]
+        single = [n for n in sizes if sizes[n] > 1 and {summands(n, e) for e in equations} - {0} == {1}]
         grouped = max(single, key=sizes.__getitem__, default=None)
         names = sorted(sizes, key=lambda name: name != grouped)
         ends = np.cumsum([sizes[name] for name in names]).tolist()

@@ -1,30 +1,124 @@
 """Reading Normal, LogNormal and MvNormal variables as rows of linear residuals."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.linalg import MatrixInverse
-from pytensor.tensor.random.basic import LogNormalRV, MvNormalRV, NormalRV
+import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.forms import core_op
-from bayes_ppl.graph.nodes import Variable, distribution_name, parameters
+from bayes_ppl.graph.forms import inverted
+from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
 from bayes_ppl.graph.polynomial import Form, Power, Term
-from bayes_ppl.model.view import ModelView, Obstacle, Rows, listed
-from bayes_ppl.posterior.blocks.pairs import GAMMA, PRIORS
-from bayes_ppl.posterior.blocks.records import Equation, Given, LinearTerm, Outcome
+from bayes_ppl.model.view import ModelView, Obstacle, Outcome, Rows, listed
+from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, product_at
+from bayes_ppl.posterior.blocks.families import (
+    GAMMA,
+    PRIORS,
+    Prior,
+    read_prior,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTerm:
+    """``(coefficient * θ.flat[index]).sum(axis=1)`` times the factors. Without a variable, θ is one."""
+
+    variable: str | None
+    coefficient: Array
+    index: Array
+    factors: tuple[Power, ...]
+
+
+def offset_at(terms: Iterable[LinearTerm], at: FactorValues) -> Array:
+    """The sum of the terms that hold no variable."""
+    offsets = (
+        term.coefficient.sum(axis=1) * product_at(term.factors, at) for term in terms if not term.variable
+    )
+    return sum(offsets, np.zeros(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """Rows whose terms sum to a Normal about zero: data less their mean, or a variable less its own."""
+
+    name: str
+    rows: int
+    terms: tuple[LinearTerm, ...]
+    #: The sd is ``noise``, times the root of the block's variance at ``variance_index`` if it has one.
+    noise: Monomial
+    variance_index: Array | None
+    #: The log Jacobian of the map from the variable to these rows.
+    log_jacobian: Array
+    #: None for a prior.
+    outcome: Outcome | None
+
+    @property
+    def factors(self) -> tuple[Power, ...]:
+        """How the rows depend on the nonconjugate variables; those of the noise come last."""
+        return tuple(factor for part in (*self.terms, self.noise) for factor in part.factors)
+
+
+def layouts_of(names: Iterable[str], equations: Iterable[Equation]) -> dict[str, str]:
+    """For each observed equation, the variable and the factors of each term, and the factors of the noise."""
+
+    def describe(part: LinearTerm | Monomial) -> object:
+        variable = part.variable if isinstance(part, LinearTerm) else None
+        return variable, [(f.unknown.name, f.size, float(f.exponent)) for f in part.factors]
+
+    return {
+        e.name: f"{sorted(names)}{[*map(describe, e.terms), describe(e.noise)]}"
+        for e in equations
+        if e.outcome
+    }
+
+
+def has_normal_prior(variable: Variable) -> bool:
+    """Whether the prior is Normal, MvNormal or flat."""
+    return type(op_of(variable)) in (pm.Normal.rv_type, pm.MvNormal.rv_type, pm.Flat.rv_type)
+
+
+def read_equations(
+    view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
+) -> tuple[list[Equation], Prior | None]:
+    """The equations of a group's proper priors and of its children, and the variance that scales them all."""
+    normals = [variable for variable in group if has_normal_prior(variable)]
+    others = [variable for variable in group if not has_normal_prior(variable)]
+    priors = [read_prior(view, variable, group) for variable in others]
+    members = [x for x in normals if type(op_of(x)) is not pm.Flat.rv_type] + list(children)
+    read = [_equation(view, member, normals, others) for member in members]
+    for variance in others:
+        if unscaled := [
+            member for member, (_, used) in zip(members, read, strict=True) if used is not variance
+        ]:
+            small = [variable for variable in normals if variable in unscaled]
+            reason = (
+                f"'{variance.name}' is conjugate only if it also scales the variance of {listed(unscaled)}"
+            )
+            raise Obstacle(reason, [variance, *small])
+    return [equation for equation, _ in read], priors[0] if priors else None
+
+
+def _equation(
+    view: ModelView, member: Variable, normals: Sequence[Variable], others: Sequence[Variable]
+) -> tuple[Equation, Variable | None]:
+    if member in view.observed:
+        return _read_equation(view, member, normals, others)
+    if (key := (member, *normals, *others)) not in view.priors_read:
+        view.priors_read[key] = _read_equation(view, member, normals, others)
+    return view.priors_read[key]
 
 
 def has_equation(view: ModelView, variable: Variable) -> bool:
     """Whether the variable, or the logarithm of its data, is Normal."""
-    op = type(variable.owner.op)
-    return op in (NormalRV, MvNormalRV) or (op is LogNormalRV and variable in view.observed)
+    op = type(op_of(variable))
+    return op in (pm.Normal.rv_type, pm.MvNormal.rv_type) or (
+        op is pm.LogNormal.rv_type and variable in view.observed
+    )
 
 
-def read_equation(
+def _read_equation(
     view: ModelView, variable: Variable, normals: Collection[Variable], others: Collection[Variable]
 ) -> tuple[Equation, Variable | None]:
     """The equation in the jointly Normal variables, and which of the ``others`` is its conjugate variance."""
@@ -37,7 +131,7 @@ def read_equation(
             f"the {distribution_name(variable)} distribution of '{variable.name}'",
             parents[:1],
         )
-    lay_out = _whitened if type(variable.owner.op) is MvNormalRV else _univariate
+    lay_out = _whitened if type(op_of(variable)) is pm.MvNormal.rv_type else _univariate
     rows, residual, noise, log_jacobian = lay_out(view, variable, conjugate)
     terms = [part for term in residual.terms for part in linear_terms(view, variable, term, normals, others)]
     if not all(np.all(np.isfinite(term.coefficient)) for term in terms):
@@ -55,7 +149,7 @@ def read_equation(
         )
     factors = tuple(replace(power, index=power.index[:, 0]) for power in noise.powers if power not in held)
     index = held[0].index[:, 0] if held else None
-    given = Given(noise.coefficient[:, 0], factors)
+    given = Monomial(noise.coefficient[:, 0], factors)
     equation = Equation(
         variable.name, residual.shape[0], tuple(terms), given, index, log_jacobian, rows.outcome
     )
@@ -67,7 +161,7 @@ def _holds(view: ModelView, power: Power, conjugate: Collection[Variable]) -> bo
 
 
 def _is_root_of_variance(power: Power) -> bool:
-    rule = PRIORS[type(power.unknown.owner.op)]
+    rule = PRIORS[type(op_of(power.unknown))]
     return rule.family is GAMMA and power.exponent * rule.orientation == -0.5
 
 
@@ -111,7 +205,7 @@ def _univariate(
     mean, sd = parameters(variable)
     rows = view.rows(variable, (0, 0))
     value, log_jacobian = _value(view, variable, rows, 0), np.zeros(1)
-    if rows.outcome is not None and type(variable.owner.op) is LogNormalRV:
+    if rows.outcome is not None and type(op_of(variable)) is pm.LogNormal.rv_type:
         logs = _logarithms(rows.outcome)
         value, log_jacobian = Form.constant(logs), -logs
     noise = rows.of(view.forms.read(sd))
@@ -151,13 +245,6 @@ def _whitened(
     log_jacobian = np.broadcast_to(-np.log(pivots.coefficient[..., 0]), white.shape).ravel()
     noise = Term(np.ones((1, 1)), tuple(replace(power, exponent=power.exponent / 2) for power in powers))
     return rows, white.ravel(), noise, log_jacobian
-
-
-def inverted(matrix: Variable) -> Variable | None:
-    """The matrix of which this one is the inverse, as a precision is of a covariance."""
-    while isinstance(op := core_op(matrix), DimShuffle) and op.is_left_expand_dims:
-        matrix = matrix.owner.inputs[0]
-    return matrix.owner.inputs[0] if isinstance(core_op(matrix), MatrixInverse) else None
 
 
 def _split_scale(view: ModelView, matrix: Variable) -> tuple[Array, tuple[Power, ...]] | None:
