@@ -11,10 +11,8 @@ import bayes_ppl as bp
 from bayes_ppl.errors import InputError
 from models import product_reviews
 from tests.posterior import declarations as declare
+from tests.posterior import stored
 from tests.posterior.declarations import assert_same, table
-
-_ROW = np.arange(40)
-STORED_ROWS = {"g": _ROW % 3, "x": 1 + _ROW / 40, "y": _ROW % 7 / 2, "hit": _ROW % 2, "face": _ROW // 15}
 
 
 @pytest.fixture
@@ -104,10 +102,11 @@ def test_other_files_are_refused(path):
         bp.load(path, coin())
 
 
-@pytest.mark.parametrize(
-    "declaration", [declare.shares, declare.groups, declare.unknown_noise, declare.logistic]
-)
-def test_files_of_format_1_still_open(declaration):
-    """These files hold STORED_ROWS, as chunks where the model allows. Never write them again."""
-    loaded = bp.load(Path(__file__).parent / f"saved/{declaration.__name__}_1.nc", declaration())
-    assert_same(loaded, bp.exact(declaration(), data=STORED_ROWS), rtol=1e-8)
+@pytest.mark.parametrize("file", sorted((Path(__file__).parent / "saved").iterdir()), ids=lambda x: x.stem)
+def test_files_of_every_version_still_open(file):
+    case = file.stem.rpartition("_")[0]
+    declaration, data = stored.CASES[case]
+    loaded = bp.load(file, declaration())
+    assert_same(loaded, stored.fitted(case, bp.exact), rtol=1e-8)
+    if isinstance(data, list):
+        assert_same(loaded.update(stored.ROWS), bp.exact(declaration(), data=data * 2), rtol=1e-8)
