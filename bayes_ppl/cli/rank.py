@@ -26,7 +26,7 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.add_argument("table", help="a CSV, TSV, Parquet or xlsx file")
     data = parser.add_argument_group("columns", "Give one of --successes, --events and --stars.")
-    data.add_argument("--label", required=True, metavar="COLUMN", help="the names of the items")
+    data.add_argument("--label", metavar="COLUMN", help="the names of the items (default: the row names)")
     for name, meaning in _COLUMNS.items():
         data.add_argument(f"--{name}", metavar="COLUMN", help=meaning)
     data.add_argument("--success-value", metavar="TEXT", help="the entry of --successes that is a success")
@@ -54,7 +54,10 @@ def run(args: argparse.Namespace) -> int:
 
     options = {name: getattr(args, name) for name in (*_COLUMNS, *_PASSED_ON, "stars", "draws")}
     given = {name: value for name, value in options.items() if value is not None}
-    ranking = rank(read_table(args.table, **table_options(args)), prior=_prior(args.prior), **given)
+    table = read_table(args.table, **table_options(args))
+    if args.label is None and table.attrs["row_numbers"]:
+        raise InputError(f"{args.table} has no row names. Name the column of items with --label.")
+    ranking = rank(table, prior=_prior(args.prior), **given)
     if args.json and args.label in (*ranking.columns, "prior"):
         raise InputError(f"The label {args.label!r} is also a key of the JSON rows. Rename that column.")
     if args.plot:
@@ -63,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         with replacing(args.plot) as path:
             figure: Any = ranking.plot_forest().figure
             figure.savefig(path, dpi=150)
-    rows = ranking.reset_index(names=args.label, allow_duplicates=True)
+    rows = ranking.reset_index(names=args.label or "label", allow_duplicates=True)
     if args.json:
         print_json(rows.assign(prior=ranking.attrs["prior"]).to_dict("records"))
     else:

@@ -16,7 +16,7 @@ from bayes_ppl.tables.columns import Table
 type Source = Table | Iterable[Any]
 type Spare = type[Exception] | tuple[type[Exception], ...]
 
-_FAN_IN = 8
+_FAN_IN = 8  # How many partitions' statistics one Dask task adds up.
 
 
 def is_chunked(source: object) -> bool:

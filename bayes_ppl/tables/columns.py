@@ -54,7 +54,7 @@ def as_frame(table: Table) -> pd.DataFrame:
 def cell_error(table: Table, name: Hashable, bad: Array, problem: str) -> InputError:
     """The error for the first cell that ``bad`` marks: "Row 3, column 'x': -4 <problem>."
 
-    A row goes by its index label, which ``read_table`` sets to the number that a spreadsheet shows.
+    A row goes by its index label, which in a file is its name or else the number that a spreadsheet shows.
     """
     cells = column(table, name)
     position: tuple[Any, ...] = np.unravel_index(np.argmax(bad), np.shape(bad))
@@ -68,6 +68,8 @@ def cell_error(table: Table, name: Hashable, bad: Array, problem: str) -> InputE
         shown = "an empty cell"
     else:
         shown = repr(str(value)) if isinstance(value, str) else str(value)
+    if isinstance(row, str) and row.isdigit():
+        row = f"named {row!r}"  # Not to be taken for the row's number.
     others = np.count_nonzero(bad) - 1
     more = f" ({others:,} more like it.)" if others else ""
     return InputError(f"Row {row}, column {name!r}: {shown} {problem}.{more}")

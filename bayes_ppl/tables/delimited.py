@@ -10,10 +10,12 @@ import pandas as pd
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
-from bayes_ppl.tables.header import SAMPLE_ROWS, find_header, header_position, named_table
+from bayes_ppl.tables.header import SAMPLE_ROWS, below_header, find_header, header_position, is_all_names
 
 _DELIMITERS = "\t;,|"
-_SAMPLE_CHARACTERS = 2**22
+_SAMPLE_CHARACTERS = 2**22  # Enough for SAMPLE_ROWS rows of a wide table.
+# The default of R's write.table: spaces between quoted names, or after a row's quoted name.
+_R_SPACED = re.compile(r'("[^"\n]*" )+"[^"\n]*"\n|"[^"\n]*"\n"[^"\n]*" ["\w-]')
 
 
 def read_delimited(
@@ -30,15 +32,16 @@ def read_delimited(
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
         raise InputError(f"The delimiter must be one character or 'tab', got {delimiter!r}.")
     try:
-        delimiter = delimiter or max(_DELIMITERS, key=lambda mark: _count_regular_rows(text, mark))
+        delimiter = delimiter or _find_delimiter(text)
+        if header_row in (None, 1) and _header_omits_row_names(text, delimiter):
+            text = f'""{delimiter}{text}'
         rows = _first_rows(text, delimiter, SAMPLE_ROWS + max(header_row or 0, 0))
         header = header_position(path, rows, header_row)
         grid = _split(text, delimiter, width=max(map(len, rows)))
     except (csv.Error, pd.errors.ParserError) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise InputError(f"{path} has a quote left open, or a row with too many cells ({cause}).") from error
-    table = named_table(grid, rows[header], header)
-    _refuse_long_rows(path, grid, rows[header], header)
+    table = below_header(grid, rows[header], header)
     if skip_blank_lines and table.isna().all(axis=1).any():
         records = csv.reader(io.StringIO(text), delimiter=delimiter)
         blank = [
@@ -54,6 +57,27 @@ def read_delimited(
 def _first_rows(text: str, delimiter: str, count: int) -> list[list[str]]:
     lines = io.StringIO(text[:_SAMPLE_CHARACTERS])
     return list(islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), count))
+
+
+def _find_delimiter(text: str) -> str:
+    if _R_SPACED.match(text):
+        return " "
+    return max(_DELIMITERS, key=lambda mark: _count_regular_rows(text, mark))
+
+
+def _header_omits_row_names(text: str, delimiter: str) -> bool:
+    """Whether the header is a cell short because the rows start with their names, as R's write.table has it.
+
+    An unquoted 1,200 also lengthens a row, so R's quotes, its row numbers or tabs must bear this out.
+    """
+    names, *rows = [row for row in _first_rows(text, delimiter, SAMPLE_ROWS) if row] or [[]]
+    if {len(row) for row in rows} != {len(names) + 1} or not any(row[-1].strip() for row in rows):
+        return False
+    firsts = [row[0] for row in rows]
+    is_numbered = firsts == [str(number) for number in range(1, len(rows) + 1)]
+    is_quoted = re.match(r'".*"\n"', text) and (is_numbered or not is_all_names(rows[0]))
+    is_plain = len(names) > 1 and not is_all_names(rows[0]) and (is_numbered or delimiter in "\t ")
+    return len(set(firsts)) == len(firsts) and bool(is_quoted or is_plain)
 
 
 def _count_regular_rows(text: str, delimiter: str) -> int:
@@ -77,14 +101,3 @@ def _split(text: str, delimiter: str, width: int) -> pd.DataFrame:
     )
     grid = grid.apply(lambda cells: cells.str.strip())
     return grid.mask(grid == "")
-
-
-def _refuse_long_rows(path: PathLike, grid: pd.DataFrame, names: list[str], header: int) -> None:
-    """A cell beyond the last name means that the row's other cells may have moved."""
-    last = max(position for position, name in enumerate(names) if name.strip())
-    is_long = grid.iloc[header + 1 :, last + 1 :].notna().any(axis=1)
-    if is_long.any():
-        raise InputError(
-            f"Row {is_long.idxmax() + 1} of {path} has more cells than row {header + 1} has column names. "
-            "Quote cells that hold the delimiter, or set --header-row or --delimiter."
-        )

@@ -11,7 +11,7 @@ from bayes_ppl.files import PathLike
 
 type Rows = Sequence[Sequence[str]]
 
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200  # The header, the delimiter and the sheet are chosen from this many rows.
 
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,' ]+([eE][+-]?\d+)?")
 
@@ -29,10 +29,10 @@ def header_position(path: PathLike, rows: Rows, header_row: int | None) -> int:
     return header_row - 1
 
 
-def named_table(grid: pd.DataFrame, names: Sequence[str], header: int) -> pd.DataFrame:
-    """The named columns below the header, with the rows numbered from the top."""
-    named = {position: name.strip() for position, name in enumerate(names) if name.strip()}
-    body = grid.iloc[header + 1 :, list(named)].set_axis(list(named.values()), axis=1)
+def below_header(grid: pd.DataFrame, names: Sequence[str], header: int) -> pd.DataFrame:
+    """The rows below the header, numbered as a spreadsheet shows them. A column with no name is called ""."""
+    padded = [*(name.strip() for name in names), *[""] * (grid.shape[1] - len(names))]
+    body = grid.iloc[header + 1 :].set_axis(padded, axis=1)
     return body.set_axis(body.index + 1)
 
 
@@ -46,8 +46,8 @@ def find_header(rows: Rows) -> int | None:
         # pandas and R leave the column of row labels unnamed.
         width = filled[position] + (not row[0].strip())
         if width >= max(2, median_low(below or [0])) and not _is_title(rows, filled, position):
-            # Above a row of data, names with a gap among them are still the header.
-            has_names_above = position > 0 and filled[position - 1] > 1 and _is_all_names(rows[position - 1])
+            # A header with an unnamed column looks too narrow, so this may be the first row of data.
+            has_names_above = position > 0 and filled[position - 1] > 1 and is_all_names(rows[position - 1])
             return position - 1 if has_names_above and _is_data(row, rows[position + 1 :]) else position
     return None
 
@@ -65,7 +65,8 @@ def _is_name(cell: str) -> bool:
     return bool(cell.strip()) and not _NUMBER.fullmatch(cell.strip())
 
 
-def _is_all_names(row: Sequence[str]) -> bool:
+def is_all_names(row: Sequence[str]) -> bool:
+    """Whether no cell of the row is a number."""
     return all(_is_name(cell) for cell in row if cell.strip())
 
 
@@ -74,7 +75,7 @@ def _is_data(row: Sequence[str], below: Rows) -> bool:
     repeats = (
         cell.strip() and cell == other for later in below for cell, other in zip(row, later, strict=False)
     )
-    return not _is_all_names(row) or any(repeats)
+    return not is_all_names(row) or any(repeats)
 
 
 def _is_title(rows: Rows, filled: list[int], position: int) -> bool:
@@ -83,4 +84,4 @@ def _is_title(rows: Rows, filled: list[int], position: int) -> bool:
     after = next((at for at in range(gap, len(rows)) if filled[at]), None)
     if after is None or filled[after] <= max(filled[position:gap]) + (not rows[position][0].strip()):
         return False
-    return _is_all_names(rows[after]) and not _is_data(rows[after], rows[after + 1 :])
+    return is_all_names(rows[after]) and not _is_data(rows[after], rows[after + 1 :])

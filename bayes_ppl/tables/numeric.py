@@ -73,7 +73,11 @@ def _parse_mixture(table: Table, name: Hashable, whole: bool) -> Array:
 def _parse_text(table: Table, name: Hashable, text: pd.Series, whole: bool) -> Array:
     """Read text with the one decimal mark that fits it."""
     stated = getattr(table, "attrs", {}).get("decimal")
-    if stated == "." or (not stated and _delimiter(table) == ","):
+    if (
+        stated == "."
+        or (not stated and _delimiter(table) == ",")
+        or not text.str.contains(".", regex=False).any()
+    ):
         with suppress(ValueError):  # Most columns need no closer look.
             return _to_floats(text)
     text = _tidy(text)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-_NAMES = ("encoding", "delimiter", "decimal", "header_row", "sheet")
+_NAMES = ("encoding", "delimiter", "decimal", "header_row", "sheet", "totals")
 
 
 def add_table_options(parser: ArgumentParser) -> None:
@@ -14,6 +14,9 @@ def add_table_options(parser: ArgumentParser) -> None:
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="decimal mark: . or ,")
     group.add_argument("--header-row", type=int, metavar="N", help="the row of column names, from 1")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of an xlsx file")
+    group.add_argument(
+        "--totals", choices=["keep", "drop"], help="what to do with rows that look like totals"
+    )
 
 
 def table_options(args: Namespace) -> dict[str, Any]:

@@ -2,7 +2,10 @@
 
 import codecs
 import gzip
+import io
 import zlib
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import webencodings
@@ -10,8 +13,10 @@ import webencodings
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 
-SIZE_LIMIT = 2**30
+SIZE_LIMIT = 2**30  # Bytes, unpacked.
 
+_READ_SIZE = 2**20
+_GZIP_MAGIC = b"\x1f\x8b"
 _ADVICE = (
     "Name its encoding with --encoding (encoding= in Python): "
     "cp949 for Korean Windows and Excel, cp1252 for Western European."
@@ -19,9 +24,8 @@ _ADVICE = (
 
 
 def read_text(path: PathLike, encoding: str | None = None) -> str:
-    """The text of a file, which is gzipped if it is named .gz."""
-    content = _unzip(path) if Path(path).suffix.lower() == ".gz" else _read_plain(path)
-    return decode_text(content, path, encoding)
+    """The text of a file, which may be gzipped."""
+    return decode_text(read_bytes(path, SIZE_LIMIT, too_large_error(path)), path, encoding)
 
 
 def decode_text(content: bytes, source: object, encoding: str | None = None) -> str:
@@ -38,24 +42,29 @@ def decode_text(content: bytes, source: object, encoding: str | None = None) -> 
     return text
 
 
-def _read_plain(path: PathLike) -> bytes:
-    check_size(path, Path(path).stat().st_size)
-    return Path(path).read_bytes()
-
-
-def _unzip(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, size_limit: int, too_large: InputError) -> bytes:
+    """A file's content, unpacked if it is gzipped. Past ``size_limit`` bytes, ``too_large`` is raised."""
+    if Path(path).stat().st_size > size_limit:
+        raise too_large
+    with Path(path).open("rb") as file:
+        # A pipe has no size to ask for, so the read is bounded too.
+        content = b"".join(islice(iter(partial(file.read, _READ_SIZE), b""), size_limit // _READ_SIZE + 1))
+    if len(content) > size_limit:
+        raise too_large
+    if not content.startswith(_GZIP_MAGIC):
+        return content
     try:
-        with gzip.open(path) as file:
-            check_size(path, file.seek(SIZE_LIMIT + 1))  # Seeking unpacks without keeping anything.
-            file.seek(0)
-            return file.read()
+        with gzip.open(io.BytesIO(content)) as unpacking:
+            # Seeking unpacks without keeping anything, which measures the content in little memory.
+            if unpacking.seek(size_limit + 1) > size_limit:
+                raise too_large
+        return gzip.decompress(content)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from error
 
 
-def check_size(path: PathLike, size: int) -> None:
-    """Refuse a file that is too large to hold as text, once unpacked."""
-    if size > SIZE_LIMIT:
-        raise InputError(
-            f"{path} holds more than {SIZE_LIMIT / 2**30:g} GiB of text. Pass it in chunks from Python."
-        )
+def too_large_error(path: PathLike) -> InputError:
+    """The error for a table past ``SIZE_LIMIT``."""
+    return InputError(
+        f"{path} holds more than {SIZE_LIMIT / 2**30:g} GiB of text. Pass it in chunks from Python."
+    )

@@ -1,43 +1,146 @@
-"""The row of totals that a spreadsheet often ends with, which would count all the data twice."""
+"""Rows of totals and subtotals, which would count the data twice.
 
+A total has two signs: its label says so, and its numbers are the sums of other rows. A row with both is left
+out. A row with one is refused if that sign is strong, and otherwise kept. Each is reported.
+"""
+
+import warnings
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
-from bayes_ppl.tables.columns import plain_name
+from bayes_ppl.tables.header import SAMPLE_ROWS, is_all_names
 from bayes_ppl.tables.numeric import numbers
 
-_WORDS = {
-    "total",
-    "totals",
-    "grandtotal",
-    "sum",
-    "all",
-    "gesamt",
-    "summe",
-    "합계",
-    "총계",
-    "총합계",
-    "계",
-    "전체",
-}
+_TOTAL = (
+    "(grand|sub|sous|zwischen)?[ -]?(tota+l(s|e|t|es)?|sum|summe|summa|suma|(ins)?gesamt(summe)?"
+    "|(gesamt|teil)ergebnis|eindtotaal|razem|celkem|toplam|yhteensä|összesen|итого?|всего"
+    "|총?합계|[총소]계|[合総小][計计]|[总總][计計]|المجموع|कुल)( (general|général|geral|complessivo|result))?"
+)
+_MARK = r"[\s:.*()\[\]_-]"
+#: A label that is a word for a total and nothing else.
+TOTAL_LABEL = f"{_MARK}*({_TOTAL}){_MARK}*"
+# "North Total" and "All" may be totals, but so may "Total Recall" be a film.
+_POSSIBLE_LABEL = (
+    f"({TOTAL_LABEL}{_MARK}.*|.*{_MARK}{TOTAL_LABEL}|.+(합계|소계|요약|集計|汇总|ergebnis)"
+    "|all|overall|전체|계)"
+)
+# Sums match by chance about once in their product, so above this they are no accident.
+_BEYOND_CHANCE = 1000
 
 
-def without_totals(path: PathLike, table: pd.DataFrame) -> pd.DataFrame:
-    """Drop the last row if it is called a total and its numbers are the sums of their columns."""
-    last = table.iloc[-1] if len(table) > 2 else pd.Series()
-    labelled = [name for name, cell in last.items() if plain_name(cell).rstrip(":") in _WORDS]
-    if not labelled:
+def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> pd.DataFrame:
+    """Leave out the totals. A doubtful row is an error unless ``drop_doubtful``."""
+    called = _has_label(table, TOTAL_LABEL)
+    possible = _has_label(table, _POSSIBLE_LABEL) & ~called
+    ends = _ends_with_own_label(table, ~called)
+    if not (ends or called.any() or possible.any()) or not (values := _numbers(table)).size:
         return table
-    sums = []
-    for name in table.columns.drop(labelled):
-        with suppress(InputError):  # A column of text.
-            values = numbers(table, name, missing=True)
-            if values[-1] and not np.isnan(values[-1]):
-                sums.append(np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-6, atol=0))
-    if any(sums) and not all(sums):
-        raise InputError(f"Row {table.index[-1]} of {path} looks like a row of totals. Delete or rename it.")
-    return table.iloc[:-1] if any(sums) else table
+    labelled = called | possible
+    matches, of_several = _sums_of_runs(values, labelled)
+    # Possible labels are believed only together, as one of many could match by chance.
+    if not (_mostly(matches, values)[labelled].all() and of_several[labelled].any()):
+        labelled, matches = called.copy(), _sums_of_runs(values, called)[0]
+    doubts = dict.fromkeys(
+        np.flatnonzero(labelled & ~matches.any(axis=1)), "is labelled as a total, but is no sum of other rows"
+    )
+    kept = possible & ~labelled
+    for row in (row for row in ends if not labelled[row]):
+        others = np.delete(values, [row, *np.flatnonzero(labelled)], axis=0)
+        match = _equal(others.sum(axis=0), values[row]) & (np.count_nonzero(others, axis=0) > 1)
+        is_average = (others <= values[row]).any(axis=0) & (others >= values[row]).any(axis=0)
+        if _mostly(match, values[row]) and (match | is_average | (values[row] == 0)).all():
+            # Two rows often add up to a third in small examples: 100, 200, 300.
+            if len(others) > 2 and np.log(np.abs(values[row, match])).sum() > np.log(_BEYOND_CHANCE):
+                doubts[row], labelled[row] = "holds the sums of the other rows, as a total would", True
+            labelled[row] |= possible[row]
+            kept[row] = not labelled[row]
+    if doubts and not drop_doubtful:
+        row, problem = min(doubts.items())
+        raise InputError(
+            f"In {path}, {_describe(table.iloc[[row]])} {problem}. Say what to do with such rows: "
+            "--totals drop or --totals keep (totals= in read_table)."
+        )
+    for rows, verdict in ((labelled, "left out as totals"), (kept, "kept as data, but may be totals")):
+        if rows.any():
+            warnings.warn(f"{path}: {verdict}: {_describe(table[rows])}.", stacklevel=3)
+    return table[~labelled]
+
+
+def _has_label(table: pd.DataFrame, pattern: str) -> Array:
+    found = np.zeros(len(table), bool)
+    for _, cells in table.items():
+        if cells.dtype.kind in "OU":
+            found |= cells.astype(str).str.fullmatch(pattern, case=False).to_numpy(bool)
+    return found
+
+
+def _ends_with_own_label(table: pd.DataFrame, among: Array) -> list[int]:
+    """The first and the last row, if it has a word or a gap that no other row has in that column."""
+    rows = np.flatnonzero(among & table.notna().any(axis=1).to_numpy())
+
+    def is_own(cells: pd.Series, row: int) -> bool:
+        if pd.isna(cell := cells.iloc[row]) is True:
+            return cells.iloc[rows].isna().sum() == 1
+        return isinstance(cell, str) and is_all_names([cell]) and (cells == cell).sum() == 1
+
+    ends = rows[[0, -1]] if len(rows) > 2 else []
+    return [row for row in ends if any(is_own(cells, row) for _, cells in table.items())]
+
+
+def _numbers(table: pd.DataFrame) -> Array:
+    """The columns of numbers, with zero for a gap."""
+    table = table.loc[:, table.columns != ""]
+    table, found = table.set_axis(range(table.shape[1]), axis=1), []
+    for position in table:
+        for whole in (True, False):  # Being a count can settle what the mark in 1,200 means.
+            with suppress(InputError):
+                numbers(table.head(SAMPLE_ROWS), position, missing=True, whole=whole)  # Text fails quickly.
+                found.append(np.nan_to_num(numbers(table, position, missing=True, whole=whole)))
+                break
+    return np.array(found, float).T
+
+
+def _sums_of_runs(values: Array, is_total: Array) -> tuple[Array, Array]:
+    """Which cells are sums of the data rows above or below them, as far as another total or the table's end.
+
+    Also gives those of them that differ from the cells next to them, and so are sums of several rows.
+    """
+    rows, matches = np.flatnonzero(is_total), np.zeros(values.shape, bool)
+    running = np.cumsum(values * ~is_total[:, None], axis=0)
+    for position, (own, sums) in enumerate(zip(values[rows].T, running.T, strict=True)):
+        stops = np.sort([0, *sums[rows], sums[-1]])
+        matches[rows, position] = _equal(sums[-1], own)
+        for sign in (-1, 1):
+            after = np.searchsorted(stops, sums[rows] + sign * own).clip(1, len(stops) - 1)
+            matches[rows, position] |= _equal(sign * (stops[[after - 1, after]] - sums[rows]), own).any(
+                axis=0
+            )
+    padded = np.pad(values * ~is_total[:, None], ((1, 1), (0, 0)))
+    return matches, matches & (values != padded[:-2]) & (values != padded[2:])
+
+
+def _equal(sums: Array, values: Array) -> Array:
+    return np.isclose(sums, values, rtol=1e-6, atol=0) & (values != 0)
+
+
+def _mostly(matches: Array, values: Array) -> Array:
+    """Whether at least half of a row's numbers match, or two. The rest may be rates or averages."""
+    return matches.sum(axis=-1) >= np.clip(np.count_nonzero(values, axis=-1) / 2, 1, 2)
+
+
+def _describe(rows: pd.DataFrame, most: int = 5) -> str:
+    """The first few rows, each by its number and its first word."""
+    words = (
+        (
+            number,
+            next((f" ({cell!r})" for cell in cells if isinstance(cell, str) and is_all_names([cell])), ""),
+        )
+        for number, *cells in rows.head(most).itertuples(name=None)
+    )
+    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
+    return ", ".join(f"row {number}{word}" for number, word in words) + more

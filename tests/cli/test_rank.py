@@ -62,3 +62,11 @@ def test_tables_as_people_save_them(shared, capsys, name):
     assert main(["rank", str(shared / "cases" / "tables" / f"{name}.csv"), *COUNTS, "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
     assert [(row["successes"], row["failures"]) for row in rows] == [(2, 1), (60, 40), (1200, 900)]
+
+
+def test_row_names_label_the_items(rank):
+    _, out, _ = rank('"","good","bad"\n"B",90,10\n"A",2,8\n', *COUNTS[2:], "--json")
+    assert {row["label"]: row["successes"] for row in json.loads(out)} == {"B": 90, "A": 2}
+    code, _, err = rank("product,good,bad\nA,2,1\nB,60,40\n", *COUNTS[2:])
+    assert code == 2
+    assert "--label" in err

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import column, counts, numbers, read_table, text
@@ -57,7 +57,7 @@ SPELLINGS = {
     "unnamed column": "product,,good,bad\nNA,x,2,1\n007,y,60,40\n사과,z,1200,900\n",
     "pandas index": pd.DataFrame(ROWS[1:], columns=ROWS[0]).to_csv(),
     "markdown": f"```csv\n{CLEAN}```\n",
-    "totals": CLEAN + "Total,1262,941\n",
+    "write.table": "product\tgood\tbad\n1\tNA\t2\t1\n2\t007\t60\t40\n3\t사과\t1.2e+03\t900\n",
 }
 
 
@@ -96,7 +96,7 @@ def test_a_bad_cell_is_named_by_its_row_in_the_file(read):
         (CLEAN + "D,1,200,3\n", "table.csv", "Row 5.*more cells"),
         (CLEAN + "D,1,2\n" * 300 + "D,1,200,3\n", "table.csv", "too many cells.*line 305"),
         (CLEAN + '"D,1,2\nE,1,2\n', "table.csv", "quote left open"),
-        (CLEAN + "Total,1262,5\n", "table.csv", "row of totals"),
+        ("product,good,bad\nA,1,200,3\nB,1,300,4\n", "table.csv", "Row 2.*more cells"),
         ("a,b\n1,2\n".encode("utf-16-le"), "table.csv", "utf-16-le"),
         (gzip.compress(CLEAN.encode())[:-9], "table.csv.gz", "gzip"),
         (CLEAN, "table.xlsx", "not an xlsx"),
@@ -116,8 +116,41 @@ def test_a_file_past_the_limit_is_refused(read, monkeypatch):
         read(gzip.compress(b"y\n" + b"1\n" * 100), "table.csv.gz")
 
 
-def test_a_product_may_be_called_total(read):
-    assert len(read(CLEAN + "Total,5,6\n")) == 4
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"","good","bad"\n"B",90,10\n"A",2,8\n',
+        '"";"good";"bad"\n"B";90;10\n"A";2;8\n',
+        '"good" "bad"\n"B" 90 10\n"A" 2 8\n',
+        '"good"\n"B" 90\n"A" 2\n',
+        '"good","bad"\n"B",90,10\n"A",2,8\n',
+        "good\tbad\nB\t90\t10\nA\t2\t8\n",
+        ",good\nB,90\nA,2\n",
+    ],
+)
+def test_row_names_from_r_are_the_index(read, content):
+    table = read(content)
+    assert dict(zip(table.index, counts(table, "good"), strict=True)) == {"B": 90, "A": 2}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (["B", "A"], ["B", "A"]),
+        ([2021, 2020], ["2021", "2020"]),
+        (pd.MultiIndex.from_tuples([("x", "B"), ("x", "A")]), [("x", "B"), ("x", "A")]),
+        ([0, 1], None),
+        ([1, 2], None),
+    ],
+)
+def test_a_saved_pandas_index_comes_back(tmp_path, suffix, index, expected):
+    frame, path = pd.DataFrame({"good": [90, 2], "bad": [10, 8]}, index), tmp_path / f"table.{suffix}"
+    getattr(frame, "to_excel" if suffix == "xlsx" else f"to_{suffix}")(path)
+    table = read_table(path)
+    assert (None if table.attrs["row_numbers"] else table.index.tolist()) == expected
+    assert list(table) == ["good", "bad"]
+    assert counts(table, "good").tolist() == [90, 2]
 
 
 def test_a_header_stays_above_rows_with_gaps(read):
@@ -158,7 +191,21 @@ def test_options_settle_the_layout(read):
 
 def test_a_workbook_is_read_from_its_one_table(workbook):
     titled = [["Reviews"], [], *[[None, *row] for row in ROWS], [None, "합계", 1262, 941]]
-    assert_reviews(read_table(workbook(notes=[["Read me"]], data=titled)))
+    with pytest.warns(UserWarning, match="left out as totals: row 7"):
+        assert_reviews(read_table(workbook(notes=[["Read me"]], data=titled)))
+
+
+def test_merged_labels_fill_their_rows_and_hidden_sheets_are_passed_over(workbook):
+    rows = [["year", "product", "good"], [2020, "A", 2], [None, None, None], [2021, "B", 5], [None, "C", 9]]
+    path = workbook(data=rows, lists=ROWS)
+    book = load_workbook(path)
+    book["lists"].sheet_state = "hidden"
+    for span in ("A2:A3", "B2:B3", "C2:C3", "A4:A5"):
+        book["data"].merge_cells(span)
+    book.save(path)
+    filled = [[2020, "A", 2], [2020, "A", -1], [2021, "B", 5], [2021, "C", 9]]
+    assert read_table(path).fillna(-1).to_numpy().tolist() == filled
+    assert_reviews(read_table(path, sheet="lists"))
 
 
 def test_two_tables_need_a_sheet(workbook):
