@@ -115,7 +115,7 @@ def _quick_answer(nodes: "Nodes", target: str, given: _Settings, do: _Settings) 
     observed = {name: nodes[name].states.index(state) for name, state in fixed.items()}
     cut = intervened(nodes, [(name, observed[name]) for name in do])
     try:
-        return list(reversed_ancestors(cut, observed, root=target)[0].table)
+        return list(reversed_ancestors(cut, observed, [target])[0].table)
     except InputError:
         return None
 
@@ -145,10 +145,11 @@ def _print_cases(
         if name in columns or name == target:
             raise InputError(f"--given {name!r} clashes with the target or a column of {args.cases}.")
     network.log_evidence(given, do=do)  # A fault in the options is named as such, not as one in every row.
-    # The plan goes first under either engine, since its errors name the row.
-    answers = network.predict_proba(table.assign(**given), target, do=do).rename(columns=str)
+    # As categories, the gaps are known to be empty cells, and no state that a reader took for NaN.
+    cases = table.astype("category").assign(**given)
+    answers = network.predict_proba(cases, target, do=do).rename(columns=str)
     columns.pop(target, None)
-    if args.engine == "pgmpy":
+    if args.engine == "pgmpy":  # The plan still goes first, since its errors name the row.
         for row, cells in enumerate(table[list(columns.values())].to_numpy(object)):
             case = dict(zip(columns, cells, strict=True)) | given
             answers.iloc[row] = network.query(target, case, do=do).to_numpy()
@@ -161,7 +162,7 @@ def _print_cases(
 
 
 def _note_what_is_unused(table: "pd.DataFrame", evidence_columns: set) -> None:
-    from bayes_ppl.networks.evidence import abridged
+    from bayes_ppl.networks.states import abridged
 
     notes = {
         "columns not used as evidence": [column for column in table if column not in evidence_columns],

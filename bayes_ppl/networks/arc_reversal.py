@@ -1,7 +1,7 @@
 """Arc reversal: turning edges around so that a posterior can be simulated forward. Needs NumPy alone."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -11,26 +11,30 @@ from bayes_ppl.errors import ImpossibleEvidenceError, InputError
 from bayes_ppl.networks.elimination.ordering import elimination_order
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set
 
-#: The most entries of all the new tables together.
+#: The most entries of all the new tables together, unless a memory limit is given.
 MAX_ENTRIES = 5_000_000
+# Making a table, or drawing from it, holds four copies.
+_BYTES_PER_ENTRY = 4 * 8
 
 type _Scope = tuple[str, ...]
 
 
 class ReversalTooLargeError(InputError):
-    """The reversed tables would pass ``MAX_ENTRIES``."""
+    """The reversed tables would be too large."""
 
 
-def reversed_ancestors(nodes: Nodes, observed: Mapping[str, int], root: str | None = None) -> list[Node]:
+def reversed_ancestors(
+    nodes: Nodes, observed: Mapping[str, int], first: Sequence[str] = (), memory_limit: float | None = None
+) -> list[Node]:
     """New nodes for the unobserved ancestors of the evidence, parents first, whose product is the posterior.
 
-    Eliminating a variable leaves its distribution given those eliminated after it. An unobserved ``root``
-    is taken in with its ancestors and comes first, so its table is its posterior.
+    Eliminating a variable leaves its distribution given those eliminated after it. The unobserved nodes
+    in ``first`` are taken in with their ancestors and lead the list, so they form a network of their own.
     """
-    last = [] if root is None else [root]
-    ancestors = ancestral_set(nodes, [*observed, *last])
+    ancestors = ancestral_set(nodes, [*observed, *first])
     factors = [_log_factor(node, observed) for node in nodes.values() if node.name in ancestors]
-    families = _families(nodes, [scope for scope, _ in factors], last)
+    most = MAX_ENTRIES if memory_limit is None else memory_limit // _BYTES_PER_ENTRY
+    families = _families(nodes, [scope for scope, _ in factors], first, most)
     # A table waits under the first of its variables to be eliminated, and a constant under None.
     turn = {name: place for place, name in enumerate(families)}
     waiting = defaultdict(list)
@@ -57,7 +61,7 @@ def _log_factor(node: Node, observed: Mapping[str, int]) -> tuple[_Scope, Array]
     return tuple(name for name in family if name not in observed), table
 
 
-def _families(nodes: Nodes, scopes: Sequence[_Scope], last: list[str]) -> dict[str, _Scope]:
+def _families(nodes: Nodes, scopes: Sequence[_Scope], last: Sequence[str], most: float) -> dict[str, _Scope]:
     """Each variable after its new parents, in the order of elimination; refused if they are too large."""
     names, axis = list(nodes), {name: position for position, name in enumerate(nodes)}
     sizes = [len(node.states) for node in nodes.values()]
@@ -66,17 +70,23 @@ def _families(nodes: Nodes, scopes: Sequence[_Scope], last: list[str]) -> dict[s
     for group in groups:
         for variable in group:
             linked[variable].update(group)
+
+    def order() -> Iterator[int]:
+        yield from elimination_order(groups, sizes, kept)
+        # By this point, the loop below has linked the kept variables through all the others.
+        yield from elimination_order([(one, other) for one in kept for other in linked[one]], sizes, ())
+
     families, entries = {}, 0
-    for variable in [*elimination_order(groups, sizes, kept), *kept]:
+    for variable in order():
         parents = linked.pop(variable) - {variable}
         for parent in parents:
             linked[parent].update(parents)
             linked[parent].discard(variable)
         family = families[names[variable]] = tuple(names[member] for member in (*sorted(parents), variable))
         entries += sizes[variable] * prod(sizes[parent] for parent in parents)
-        if entries > MAX_ENTRIES:
+        if entries > most:
             raise ReversalTooLargeError(
-                f"Drawing {', '.join(map(repr, family))} jointly needs over {MAX_ENTRIES:,} table entries."
+                f"Treating {', '.join(map(repr, family))} jointly needs over {most:,.0f} table entries."
             )
     return families
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.nodes import Node, State
-from bayes_ppl.networks.states import plain_label, state_index
+from bayes_ppl.networks.states import by_state, plain_label, state_index
 
 
 def build_nodes(
@@ -30,23 +30,6 @@ def build_nodes(
             raise InputError(f"Node {name!r} has no table.")
         nodes.append(Node(name, labels[name], own_parents, _table(name, own_parents, labels, tables[name])))
     return nodes
-
-
-def by_state(name: str, states: Sequence[State], values: Any, kind: str) -> Array:
-    """One number per state, from a sequence in state order or from a mapping or Series by state."""
-    if hasattr(values, "keys"):
-        placed = {state_index(name, states, state): value for state, value in values.items()}
-        absent = [state for index, state in enumerate(states) if index not in placed]
-        if absent:
-            raise InputError(f"The {kind} of {name!r} leave out the state {absent[0]!r}.")
-        values = [placed[index] for index in range(len(states))]
-    try:
-        numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError(f"The {kind} of {name!r} must be numbers, got {values!r}.") from None
-    if numbers.shape != (len(states),):
-        raise InputError(f"{name!r} needs {len(states)} {kind}, one for each of {states}, got {values!r}.")
-    return numbers
 
 
 def state_tuple(name: str, states: Sequence[State]) -> tuple[State, ...]:

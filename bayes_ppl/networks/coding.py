@@ -8,17 +8,22 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, UnknownNameError
-from bayes_ppl.networks.evidence import CODE, abridged, cell_code
+from bayes_ppl.networks.evidence import CODE
 from bayes_ppl.networks.nodes import Node, Nodes
+from bayes_ppl.networks.states import bins_of, find_bins, find_states, is_empty, not_a_state
 from bayes_ppl.tables import cell_error, find_column
 from bayes_ppl.tables.chunks import Source
+
+# The words that ``pd.read_csv`` and ``pd.read_excel`` turn into NaN by default, and that may name a state.
+_READ_AS_NAN = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan"})
 
 
 def tabulated(source: Source) -> Source:
     """A list of cases, each a mapping of single states, as one table; any other source as it is."""
     first = source[0] if isinstance(source, list | tuple) and source else None
     if isinstance(first, Mapping) and not any(map(pd.api.types.is_list_like, first.values())):
-        return pd.DataFrame(list(source), dtype=object)
+        names = dict.fromkeys(name for case in source for name in case)
+        return pd.DataFrame([names | dict(case) for case in source], dtype=object)
     return source
 
 
@@ -75,45 +80,43 @@ def encode(nodes: Nodes, frame: pd.DataFrame, columns: Mapping[str, Hashable]) -
     """The codes, with a row for each of ``columns`` and a column for each case."""
     codes = np.empty((len(columns), len(frame)), CODE)
     for row, (name, column) in zip(codes, columns.items(), strict=True):
-        row[:] = _cell_codes(nodes[name], frame[column])
+        cells = frame[column]
+        row[:] = _cell_codes(nodes[name], cells)
         if row.min(initial=0) < 0:
-            states = abridged([repr(state) for state in nodes[name].states])
-            raise cell_error(frame, column, row < 0, f"is not a state of {name!r}, which has {states}")
+            raise cell_error(frame, column, row < 0, not_a_state(name, nodes[name].states))
+        _refuse_lost_states(nodes[name], cells, row)
     return codes
 
 
-def distinct_rows(cases: Array, n_codes: Iterable[int]) -> tuple[Array, Array]:
-    """The distinct rows of ``cases``, and which of them each row is."""
-    keys, room = np.zeros(len(cases), np.int64), 1
-    for column, count in zip(cases.T, map(int, n_codes), strict=True):
-        if room * count >= 2**63:
-            keys, room = pd.factorize(keys)[0], len(cases)
-        keys *= count
-        keys += column
-        room *= count
-    which, distinct = pd.factorize(keys)
-    example = np.empty(len(distinct), np.intp)
-    example[which] = np.arange(len(cases))
-    return np.ascontiguousarray(cases[example]), which
-
-
 def _cell_codes(node: Node, cells: pd.Series) -> Array:
-    """The code of each cell; -1 where it is no state."""
-    values = cells.array
+    """The code of each cell; negative where it is no state."""
+    values, gap = cells.array, len(node.states)
+    if cells.dtype.kind in "iuf" and len(bins_of(node.states)) == gap:
+        numbers = cells.to_numpy(float, na_value=np.nan)
+        return np.where(np.isnan(numbers), gap, find_bins(node.states, numbers))
     if isinstance(values, pd.Categorical):
-        which, labels = values.codes, values.categories
+        which, distinct = values.codes, values.categories
     else:
         try:
-            which, labels = values.factorize()
+            which, distinct = values.factorize()
         except TypeError as error:
             raise InputError(f"The column {cells.name!r} must hold labels: {error}.") from None
+    labels = distinct.tolist()
+    found = zip(labels, find_states(node.states, labels).tolist(), strict=True)
+    codes = [gap if position < 0 and is_empty(label) else position for label, position in found]
     # pandas marks a gap with -1, which picks the last entry.
-    codes = [*(_label_code(node, label) for label in labels.tolist()), len(node.states)]
-    return np.array(codes, CODE).take(which)
+    return np.array([*codes, gap], CODE).take(which)
 
 
-def _label_code(node: Node, label: object) -> int:
-    try:
-        return cell_code(node, label)
-    except UnknownNameError:
-        return -1
+def _refuse_lost_states(node: Node, cells: pd.Series, codes: Array) -> None:
+    """Raise if the gaps of a column may be a state, such as "None", that pandas read as NaN."""
+    lost = [position for position, state in enumerate(node.states) if state in _READ_AS_NAN]
+    if not lost or isinstance(cells.dtype, pd.CategoricalDtype) or np.isin(codes, lost).any():
+        return
+    if any(isinstance(cell, float) for cell in cells[codes == len(node.states)].unique()):
+        state = node.states[lost[0]]
+        raise InputError(
+            f"The column {cells.name!r} has NaN but never its state {state!r}, which pandas reads as NaN. "
+            f"Read the file with keep_default_na=False, or say what is meant: fillna({state!r}) for the "
+            "state, fillna('') for not observed."
+        )

@@ -14,6 +14,7 @@ from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
 from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import Nodes
+from bayes_ppl.networks.states import bins_of
 
 _MOST_KEPT = 128
 # Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.
@@ -100,7 +101,7 @@ class Engine:
         states = [state for node in self.nodes.values() for state in node.states]
         codes = [levels[1].setdefault(state, len(levels[1])) for state in states]
         return pd.MultiIndex(
-            [pd.Index(list(level), tupleize_cols=False) for level in levels],
+            [_level(list(level)) for level in levels],
             [np.repeat(np.arange(len(self.nodes)), self.n_states), codes],
             names=["variable", "state"],
         )
@@ -136,3 +137,8 @@ class Engine:
             sum(value.nbytes for value in self._kept.values() if isinstance(value, Passes))
             > self.memory_limit
         )
+
+
+def _level(labels: list[Hashable]) -> pd.Index:
+    """The bins of different variables overlap, which pandas allows only among plain objects."""
+    return pd.Index(labels, object if bins_of(labels) else None, tupleize_cols=False)

@@ -1,7 +1,7 @@
 """What is given in a query: observations, likelihoods and interventions, checked and numbered."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,11 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
-from bayes_ppl.networks.building import by_state
-from bayes_ppl.networks.nodes import Node, Nodes, State, find_node
-from bayes_ppl.networks.states import find_state, is_empty, state_index
+from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, intervened
+from bayes_ppl.networks.states import abridged, by_state, find_states, is_empty, state_index
 
-type Evidence = Mapping[str, State] | None
+type Evidence = Mapping[str, State | Collection[State]] | None
+type Interventions = Mapping[str, State] | None
 type SoftEvidence = Mapping[str, Mapping[State, float] | Sequence[float]] | None
 
 #: The type of a state's position. A gap is coded as the position after the last state.
@@ -21,7 +21,7 @@ CODE = np.int32
 
 
 class EvidencePattern(NamedTuple):
-    """All that a plan depends on; a case adds a code for each name in ``columns``."""
+    """Which variables are given, and how: all that a plan depends on. A case adds a code for each column."""
 
     #: Observed in every case.
     observed: tuple[str, ...] = ()
@@ -56,25 +56,30 @@ class Case(NamedTuple):
             ("do({}={})" if name in held else "{}={}").format(name, nodes[name].states[position])
             for name, position in self.positions().items()
         ]
-        parts += [f"the likelihoods of {name}" for name, _ in self.pattern.soft]
+        for name, likelihoods in self.pattern.soft:
+            allowed = [state for state, value in zip(nodes[name].states, likelihoods, strict=True) if value]
+            parts.append(f"{name} among ({abridged(allowed)})")
         return ImpossibleEvidenceError(f"The evidence has probability zero: {abridged(parts)}.")
 
 
 def read_case(
-    nodes: Nodes, evidence: Evidence, soft_evidence: SoftEvidence = None, do: Evidence = None
+    nodes: Nodes, evidence: Evidence, soft_evidence: SoftEvidence = None, do: Interventions = None
 ) -> Case:
-    """Check and number one case. A value of ``None`` or NaN in ``evidence`` is no observation."""
-    seen = {}
+    """Check and number one case. A value of ``None`` or NaN in ``evidence`` is no observation.
+
+    A list of states becomes soft evidence, with a likelihood of one for each and zero for the others.
+    """
+    seen, soft, log_scale = {}, [], 0.0
     for name, value in _items("evidence", evidence):
         node = find_node(nodes, name)
-        code = cell_code(node, value)
-        if code < len(node.states):
+        if _is_several(node, value):
+            soft.append((name, _allowing(node, value)))
+        elif (code := cell_code(node, value)) < len(node.states):
             seen[name] = code
     held = read_interventions(nodes, do)
     for name, position in held:
         if seen.setdefault(name, position) != position:
             raise ImpossibleEvidenceError(f"{name!r} is observed in another state than do holds it at.")
-    soft, log_scale = [], 0.0
     for name, values in _items("soft_evidence", soft_evidence):
         likelihoods = _likelihoods(find_node(nodes, name), values)
         soft.append((name, tuple(likelihoods / likelihoods.max())))
@@ -84,7 +89,19 @@ def read_case(
     return Case(EvidencePattern(observed, (), held, tuple(soft)), codes, log_scale)
 
 
-def read_interventions(nodes: Nodes, do: Evidence) -> tuple[tuple[str, int], ...]:
+def as_hard_evidence(nodes: Nodes, case: Case) -> tuple[Nodes, dict[str, int]]:
+    """The nodes after any intervention, and the observed positions; soft evidence is an observed child."""
+    nodes, observed = dict(intervened(nodes, case.pattern.do)), case.positions()
+    for parent, likelihoods in case.pattern.soft:
+        name = f"{parent}::evidence"
+        while name in nodes:
+            name += "_"
+        table = np.column_stack([np.subtract(1, likelihoods), likelihoods])
+        nodes[name], observed[name] = Node(name, (False, True), (parent,), table), 1
+    return nodes, observed
+
+
+def read_interventions(nodes: Nodes, do: Interventions) -> tuple[tuple[str, int], ...]:
     """Check and number the states that ``do`` sets."""
     return tuple(
         (name, state_index(name, find_node(nodes, name).states, value)) for name, value in _items("do", do)
@@ -112,15 +129,9 @@ def read_targets(nodes: Nodes, target: str | Iterable[str]) -> tuple[str, ...]:
 
 def cell_code(node: Node, value: Any) -> int:
     """The position of an observed state, or the code of a gap if the value is empty."""
-    if is_empty(value) and find_state(node.states, value) < 0:
+    if is_empty(value) and find_states(node.states, [value])[0] < 0:
         return len(node.states)
     return state_index(node.name, node.states, value)
-
-
-def abridged(parts: Sequence[object], most: int = 12) -> str:
-    """A list for a message."""
-    rest = f" and {len(parts) - most:,} more" if len(parts) > most else ""
-    return ", ".join(map(str, parts[:most])) + rest
 
 
 def _items(argument: str, mapping: Any) -> Iterable[tuple[str, Any]]:
@@ -129,6 +140,19 @@ def _items(argument: str, mapping: Any) -> Iterable[tuple[str, Any]]:
     if not hasattr(mapping, "items") or isinstance(mapping, pd.DataFrame):
         raise InputError(f"{argument} must be a mapping by variable name, got {type(mapping).__name__}.")
     return mapping.items()
+
+
+def _is_several(node: Node, value: Any) -> bool:
+    if isinstance(value, str | Mapping) or (isinstance(value, tuple | frozenset) and value in node.states):
+        return False
+    return pd.api.types.is_list_like(value)
+
+
+def _allowing(node: Node, states: Iterable[State]) -> tuple[float, ...]:
+    allowed = {state_index(node.name, node.states, state) for state in states}
+    if not allowed:
+        raise InputError(f"The evidence on {node.name!r} lists no state. Give None if it was not observed.")
+    return tuple(float(position in allowed) for position in range(len(node.states)))
 
 
 def _likelihoods(node: Node, values: Any) -> Array:

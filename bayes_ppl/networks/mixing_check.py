@@ -32,7 +32,8 @@ def mixes_poorly(nodes: Nodes, observed: Mapping[str, int], exact: Mapping[str, 
     chains = _Chains(nodes, observed)
     if chains.log_probability(chains.order, chains.values).min() == -np.inf:
         return True
-    return any(_misses(shares, exact[name]) for name, shares in chains.run().items())
+    shares = chains.run()
+    return any(_misses(shares[name], marginal) for name, marginal in exact.items())
 
 
 def _misses(shares: Array, exact: Array) -> bool:

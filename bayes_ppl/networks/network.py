@@ -25,6 +25,7 @@ from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
     Evidence,
+    Interventions,
     SoftEvidence,
     read_case,
     read_interventions,
@@ -35,7 +36,7 @@ from bayes_ppl.networks.formats.files import SIZE_LIMIT, read_nodes, write_nodes
 from bayes_ppl.networks.learning import fitting as learning
 from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout, require_learned
 from bayes_ppl.networks.learning.structure import uniform_nodes
-from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, intervened, validated
+from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, validated
 from bayes_ppl.networks.prepared import PreparedQuery
 from bayes_ppl.networks.row_queries import RowQuery
 from bayes_ppl.networks.simulation import simulate
@@ -118,7 +119,7 @@ class BayesianNetwork:
         """The network given ``evidence`` as a PyMC model; ``block`` samples its nodes jointly."""
         from bayes_ppl.networks.pymc_model import to_pymc
 
-        return to_pymc(self, evidence, block=block)
+        return to_pymc(self._engine, read_case(self.nodes, evidence), block=block)
 
     @classmethod
     def read(cls, path: PathLike, *, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Self:
@@ -189,7 +190,7 @@ class BayesianNetwork:
         evidence: Evidence = None,
         *,
         soft_evidence: SoftEvidence = None,
-        do: Evidence = None,
+        do: Interventions = None,
         engine: str = "pgmpy",
     ) -> pd.Series:
         """The distribution of a target by state, or the joint distribution of several.
@@ -202,19 +203,27 @@ class BayesianNetwork:
         return queries.joint(self._engine, case, targets, use_pgmpy=engine == "pgmpy")
 
     def marginals(
-        self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Evidence = None
+        self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Interventions = None
     ) -> pd.Series:
         """The probability of every state of every variable; an observed one has a one and zeros."""
         return queries.marginals(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
 
     def most_probable(
-        self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Evidence = None
+        self,
+        evidence: Evidence = None,
+        *,
+        soft_evidence: SoftEvidence = None,
+        do: Interventions = None,
+        variables: Names | None = None,
     ) -> dict[str, State]:
         """The most probable joint state of all variables that are neither observed nor set."""
-        return queries.most_probable(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
+        case = read_case(self.nodes, evidence, soft_evidence, do)
+        if variables is None:
+            return queries.most_probable(self._engine, case)
+        return queries.most_probable_of(self._engine, case, read_names(self.nodes, variables, "variables"))
 
     def log_evidence(
-        self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Evidence = None
+        self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Interventions = None
     ) -> float:
         """The log probability of the evidence, weighted by the likelihoods of any soft evidence."""
         return queries.log_evidence(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
@@ -223,7 +232,7 @@ class BayesianNetwork:
         """The distribution of ``cause`` after each item of a mapping, or each mapping of a list, in turn."""
         return queries.explaining_away(self._engine, find_node(self.nodes, cause).name, evidence)
 
-    def prepare(self, target: Names, observed: Names = (), *, do: Evidence = None) -> PreparedQuery:
+    def prepare(self, target: Names, observed: Names = (), *, do: Interventions = None) -> PreparedQuery:
         """Plan a query once; the result maps evidence on ``observed`` to an array in state order."""
         targets, names = read_targets(self.nodes, target), read_names(self.nodes, observed, "observed")
         return PreparedQuery(self._engine, targets, names, read_interventions(self.nodes, do))
@@ -231,7 +240,7 @@ class BayesianNetwork:
     # Many cases
 
     def predict_proba(
-        self, table: Source, target: Names, *, do: Evidence = None, allow_impossible: bool = False
+        self, table: Source, target: Names, *, do: Interventions = None, allow_impossible: bool = False
     ) -> Any:
         """The distribution of the target for each row, as a DataFrame with a column for each state.
 
@@ -242,17 +251,27 @@ class BayesianNetwork:
         query = self._rows(read_targets(self.nodes, target), do, allow_impossible)
         return map_chunks(tabulated(table), query.probabilities)
 
-    def score_samples(self, table: Source, *, do: Evidence = None, allow_impossible: bool = False) -> Any:
+    def score_samples(
+        self, table: Source, *, do: Interventions = None, allow_impossible: bool = False
+    ) -> Any:
         """The log probability of each row's filled cells, as a Series; otherwise as ``predict_proba``."""
         return map_chunks(tabulated(table), self._rows((), do, allow_impossible).log_evidence)
 
-    def _rows(self, targets: tuple[str, ...], do: Evidence, allow_impossible: bool) -> RowQuery:
+    def _rows(self, targets: tuple[str, ...], do: Interventions, allow_impossible: bool) -> RowQuery:
         return RowQuery(self._engine, targets, read_interventions(self.nodes, do), allow_impossible)
 
-    def simulate(self, n: int, *, do: Evidence = None, random_seed: Seed = None) -> pd.DataFrame:
+    def simulate(
+        self,
+        n: int,
+        *,
+        evidence: Evidence = None,
+        soft_evidence: SoftEvidence = None,
+        do: Interventions = None,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
         """``n`` independent cases, with a categorical column for each variable."""
-        nodes = intervened(self.nodes, read_interventions(self.nodes, do))
-        return simulate(nodes, _whole("n", n, least=0), np.random.default_rng(random_seed))
+        case = read_case(self.nodes, evidence, soft_evidence, do)
+        return simulate(self._engine, case, _whole("n", n, least=0), np.random.default_rng(random_seed))
 
     # Learning
 
@@ -305,7 +324,7 @@ class BayesianNetwork:
         *,
         chains: int = 1,
         soft_evidence: SoftEvidence = None,
-        do: Evidence = None,
+        do: Interventions = None,
         random_seed: Seed = None,
     ) -> xr.DataTree:
         """Draws of ``query``'s answer under the posterior of the learned tables, by chain, draw and state."""
@@ -321,7 +340,7 @@ class BayesianNetwork:
         evidence: Evidence = None,
         *,
         soft_evidence: SoftEvidence = None,
-        do: Evidence = None,
+        do: Interventions = None,
         ci_prob: float | None = None,
         ci_kind: str | None = None,
         draws: int = 2000,
@@ -358,7 +377,7 @@ class BayesianNetwork:
         evidence: Evidence = None,
         *,
         soft_evidence: SoftEvidence = None,
-        do: Evidence = None,
+        do: Interventions = None,
         variables: Names | None = None,
         ci_prob: float | None = None,
         ci_kind: str | None = None,

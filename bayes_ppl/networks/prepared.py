@@ -10,8 +10,9 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.elimination.workload import MANY_USES
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern, read_case
-from bayes_ppl.networks.nodes import State
+from bayes_ppl.networks.nodes import Node, State
 from bayes_ppl.networks.queries import run_case
+from bayes_ppl.networks.states import state_index
 
 
 class PreparedQuery:
@@ -30,9 +31,7 @@ class PreparedQuery:
         nodes = engine.nodes
         self._engine, self._targets, self._pattern = engine, targets, EvidencePattern(observed, do=do)
         self._shape = tuple(len(nodes[name].states) for name in targets)
-        self._positions = [
-            (name, {state: k for k, state in enumerate(nodes[name].states)}) for name in observed
-        ]
+        self._positions = [(name, _Positions(nodes[name])) for name in observed]
         self._passes = engine.joint(self._pattern, targets, MANY_USES)
 
     def __call__(self, evidence: Mapping[str, State]) -> Array:
@@ -52,9 +51,9 @@ class PreparedQuery:
         return f"PreparedQuery(targets={list(self._targets)}, observed={list(self._pattern.observed)})"
 
     def _with_care(self, evidence: Mapping[str, State]) -> Array:
-        """Explain a mistake, or answer evidence that has a gap or another spelling of a state."""
+        """Explain a mistake, or answer evidence that has a gap or a list of states."""
         nodes, observed = self._engine.nodes, self._pattern.observed
-        positions = read_case(nodes, evidence).positions()
+        case = read_case(nodes, evidence)
         named = dict({} if evidence is None else evidence)
         for name in named:
             if name not in observed:
@@ -62,12 +61,21 @@ class PreparedQuery:
         for name in observed:
             if name not in named:
                 raise InputError(f"The evidence leaves out {name!r}. Give it as None if it was not observed.")
-        pattern = (
-            self._pattern
-            if len(positions) == len(observed)
-            else EvidencePattern((), observed, self._pattern.do)
+        positions, pattern = (
+            case.positions(),
+            EvidencePattern((), observed, self._pattern.do, case.pattern.soft),
         )
         codes = np.array([[positions.get(name, len(nodes[name].states)) for name in observed]], CODE)
         passes = self._engine.joint(pattern, self._targets, MANY_USES)
-        as_given = read_case(nodes, evidence)
-        return run_case(self._engine, passes, Case(pattern, codes), as_given)[1:].reshape(self._shape)
+        return run_case(self._engine, passes, Case(pattern, codes), case)[1:].reshape(self._shape)
+
+
+class _Positions(dict[State, int]):
+    """The position of each state; another spelling, or a number in a bin, takes a longer look."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__((state, position) for position, state in enumerate(node.states))
+        self.node = node
+
+    def __missing__(self, value: State) -> int:
+        return state_index(self.node.name, self.node.states, value)

@@ -1,20 +1,19 @@
 """A network as a PyMC model that PyMC's default sampler gets right."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.networks import queries
 from bayes_ppl.networks.arc_reversal import ReversalTooLargeError, reversed_ancestors
-from bayes_ppl.networks.evidence import Evidence, read_case
+from bayes_ppl.networks.engine import Engine
+from bayes_ppl.networks.evidence import Case, as_hard_evidence
 from bayes_ppl.networks.mixing_check import is_function, mixes_poorly
 from bayes_ppl.networks.nodes import Node, Nodes, by_variable, topological_order
-
-if TYPE_CHECKING:
-    from bayes_ppl.networks.network import BayesianNetwork
 
 # One-at-a-time sampling takes time quadratic in the nodes, so more than this go straight into a block.
 _MAX_SINGLE_NODES = 100
@@ -22,19 +21,18 @@ _MAX_SINGLE_NODES = 100
 type _Values = dict[str, Any]
 
 
-def to_pymc(network: "BayesianNetwork", evidence: Evidence = None, *, block: bool | None = None) -> pm.Model:
-    """The network given ``evidence``, with a variable for each node that holds its state's position.
+def to_pymc(engine: Engine, case: Case, *, block: bool | None = None) -> pm.Model:
+    """The network given a case, with a variable for each node that holds its state's position.
 
     Nodes are ``pm.Categorical``, or ``pm.Deterministic`` where their parents fix them. If PyMC's default
     sampler would stick on that model, all are sampled as one block; ``block`` overrides the choice.
     """
-    nodes = network.nodes
-    _require_pymc_names(nodes)
-    observed = read_case(nodes, evidence).positions()
-    network.log_evidence(evidence)  # Raises if the evidence is impossible.
+    _require_pymc_names(engine.nodes)
+    queries.log_evidence(engine, case)  # Raises if the evidence is impossible.
+    nodes, observed = as_hard_evidence(engine.nodes, case)
     if block is None:
         block = len(nodes) - len(observed) > _MAX_SINGLE_NODES or mixes_poorly(
-            nodes, observed, by_variable(nodes, network.marginals(evidence).to_numpy())
+            nodes, observed, by_variable(engine.nodes, queries.marginals(engine, case).to_numpy())
         )
     # model=None keeps the variables out of a model that the caller may have open.
     with pm.Model(model=None) as model:

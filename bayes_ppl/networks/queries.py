@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.networks.arc_reversal import reversed_ancestors
 from bayes_ppl.networks.elimination.passes import MemoryLimitError, Passes
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Case, read_case
+from bayes_ppl.networks.evidence import Case, as_hard_evidence, read_case
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import State, topological_order
 
@@ -73,6 +74,21 @@ def most_probable(engine: Engine, case: Case) -> dict[str, State]:
     for name in case.pattern.observed:
         del states[name]
     return states
+
+
+def most_probable_of(engine: Engine, case: Case, names: tuple[str, ...]) -> dict[str, State]:
+    """The most probable joint state of some nodes, with all the others summed out (marginal MAP)."""
+    nodes, observed = as_hard_evidence(engine.nodes, case)
+    free = [name for name in names if name not in observed]
+    try:
+        posterior = reversed_ancestors(nodes, observed, free, engine.memory_limit)[: len(free)]
+    except ImpossibleEvidenceError:
+        raise case.impossible(engine.nodes) from None
+    best = {name: nodes[name].states[position] for name, position in observed.items()}
+    if free:
+        own = Engine({node.name: node for node in posterior}, engine.memory_limit)
+        best |= most_probable(own, read_case(own.nodes, None))
+    return {name: best[name] for name in names}
 
 
 def explaining_away(engine: Engine, cause: str, evidence: Any) -> pd.DataFrame:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
-from bayes_ppl.networks.coding import distinct_rows, encode, match_columns, refuse_misspelt_columns
+from bayes_ppl.networks.coding import encode, match_columns, refuse_misspelt_columns
 from bayes_ppl.networks.elimination.passes import MemoryLimitError
 from bayes_ppl.networks.elimination.workload import FEW_USES, MANY_USES
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import EvidencePattern, abridged
+from bayes_ppl.networks.evidence import EvidencePattern
+from bayes_ppl.networks.states import abridged
 from bayes_ppl.tables import as_frame
 from bayes_ppl.tables.columns import Table
 
@@ -89,12 +90,12 @@ class RowQuery:
         cases = codes[observed + optional].T
         if passes.cost < _WORTH_COMPARING:
             return passes.run(np.ascontiguousarray(cases))
-        distinct, which = distinct_rows(cases, gap_codes[observed + optional] + 1)
-        return passes.run(distinct).take(which, axis=0)
+        numbers, examples = distinct_rows(cases.T, n_cases)
+        return passes.run(np.ascontiguousarray(cases[examples])).take(numbers, axis=0)
 
     def _run_by_pattern(self, names: tuple[str, ...], codes: Array, gaps: Array) -> Array:
         """A plan that allows every gap at once may not fit where one for each pattern of gaps does."""
-        _, pattern = distinct_rows(gaps.T, [2] * len(names))
+        pattern, _ = distinct_rows(gaps, codes.shape[1])
         order = np.argsort(pattern, kind="stable")
         groups = np.split(order, np.bincount(pattern).cumsum()[:-1])
         answers = np.concatenate([self._run(names, codes[:, rows], FEW_USES) for rows in groups])

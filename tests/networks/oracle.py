@@ -28,6 +28,22 @@ def random_states(rng, network, count):
     }
 
 
+def random_question(seed):
+    """A network, the keywords of a query with every kind of evidence, and some targets."""
+    rng = np.random.default_rng(seed)
+    network = random_network(rng, n_nodes=rng.integers(1, 9))
+    given = {"evidence": random_states(rng, network, rng.integers(4))}
+    if seed % 2:
+        given["do"] = random_states(rng, network, rng.integers(3))
+    if seed % 3 == 0:
+        names = random_states(rng, network, 2)
+        given["soft_evidence"] = {n: rng.choice([0, 0.3, 1, 7], len(network.nodes[n].states)) for n in names}
+    if seed % 5 == 0:
+        for name in random_states(rng, network, 2):
+            given["evidence"][name] = rng.choice(network.nodes[name].states, 2).tolist()
+    return network, given, list(random_states(rng, network, rng.integers(1, 4)))
+
+
 def enumerate_joint(network, evidence=None, soft_evidence=None, do=None, tables=None):
     """The probability of every joint state together with the evidence; an axis for each node."""
     names, do = list(network.nodes), do or {}
@@ -38,7 +54,10 @@ def enumerate_joint(network, evidence=None, soft_evidence=None, do=None, tables=
             table = node.table if tables is None else tables[name]
             joint *= table[tuple(grids[member] for member in (*node.parents, name))]
     for name, state in [*(evidence or {}).items(), *do.items()]:
-        joint *= grids[name] == network.nodes[name].states.index(state)
+        allowed = [
+            network.nodes[name].states.index(s) for s in (state if isinstance(state, list) else [state])
+        ]
+        joint *= np.isin(grids[name], allowed)
     for name, likelihoods in (soft_evidence or {}).items():
         joint *= np.asarray(likelihoods)[grids[name]]
     return joint

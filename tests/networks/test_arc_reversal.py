@@ -34,9 +34,9 @@ def test_the_reversed_tables_multiply_to_the_enumerated_posterior(seed):
     joint = np.array([probability(nodes.values(), setting) for setting in settings])
     if not joint.any():
         with pytest.raises(ImpossibleEvidenceError):
-            reversed_ancestors(nodes, observed, root)
+            reversed_ancestors(nodes, observed, [root])
         return
-    found = {node.name: node for node in reversed_ancestors(nodes, observed, root)}
+    found = {node.name: node for node in reversed_ancestors(nodes, observed, [root])}
     assert (next(iter(found)), found[root].parents) == (root, ())
     hidden = [found.get(name, nodes[name]) for name in nodes if name not in seen]
     np.testing.assert_allclose([probability(hidden, setting) for setting in settings], joint / joint.sum())
@@ -45,5 +45,5 @@ def test_the_reversed_tables_multiply_to_the_enumerated_posterior(seed):
 def test_much_evidence_does_not_underflow():
     nodes = {"root": Node("root", (0, 1), (), np.array([0.5, 0.5]))}
     nodes |= {k: Node(k, (0, 1), ("root",), np.array([[0.1, 0.9], [0.2, 0.8]])) for k in range(1000)}
-    [root] = reversed_ancestors(nodes, dict.fromkeys(range(1000), 0), "root")
+    [root] = reversed_ancestors(nodes, dict.fromkeys(range(1000), 0), ["root"])
     assert np.log2(root.table[1] / root.table[0]) == pytest.approx(1000)

@@ -1,13 +1,13 @@
+import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from bayes_ppl import BayesianNetwork, ImpossibleEvidenceError
-from bayes_ppl.networks.coding import distinct_rows
 from bayes_ppl.networks.elimination import passes
 from models.asia import network as asia
 from tests.networks.oracle import with_gaps
@@ -88,12 +88,17 @@ def test_chunks_are_mapped_lazily():
     assert_frame_equal(pd.concat(chunks), ANSWERS)
 
 
-def test_distinct_rows_wider_than_a_machine_word():
-    rows = np.random.default_rng(1).integers(3, size=(50, 200))[np.arange(500) % 50]
-    rows[-1, 0] += 1
-    distinct, which = distinct_rows(rows, [4] * 200)
-    assert len(distinct) == 51
-    assert_array_equal(distinct[which], rows)
+def test_a_state_that_pandas_reads_as_nan_is_not_taken_for_a_gap():
+    network = BayesianNetwork({"pain": ["None", "Mild", "Bad"]}, {}, {"pain": [0.5, 0.3, 0.2]})
+    text = "id,pain\n1,None\n2,Mild\n3,\n"
+    with pytest.raises(ValueError, match="never its state 'None'"):
+        network.score_samples(pd.read_csv(io.StringIO(text)))
+    for table in (
+        pd.read_csv(io.StringIO(text), keep_default_na=False),
+        pd.DataFrame({"pain": ["None", "Mild", np.nan]}),
+    ):
+        assert_allclose(np.exp(network.score_samples(table)), [0.5, 0.3, 1])
+    assert_allclose(np.exp(network.score_samples([{"pain": "Mild"}, {}])), [0.3, 1])
 
 
 def test_a_prepared_query_checks_its_evidence():

@@ -11,21 +11,10 @@ from tests.networks.oracle import (
     filled_cells,
     margin,
     random_network,
+    random_question,
     random_states,
     with_gaps,
 )
-
-
-def random_question(seed):
-    rng = np.random.default_rng(seed)
-    network = random_network(rng, n_nodes=rng.integers(1, 9))
-    given = {"evidence": random_states(rng, network, rng.integers(4))}
-    if seed % 2:
-        given["do"] = random_states(rng, network, rng.integers(3))
-    if seed % 3 == 0:
-        names = random_states(rng, network, 2)
-        given["soft_evidence"] = {n: rng.choice([0, 0.3, 1, 7], len(network.nodes[n].states)) for n in names}
-    return network, given, list(random_states(rng, network, rng.integers(1, 4)))
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -38,6 +27,10 @@ def test_one_case(seed):
                 ask(**given)
         with pytest.raises(ImpossibleEvidenceError):
             network.query(targets, **given)
+        with pytest.raises(ImpossibleEvidenceError):
+            network.most_probable(**given, variables=targets)
+        with pytest.raises(ImpossibleEvidenceError):
+            network.simulate(1, **given)
         return
     for engine in ("pgmpy", "plan"):
         assert_allclose(
@@ -46,7 +39,12 @@ def test_one_case(seed):
     expected = np.concatenate([margin(network, joint, [name]) for name in network.nodes])
     assert_allclose(network.marginals(**given), expected, 1e-12)
     assert network.log_evidence(**given) == pytest.approx(np.log(joint.sum()), abs=1e-12)
-    fixed = given["evidence"] | given.get("do", {})
+    chosen, shares = network.most_probable(**given, variables=targets), margin(network, joint, targets)
+    assert list(chosen) == targets
+    cell = tuple(network.nodes[name].states.index(state) for name, state in chosen.items())
+    assert shares[cell] == pytest.approx(shares.max(), rel=1e-12)
+    fixed = {name: state for name, state in given["evidence"].items() if isinstance(state, str)}
+    fixed |= given.get("do", {})
     best = network.most_probable(**given)
     assert best.keys() == network.nodes.keys() - fixed.keys()
     cell = tuple(node.states.index((best | fixed)[name]) for name, node in network.nodes.items())
@@ -77,17 +75,19 @@ def test_table_of_cases(seed):
             assert_allclose(ask(row.to_dict()), margin(network, joint, [target]), 1e-12)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(40))
 def test_simulation(seed):
-    rng = np.random.default_rng(seed)
-    network, n = random_network(rng, n_nodes=5), 20_000
-    do = random_states(rng, network, seed % 2)
-    joint, counts = (
-        enumerate_joint(network, do=do),
-        np.zeros([len(node.states) for node in network.nodes.values()]),
+    (network, given, _), n = random_question(seed), 20_000
+    joint = enumerate_joint(network, **given)
+    if not joint.any():
+        given = {"do": given.get("do")}
+        joint = enumerate_joint(network, **given)
+    cases, expected, counts = (
+        network.simulate(n, **given, random_seed=seed),
+        n * joint / joint.sum(),
+        0 * joint,
     )
-    cases = network.simulate(n, do=do, random_seed=seed)
     np.add.at(counts, tuple(cases[name].cat.codes for name in network.nodes), 1)
     assert not counts[joint == 0].any()
-    assert (np.abs(counts - n * joint) <= 5 * np.sqrt(n * joint) + 2).all()
-    assert cases.equals(network.simulate(n, do=do, random_seed=seed))
+    assert (np.abs(counts - expected) <= 5 * np.sqrt(expected) + 2).all()
+    assert cases.equals(network.simulate(n, **given, random_seed=seed))

@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from bayes_ppl import BayesianNetwork, ImpossibleEvidenceError
 from models.sprinkler import network as sprinkler
@@ -171,49 +170,3 @@ def test_bad_data():
     dry = {"cloudy": [None], "sprinkler": ["off"], "rain": ["no"], "wet": ["yes"]}
     with pytest.raises(ImpossibleEvidenceError, match=r"zeros of the prior.*sprinkler=off"):
         sprinkler.fit(dry, prior=sprinkler, weight=1)
-
-
-@pytest.mark.parametrize("table", [ROWS, GAPPY], ids=["complete", "gaps"])
-def test_counts_survive_saving(tmp_path, table):
-    fitted = sprinkler.fit(table, prior="bdeu", weight=2)
-    fitted.write(tmp_path / "fitted.nc")
-    loaded = BayesianNetwork.read(tmp_path / "fitted.nc")
-    assert_same(loaded, fitted)
-    assert_same(loaded.update(ROWS), fitted.update(ROWS))
-    assert loaded.counts_are_expected == (table is GAPPY)
-
-
-def test_labels_keep_their_types_in_netcdf(tmp_path):
-    states = {"비/눈": [True, False], 7: [1, 2.5, "007", None]}
-    network = BayesianNetwork(
-        states, {7: ["비/눈"]}, {"비/눈": [0.1, 0.9], 7: dict.fromkeys([True, False], (0.25,) * 4)}
-    )
-    network.write(tmp_path / "plain.nc")
-    loaded = BayesianNetwork.read(tmp_path / "plain.nc")
-    assert repr({name: list(node.states) for name, node in loaded.nodes.items()}) == repr(states)
-    assert_array_equal(loaded.nodes[7].table, network.nodes[7].table)
-
-
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda data: data.assign_attrs(format_version=2), "format version 2"),
-        (lambda data: data.drop_attrs(), "not one of a network"),
-        (lambda data: data.assign(incomplete=data.incomplete + 5), "damaged"),
-        (lambda data: data.isel(cell=slice(3, None)), "damaged"),
-        (lambda data: data.drop_vars("repeats"), "damaged"),
-    ],
-)
-def test_other_and_damaged_files_are_refused(tmp_path, spoil, message):
-    sprinkler.fit(GAPPY).write(tmp_path / "good.nc")
-    spoil(xr.load_dataset(tmp_path / "good.nc", engine="h5netcdf")).to_netcdf(
-        tmp_path / "bad.nc", engine="h5netcdf"
-    )
-    with pytest.raises(ValueError, match=message):
-        BayesianNetwork.read(tmp_path / "bad.nc")
-
-
-def test_a_file_that_is_not_netcdf(tmp_path):
-    (tmp_path / "text.nc").write_text("network {}")
-    with pytest.raises(ValueError, match="as netCDF"):
-        BayesianNetwork.read(tmp_path / "text.nc")

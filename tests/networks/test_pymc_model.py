@@ -78,6 +78,12 @@ def test_the_plain_model_is_the_joint_distribution_and_leaves_an_open_model_alon
     assert not outer.named_vars
 
 
+def test_a_list_of_states_rules_the_others_out():
+    model = bp.BayesianNetwork({"n": [1, 2, 3]}, {}, {"n": [0.2, 0.3, 0.5]}).to_pymc({"n": [2, 3]})
+    logp = model.compile_logp(mode="FAST_COMPILE")
+    assert np.exp([logp({"n": position}) for position in range(3)]) == pytest.approx([0, 0.3, 0.5])
+
+
 def test_what_cannot_be_sampled_is_refused(monkeypatch):
     with pytest.raises(bp.ImpossibleEvidenceError):
         asia.to_pymc({"either": "no", "lung": "yes"}, block=False)

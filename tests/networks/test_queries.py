@@ -103,6 +103,36 @@ def test_most_probable_heeds_evidence():
     assert network.most_probable({"B": 1}) == {"A": 1}
 
 
+def test_the_most_probable_state_of_one_variable_is_not_its_part_of_the_whole():
+    states = {"a": ["x", "y"], "b": ["u", "v"]}
+    network = BayesianNetwork(states, {"b": "a"}, {"a": [0.4, 0.6], "b": {"x": [1, 0], "y": [0.5, 0.5]}})
+    assert network.most_probable()["a"] == "x"
+    assert network.most_probable(variables="a") == {"a": "y"}
+
+
+def test_too_many_variables_for_a_joint_table_have_a_most_probable_state():
+    network, _ = root_with_children([(0.7, 0.1)] * 60)
+    children = list(network.nodes)[1:]
+    assert set(network.most_probable({"root": "a"}, variables=children).values()) == {"on"}
+
+
+def test_simulation_given_evidence_too_rare_to_wait_for():
+    network, evidence = root_with_children([(1e-6, 0.9)] * 70 + [(0.9, 1e-6)] * 70 + [(0.3, 0.1)])
+    cases = network.simulate(4000, evidence=evidence, random_seed=0)
+    assert (cases["root"] == "a").mean() == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.parametrize("several", [list, tuple, set, np.array, pd.Index])
+def test_a_list_of_states_is_evidence_in_every_call(several):
+    tables = {"n": [0.2, 0.3, 0.5], "odd": {1: [1, 0], 2: [0, 1], 3: [1, 0]}}
+    network = BayesianNetwork({"n": [1, 2, 3], "odd": [True, False]}, {"odd": "n"}, tables)
+    evidence = {"n": several([1, 2])}
+    assert_allclose(network.prepare("odd", "n")(evidence), [0.4, 0.6])
+    assert_allclose(network.explaining_away("odd", evidence).iloc[-1], [0.4, 0.6])
+    with pytest.raises(ImpossibleEvidenceError, match=r"odd=False, n among \(1, 3\)"):
+        network.marginals({"n": several([1, 3]), "odd": False})
+
+
 def test_equal_factors_both_count(shared):
     network = BayesianNetwork.read(shared / "cases" / "networks" / "twin_sensors.bif")
     for answer in every_route(network, "R", {"T1": "0", "T2": "0", "E": "0"}):
@@ -144,7 +174,9 @@ def test_soft_evidence_has_any_scale_and_leaves_no_trace():
         ({"target": []}, "at least one target"),
         ({"target": ["rain", "rain"]}, "named twice"),
         ({"evidence": {"wet": "yess"}}, "Did you mean 'yes'"),
-        ({"evidence": {"wet": ["yes"]}}, "Unknown state"),
+        ({"evidence": {"wet": ["yes", "damp"]}}, "Unknown state"),
+        ({"evidence": {"wet": []}}, "lists no state"),
+        ({"do": {"wet": ["yes"]}}, "Unknown state"),
         ({"evidence": ["wet"]}, "must be a mapping"),
         ({"do": {"sprinkler": None}}, "Unknown state"),
         ({"soft_evidence": {"wet": [1, -1]}}, "not negative"),

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.coding import distinct_rows, encode, require_columns
+from bayes_ppl.networks.coding import encode, require_columns
 from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables import as_frame, cell_error
@@ -155,5 +155,5 @@ def _cell_counts(nodes: Nodes, codes: Array) -> Array:
 
 
 def _merged(rows: Array, repeats: Array | None) -> tuple[Array, Array]:
-    distinct, which = distinct_rows(rows, rows.max(axis=0, initial=0) + 1)
-    return distinct, np.bincount(which, repeats).astype(np.int64)
+    numbers, examples = distinct_rows(rows.T, len(rows))
+    return np.ascontiguousarray(rows[examples]), np.bincount(numbers, repeats).astype(np.int64)
