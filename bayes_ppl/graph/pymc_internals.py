@@ -5,9 +5,10 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
+from pymc.backends.arviz import find_constants, find_observations
 from pymc.distributions.distribution import create_partial_observed_rv, support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
@@ -56,3 +57,16 @@ def initial_point_expressions(model: pm.Model, initvals: Mapping | None = None) 
         initval_strategies=model.rvs_to_initial_values | convert_str_to_rv_dict(model, initvals or {}),
         return_transformed=True,
     )
+
+
+def coords_and_dims_for_inferencedata(model: pm.Model) -> tuple[dict[str, np.ndarray], dict[str, list[str]]]:
+    """The labels of each dim and the dims of each variable, as in a trace of PyMC's.
+
+    A label of a MultiIndex becomes text, such as ``"a, 1"``, because netCDF cannot hold a tuple.
+    """
+    coords = {}
+    for dim, labels in model.coords.items():
+        if labels is not None:
+            is_nested = len(labels) and isinstance(labels[0], tuple)
+            coords[dim] = np.array([", ".join(map(str, x)) for x in labels] if is_nested else labels)
+    return coords, {name: list(dims) for name, dims in model.named_vars_to_dims.items()}

@@ -1,0 +1,43 @@
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayes_ppl as bp
+from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.layout import check_layout
+
+Y = np.arange(5.0)
+
+REFUSED = {
+    "named 'draw'": lambda: pm.Normal("y", pm.Normal("draw"), observed=Y),
+    "named 'chain'": lambda: pm.Deterministic("chain", 2 * pm.Normal("a")),
+    r"shape \(5, 1\), but .* \(1, 5\)": lambda: pm.Normal("y", pm.Normal("a") * Y, observed=Y[:, None]),
+    r"shape \(1,\), but .* \(5,\)": lambda: pm.Normal(
+        "y", pm.Normal("a") * pm.Data("x", Y), observed=pm.Data("outcome", Y[:1])
+    ),
+    "'line' has length 5 .* 'group', .* 3": lambda: pm.Deterministic(
+        "line", pm.Normal("a") * Y, dims="group"
+    ),
+    "'y' has length 5": lambda: pm.Normal("y", pm.Normal("a"), observed=Y, dims="group"),
+    "'a' has length 2": lambda: pm.Normal("a", shape=2, dims="group"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_the_variable_at_fault_is_named(message):
+    with pm.Model(coords={"group": list("ABC")}) as model:
+        REFUSED[message]()
+    with pytest.raises(bp.BayesPPLError, match=message):
+        check_layout(model, StaticEvaluator())
+
+
+def test_broadcasting_on_purpose_is_allowed():
+    with pm.Model(coords={"group": list("ABC")}) as model:
+        mean = pm.MvNormal("mean", np.zeros(3), np.eye(3), dims="group")
+        pm.Normal("draw", mean, observed=Y[:, None], shape=(5, 3))
+        pm.NormalMixture("mixed", np.ones(3) / 3, mean, observed=Y)
+        pm.Categorical("choice", logit_p=mean, observed=[0, 2])
+        pm.AR("series", mean, init_dist=pm.Normal.dist(shape=3), observed=Y)
+        pm.GaussianRandomWalk("walk", mean[0], init_dist=pm.Normal.dist(), observed=Y)
+        pm.Censored("capped", pm.Normal.dist(mean[0]), None, 4, observed=Y)
+    assert check_layout(model, StaticEvaluator()) is None
