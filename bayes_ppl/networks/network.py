@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,7 +31,7 @@ from bayes_ppl.networks.evidence import (
     read_names,
     read_targets,
 )
-from bayes_ppl.networks.formats.files import SIZE_LIMIT, read_nodes, write_nodes
+from bayes_ppl.networks.formats.files import SIZE_LIMIT
 from bayes_ppl.networks.learning import fitting as learning
 from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout, require_learned
 from bayes_ppl.networks.learning.structure import uniform_nodes
@@ -40,6 +39,7 @@ from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, validated
 from bayes_ppl.networks.prepared import PreparedQuery
 from bayes_ppl.networks.row_queries import RowQuery
 from bayes_ppl.networks.simulation import simulate
+from bayes_ppl.networks.storage import StoredNetwork, read_network, write_network
 from bayes_ppl.tables.chunks import Source, map_chunks
 
 if TYPE_CHECKING:
@@ -123,20 +123,50 @@ class BayesianNetwork:
 
     @classmethod
     def read(cls, path: PathLike, *, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Self:
-        """Read BIF, XMLBIF, Hugin NET or GeNIe XDSL, plain or gzipped, or a ``.nc`` file from ``write``."""
-        if not _is_netcdf(path):
-            return cls._of(read_nodes(path, encoding=encoding, size_limit=size_limit))
-        from bayes_ppl.networks.storage import load
+        """Read BIF, XMLBIF, Hugin NET or GeNIe XDSL, plain or gzipped, or a ``.nc`` file from ``write``.
 
-        return cls._of(*load(path))
+        Parameters
+        ----------
+        path : str or path
+            The file. Except for ``.nc``, its content tells the format.
+        encoding : str, optional
+            By default UTF-8, or what a byte-order mark or an XML declaration says.
+        size_limit : int
+            The most bytes in a text file once unpacked, and in all its tables.
+
+        Returns
+        -------
+        BayesianNetwork
+            With its counts, if ``write`` stored some and nobody has edited the file since.
+
+        Examples
+        --------
+        >>> bp.BayesianNetwork({"rain": ["yes", "no"]}, tables={"rain": [0.2, 0.8]}).write("rain.net")
+        >>> bp.BayesianNetwork.read("rain.net").table("rain").to_numpy()
+        array([[0.2, 0.8]])
+        """
+        stored = read_network(path, encoding, size_limit)
+        return cls._of(stored.nodes, stored.learned)
 
     def write(self, path: PathLike) -> None:
-        """Write BIF, XMLBIF or netCDF, by the suffix. Only netCDF (``.nc``) keeps learned counts."""
-        if not _is_netcdf(path):
-            return write_nodes(self.nodes, path)
-        from bayes_ppl.networks.storage import save
+        """Write the network so that ``read`` gives back its names, states, tables and counts.
 
-        return save(self.nodes, self._learned, path)
+        Names that other programs could not read are respelled for them. Only ``.nc`` keeps the incomplete
+        rows that the network was learned from.
+
+        Parameters
+        ----------
+        path : str or path
+            Ends in ``.bif``, ``.xmlbif``, ``.net`` or ``.xdsl``, perhaps with ``.gz`` after it, or ``.nc``.
+
+        Examples
+        --------
+        >>> net = bp.BayesianNetwork({"Pipe age": ["<7.5", ">=7.5"]}, tables={"Pipe age": [0.2, 0.8]})
+        >>> net.write("pipes.bif")
+        >>> bp.BayesianNetwork.read("pipes.bif").nodes["Pipe age"].states
+        ('<7.5', '>=7.5')
+        """
+        write_network(StoredNetwork(self.nodes, self._learned), path)
 
     # Contents
 
@@ -395,10 +425,6 @@ class BayesianNetwork:
             )
             intervals = Interval.resolve(ci_prob, ci_kind), bounds
         return plot_network(self.nodes, shown, self.marginals(**given), **given, intervals=intervals, ax=ax)
-
-
-def _is_netcdf(path: PathLike) -> bool:
-    return Path(path).suffix.lower() == ".nc"
 
 
 def _whole(name: str, value: object, least: int = 1) -> int:

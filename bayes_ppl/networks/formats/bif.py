@@ -1,7 +1,9 @@
-"""Reading the Bayesian Interchange Format, as bnlearn, pgmpy, pyAgrum and JavaBayes write it."""
+"""The Bayesian Interchange Format, in the dialects of bnlearn, pgmpy, pyAgrum and JavaBayes."""
 
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -9,8 +11,9 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import unknown_name
 from bayes_ppl.networks.formats.declarations import Declarations, LineError, numbers
+from bayes_ppl.networks.formats.records import PROPERTY, Record, Writer
 from bayes_ppl.networks.formats.scanner import QUOTED, Scanner, unquote, without_comments
-from bayes_ppl.networks.formats.state_types import typed_states
+from bayes_ppl.networks.formats.spelling import Spelling
 
 # The slashes of a web address in a property start no comment.
 _COMMENT = r"//(?<!://)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
@@ -27,6 +30,7 @@ _WORD = re.compile(rf"{QUOTED}|[^\s,]+")
 _PHRASE = re.compile(rf"{QUOTED}|[^\s,][^,]*")
 _HEADING = re.compile(rf'\(((?:[^|"]|{QUOTED})*)(?:\|(.*))?\)', re.DOTALL)
 
+#: For each variable, the position of each of its states.
 type _Positions = dict[str, dict[str, int]]
 
 
@@ -55,7 +59,7 @@ def parse_bif(text: str, declared: Declarations) -> None:
             tables.append(_scan_table(scanner, heading, line))
         elif keyword == "variable":
             labels, properties = _scan_variable(scanner)
-            declared.add_variable(unquote(heading), typed_states(labels, properties, line), line)
+            declared.add_variable(unquote(heading), labels, properties, line)
             positions[unquote(heading)] = {label: index for index, label in enumerate(labels)}
         else:
             _scan_properties(scanner)
@@ -141,7 +145,7 @@ def _probabilities(
 
 def _row_indices(rows: list[re.Match[str]], parents: list[str], positions: _Positions) -> Array:
     """Where each row belongs in the table."""
-    # One split for the whole block is several times quicker than one for each row.
+    # Splitting all labels at once, with a ";" between rows, reads large tables up to 1.8 times as fast.
     words = " ; ".join([row[1] for row in rows]).replace(",", " ").split()
     step = len(parents) + 1
     if len(words) != step * len(rows) - 1 or any('"' in word for word in set(words)):
@@ -173,7 +177,8 @@ def _row_label(row: re.Match[str], parents: list[str]) -> list[str]:
 
 
 def _row_values(rows: list[re.Match[str]], name: str, width: int) -> Array:
-    """The probabilities of all rows, read in one call; a mark after each shows that it has its width."""
+    """The probabilities of all rows, read in one call, or else row by row to find the fault."""
+    # A row of the wrong length would shift the -1 that follows it out of the last column.
     marked = " -1 ".join([row[2] for row in rows]) + " -1"
     try:
         values = numbers(marked, len(rows) * (width + 1), name, 0).reshape(len(rows), -1)
@@ -193,3 +198,33 @@ def _checked_row(row: re.Match[str], name: str, width: int) -> Array:
 
 def _line_of(match: re.Match[str]) -> int:
     return match.string.count("\n", 0, match.start()) + 1
+
+
+def _lines(records: Mapping[str, Record]) -> Iterator[str]:
+    """The layout of the bnlearn repository, on whose line breaks pgmpy relies."""
+    yield "network unknown {\n}"
+    for name, record in records.items():
+        yield f"variable {name} {{"
+        yield f"  type discrete [ {len(record.labels)} ] {{ {', '.join(record.labels)} }};"
+        if record.property:
+            yield f'  property {PROPERTY} = "{record.property}";'
+        yield "}"
+    for name, record in records.items():
+        given = f" | {', '.join(record.parents)}" if record.parents else ""
+        yield f"probability ( {name}{given} ) {{"
+        conditions = product(*(records[parent].labels for parent in record.parents))
+        for condition, row in zip(conditions, record.rows, strict=True):
+            start = f"({', '.join(condition)})" if condition else "table"
+            yield f"  {start} {row.replace(' ', ', ')};"
+        yield "}"
+
+
+_NO_KEYWORD = r"(?a)(?!(?:network|variable|probability|property|type|discrete|table|default)$)"
+_IDENTIFIER = r"[A-Za-z_][\w.-]*"
+BIF = Writer(
+    _lines,
+    # pgmpy finds a list of numbers inside names such as "table1" and "defaulted".
+    names=Spelling(rf"{_NO_KEYWORD}(?!.*(?:table|default)[\deE.-]){_IDENTIFIER}", ignores_case=True),
+    # pyAgrum takes whole numbers, and words with digits in front unless they start like 1e5.
+    states=Spelling(rf"{_NO_KEYWORD}(?:{_IDENTIFIER}|-?\d+|\d++(?![eE])\w+)"),
+)

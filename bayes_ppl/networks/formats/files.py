@@ -1,51 +1,73 @@
 """Reading a network file in whichever format it has, and writing one in the format that its name asks for."""
 
 import gzip
-import io
 import re
-import zlib
-from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike, replacing
-from bayes_ppl.networks.formats.bif import parse_bif
-from bayes_ppl.networks.formats.bif_writer import bif_lines
+from bayes_ppl.networks.formats.bif import BIF, parse_bif
 from bayes_ppl.networks.formats.declarations import Declarations, LineError
-from bayes_ppl.networks.formats.hugin import parse_hugin
-from bayes_ppl.networks.formats.xdsl import parse_xdsl
+from bayes_ppl.networks.formats.hugin import HUGIN, parse_hugin
+from bayes_ppl.networks.formats.records import Contents, Extras, as_records
+from bayes_ppl.networks.formats.xdsl import XDSL, parse_xdsl
 from bayes_ppl.networks.formats.xml_tree import parse_xml
-from bayes_ppl.networks.formats.xmlbif import parse_xmlbif, xmlbif_lines
+from bayes_ppl.networks.formats.xmlbif import XMLBIF, parse_xmlbif
 from bayes_ppl.networks.nodes import Node, Nodes
-from bayes_ppl.tables.text import decode_text
+from bayes_ppl.tables.text import decode_text, read_bytes
 
 #: The most bytes that a file may hold once unpacked, and the most that its tables may take in memory.
 SIZE_LIMIT = 128 * 2**20
 
-_CHUNK = 2**18
-_GZIP_START = b"\x1f\x8b"
+# A "<" after any byte-order mark; the zero bytes are those of UTF-16.
 _XML_START = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*<")
 _HUGIN_START = re.compile(r"\s*(?:%|(?:net|class|node|discrete|continuous|potential)\b)")
 _XML_PARSERS = {"bif": parse_xmlbif, "smile": parse_xdsl}
-_WRITERS = {".bif": bif_lines, ".xmlbif": xmlbif_lines, ".bifxml": xmlbif_lines, ".xml": xmlbif_lines}
+_WRITERS = {".bif": BIF, ".xmlbif": XMLBIF, ".bifxml": XMLBIF, ".xml": XMLBIF, ".net": HUGIN, ".xdsl": XDSL}
+
+# Formats that we do not read, by a pattern of their text or, for binary ones, by their suffix.
+_OTHER_TEXT_FORMATS = {
+    "the XMLBIF of old JavaBayes (before version 0.3)": rb"<\?XML VERSION|(?i:<probability>\s*<for>)",
+    "Microsoft's DSC format": rb"^belief\s+network\b",
+    "Microsoft's XBN format": rb"<ANALYSISNOTEBOOK\b",
+    "Netica's DNE format": rb"~->\[DNET|^bnet\s+\w+\s*\{",
+    "the UAI format": rb"^(?:BAYES|MARKOV)\s+\d",
+    "GeNIe's old DSL format": rb"\bnet\s+\w+\s*\{\s*HEADER\s*=",
+    "OpenMarkov's ProbModelXML": rb"<ProbModelXML\b",
+}
+_OTHER_BINARY_FORMATS = {
+    ".neta": "Netica's binary format",
+    ".hkb": "Hugin's binary format",
+    ".xbl": "BayesiaLab's format",
+    **dict.fromkeys([".rds", ".rda", ".rdata"], "R's own format"),
+}
 
 
-def read_nodes(
-    path: PathLike, *, encoding: str | None = None, size_limit: int = SIZE_LIMIT
-) -> dict[str, Node]:
-    """Read a BIF, XMLBIF, NET or XDSL file, gzipped or not, into validated nodes.
+def read_contents(path: PathLike, *, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Contents:
+    """Read a BIF, XMLBIF, NET or XDSL file, gzipped or not.
 
     The format is told by the content. ``encoding`` defaults to UTF-8, or to what an XML file declares.
     """
+    too_large = InputError(f"{path} holds more than size_limit={size_limit:,} bytes.")
+    content = read_bytes(path, size_limit, too_large)
     try:
-        return parse_nodes(_unpacked(Path(path), size_limit), encoding, size_limit)
+        return parse_contents(content, encoding, size_limit)
     except InputError as error:
+        if other := _other_format(path, content):
+            raise InputError(
+                f"{path} is in {other}, which bayes_ppl does not read. "
+                "Save the network as BIF, XMLBIF 0.3, Hugin NET or GeNIe XDSL."
+            ) from None
         raise InputError(f"{path}: {error}") from None
 
 
-def parse_nodes(content: bytes, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> dict[str, Node]:
-    """Parse the content of a network file."""
+def read_nodes(path: PathLike, *, encoding: str | None = None) -> dict[str, Node]:
+    """The nodes of a file, without its counts."""
+    return read_contents(path, encoding=encoding).nodes
+
+
+def parse_contents(content: bytes, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Contents:
+    """Parse the bytes of a network file."""
     declared = Declarations(size_limit)
     if _XML_START.match(content):
         # pyAgrum 1.17 to 2.2 writes this comment with too few hyphens.
@@ -57,42 +79,26 @@ def parse_nodes(content: bytes, encoding: str | None = None, size_limit: int = S
     else:
         text = _decoded(content, encoding)
         (parse_hugin if _HUGIN_START.match(text) else parse_bif)(text, declared)
-    return declared.nodes()
+    return declared.contents()
 
 
-def write_nodes(nodes: Nodes, path: PathLike) -> None:
-    """Write BIF or XMLBIF, as the name ends; ``.gz`` after that compresses the file."""
+def write_contents(nodes: Nodes, extras: Extras, path: PathLike) -> None:
+    """Write the format that the name ends in; ``.gz`` after that compresses the file."""
     name = Path(path).name.lower()
-    lines = _WRITERS.get(Path(name.removesuffix(".gz")).suffix)
-    if lines is None:
-        raise InputError(f"Cannot write {path}: the name must end in {', '.join(_WRITERS)}, or that and .gz.")
-    opener = gzip.open if name.endswith(".gz") else open
-    with replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8", newline="\n") as file:
-        try:
-            file.writelines(f"{line}\n" for line in lines(nodes))
-        except UnicodeEncodeError as error:
-            raise InputError(f"Cannot write {path}: {error.object.strip()!r} is not valid Unicode.") from None
+    writer = _WRITERS.get(Path(name.removesuffix(".gz")).suffix)
+    if writer is None:
+        raise InputError(
+            f"Cannot write {path}: the name must end in {', '.join(_WRITERS)}, one of these and .gz, or .nc."
+        )
+    text = "\n".join([*writer.lines(as_records(nodes, extras, writer)), ""])
+    with replacing(path) as scratch:
+        scratch.write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
 
 
-def _unpacked(path: Path, size_limit: int) -> bytes:
-    too_large = InputError(f"The file holds more than size_limit={size_limit:,} bytes.")
-    if path.stat().st_size > size_limit:
-        raise too_large
-    with path.open("rb") as file:
-        # A pipe has no size to ask for, so the read is bounded too.
-        content = b"".join(islice(iter(partial(file.read, _CHUNK), b""), size_limit // _CHUNK + 1))
-    if len(content) > size_limit:
-        raise too_large
-    if not content.startswith(_GZIP_START):
-        return content
-    try:
-        with gzip.open(io.BytesIO(content)) as unpacking:
-            # Seeking unpacks without keeping anything, which measures the content in little memory.
-            if unpacking.seek(size_limit + 1) > size_limit:
-                raise too_large
-        return gzip.decompress(content)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"The gzip file is damaged: {error}.") from None
+def _other_format(path: PathLike, content: bytes) -> str | None:
+    text = content.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # As ASCII, even from UTF-16.
+    found = (name for name, mark in _OTHER_TEXT_FORMATS.items() if re.search(mark, text, re.MULTILINE))
+    return next(found, _OTHER_BINARY_FORMATS.get(Path(path).suffix.lower()))
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:

@@ -9,8 +9,7 @@ QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 
 _QUOTED = re.compile(QUOTED)
 _BLANKS = re.compile(r"\s*")
-_ESCAPES = {"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r"}
-_UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
+_UNESCAPES = {r"\\": "\\", r"\"": '"', r"\n": "\n", r"\r": "\r"}
 
 
 class Scanner:
@@ -73,10 +72,6 @@ def without_comments(text: str, comment: str) -> str:
         return found if found.startswith('"') else " " + "\n" * found.count("\n")
 
     return re.sub(rf'"(?:[^"\\\n]++|\\.)*+"?|{comment}', blank, text)
-
-
-def quote(text: str) -> str:
-    return '"' + text.translate(str.maketrans(_ESCAPES)) + '"'
 
 
 def unquote(word: str) -> str:

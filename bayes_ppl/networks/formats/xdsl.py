@@ -1,6 +1,8 @@
-"""Reading GeNIe's XDSL."""
+"""GeNIe's XDSL."""
 
 import re
+from collections.abc import Iterator, Mapping
+from html import escape
 from math import prod
 
 import numpy as np
@@ -8,10 +10,17 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import unknown_name
 from bayes_ppl.networks.formats.declarations import Declarations, LineError, numbers
+from bayes_ppl.networks.formats.records import PROPERTY, Record, Writer
+from bayes_ppl.networks.formats.spelling import Spelling
 from bayes_ppl.networks.formats.xml_tree import Element
+from bayes_ppl.networks.nodes import SUM_TOLERANCE
+from bayes_ppl.networks.noisy import noisy_max_table
 
 _KINDS = ("cpt", "deterministic", "noisymax")
+# The last version of pyAgrum that is known to write tables in its own order.
 _LAST_KNOWN_AGRUM = (3, 3)
+# The pixels from one node to the next in the editor, and those of a node.
+_COLUMN, _ROW, _WIDTH, _HEIGHT = 140, 100, 100, 40
 
 
 def parse_xdsl(root: Element, declared: Declarations) -> None:
@@ -19,7 +28,8 @@ def parse_xdsl(root: Element, declared: Declarations) -> None:
     elements = root.one("nodes").children
     for element in elements:
         _require_supported(element)
-        declared.add_variable(element.attribute("id"), _states(element), element.line)
+        properties = [f'{item.attributes.get("id")} = "{item.text}"' for item in element.all("property")]
+        declared.add_variable(element.attribute("id"), _states(element), properties, element.line)
     for dynamic in root.all("dynamic"):
         if dynamic.children:
             raise LineError(dynamic.line, "A dynamic network cannot be read; unroll it in GeNIe first.")
@@ -101,14 +111,39 @@ def _noisy_max(element: Element, shape: tuple[int, ...]) -> Array:
     *sizes, width = shape
     name = element.attribute("id")
     rows = _numbers_in(element, "parameters", (sum(sizes) + 1) * width).reshape(-1, width)
-    if not (rows.min() >= 0 and np.allclose(rows.sum(axis=1), 1, atol=1e-3)):
+    if not (rows.min() >= 0 and np.allclose(rows.sum(axis=1), 1, atol=SUM_TOLERANCE)):
         raise LineError(element.line, f"The noisy-MAX parameters of {name!r} are not distributions.")
+    rows /= rows.sum(axis=1, keepdims=True)
     strengths = _numbers_in(element, "strengths", sum(sizes)) if sizes else np.empty(0)
-    tails = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1]
-    no_earlier = tails[-1]
+    effects = []
     for end, size in zip(np.cumsum(sizes), sizes, strict=True):
         order = strengths[end - size : end]
         if sorted(order) != list(range(size)):
             raise LineError(element.line, f"The strengths of {name!r} do not order its parents' states.")
-        no_earlier = no_earlier[..., None, :] * tails[end - size : end][np.argsort(order)]
-    return np.abs(np.diff(no_earlier, append=0))
+        effects.append(rows[end - size : end][np.argsort(order)])
+    return noisy_max_table(effects, leak=rows[-1])
+
+
+def _lines(records: Mapping[str, Record]) -> Iterator[str]:
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<smile version="1.0" id="unknown">\n<nodes>'
+    for name, record in records.items():
+        yield f'<cpt id="{name}">'
+        yield from (f'  <state id="{label}" />' for label in record.labels)
+        if record.parents:
+            yield f"  <parents>{' '.join(record.parents)}</parents>"
+        yield f"  <probabilities>{' '.join(record.rows)}</probabilities>"
+        if record.property:
+            yield f'  <property id="{PROPERTY}">{record.property}</property>'
+        yield "</cpt>"
+    yield '</nodes>\n<extensions>\n<genie version="1.0" app="bayes_ppl" name="unknown">'
+    for name, record in records.items():
+        left, top = _COLUMN * record.cell[0], _ROW * record.cell[1]
+        yield f'<node id="{name}">\n  <name>{escape(record.title, quote=False)}</name>'
+        yield '  <interior color="e5f6f7" />\n  <outline color="000080" />'
+        yield '  <font color="000000" name="Arial" size="8" />'
+        yield f"  <position>{left} {top} {left + _WIDTH} {top + _HEIGHT}</position>\n</node>"
+    yield "</genie>\n</extensions>\n</smile>"
+
+
+_ID = Spelling(r"[A-Za-z][A-Za-z0-9_]*")
+XDSL = Writer(_lines, names=_ID, states=_ID, parents_first=True)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.formats.files import parse_nodes
+from bayes_ppl.networks.formats.files import parse_contents
 from tests.networks.formats.samples import ALL
 
 INSERTS = [*(bytes([byte]) for byte in b'(){}[]<>;,|"\\%&=\n\0\xff '), b"/*", b"//", b"-1", b"1e999", b"nan"]
@@ -29,7 +29,7 @@ def test_a_damaged_file_gives_a_network_or_a_clear_error(program):
     refused = 0
     for _ in range(1500):
         try:
-            nodes = parse_nodes(damaged(ALL[program].encode(), rng))
+            nodes = parse_contents(damaged(ALL[program].encode(), rng)).nodes
         except InputError as error:
             assert re.search(r"line \d+|encoding|cycle", str(error))
             refused += 1
@@ -41,10 +41,10 @@ def test_a_damaged_file_gives_a_network_or_a_clear_error(program):
 @pytest.mark.parametrize("program", ALL)
 def test_a_cut_file_is_never_read_as_other_probabilities(program):
     content = ALL[program].encode()
-    whole = parse_nodes(content)
+    whole = parse_contents(content).nodes
     for length in range(len(content)):
         try:
-            nodes = parse_nodes(content[:length])
+            nodes = parse_contents(content[:length]).nodes
         except InputError:
             continue
         assert {name: node.table.tolist() for name, node in nodes.items()} == {

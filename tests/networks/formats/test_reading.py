@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.formats.files import parse_nodes, read_nodes
+from bayes_ppl.networks.formats.files import parse_contents, read_contents, read_nodes
 from tests.networks.formats.samples import ALL, BIF, BNLEARN_NET, GENIE, HUGIN, WEKA
 
 
 def parse(text):
-    return parse_nodes(text.encode())
+    return parse_contents(text.encode()).nodes
 
 
 def assert_root_and_child(nodes):
@@ -67,12 +67,16 @@ def test_names_and_tables_of_the_other_awkward_files(shared):
     assert list(read("quoted_space.bif")) == ["wet grass", "B"]
     assert list(read("cp949.bif", encoding="cp949")) == ["비", "잔디"]
     assert read("deterministic.xdsl")["B"].table.tolist() == [[0, 1], [1, 0]]
+    assert read("weights.net")["A"].table.tolist() == [0.3, 0.7]
     assert read("free_property.xmlbif")["A"].table.tolist() == [0.3, 0.7]
     assert read("two_parents.xdsl")["Y"].table[0, 1, 0] == 0.7
     assert read("twin_sensors.bif")["T1"].table[1, 0].tolist() == [0.2, 0.8]
     for name, cause in [
         ("cp949.bif", "encoding"),
         ("missing_row.bif", "line 12: .*'B' given A=n are missing"),
+        ("stray_letter.net", "line 3: .*'O.2'"),
+        ("old_javabayes.xml", "JavaBayes.*does not read"),
+        ("other_format.dsc", "DSC.*does not read"),
         ("not_bif.bif", "line 1: .*hello world"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -102,12 +106,44 @@ def test_blank_hugin_labels_are_named_after_their_values(attributes, states):
     assert parse(HUGIN.replace('("y" "n");', f'("" ""); {attributes}'))["A"].states == states
 
 
+def test_hugin_weights_are_normalised_row_by_row():
+    text = BNLEARN_NET.replace("0.3 0.7", "30 70").replace("(0.2 0.8)", "(0.125 0.5)")
+    assert_root_and_child(parse(text))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("stray", ["0.7 O.2 0.5", "0.7x", "0.7 #", "0_7", "0.7-", "0.7.1", "0.7 x 0"])
+@pytest.mark.parametrize("program", ["bnlearn BIF", "bnlearn NET", "Weka", "GeNIe"])
+def test_a_stray_letter_is_refused_even_after_enough_numbers(program, stray):
+    with pytest.raises(InputError, match="Expected a probability of 'A', found"):
+        parse(ALL[program].replace("0.7", stray))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text", "named"),
+    [
+        ("n.xml", '<?XML VERSION="1.0"?>\n<BIF></BIF>', "old JavaBayes"),
+        ("n.xml", "<BIF><NETWORK><PROBABILITY><FOR>A</FOR></PROBABILITY></NETWORK></BIF>", "old JavaBayes"),
+        ("n.dsc", 'belief network "n"\nnode A {\n}', "DSC"),
+        ("n.dne", "// ~->[DNET-1]->~\n\nbnet n {\nnode A {\n};\n};", "Netica"),
+        ("n.txt", "BAYES\n1\n2\n1\n1 0\n2\n0.3 0.7", "UAI"),
+        ("n.dsl", "net n\n{\n HEADER =\n  {\n   ID = n;\n  };\n};", "GeNIe's old DSL"),
+        ("n.neta", "\0\1\2", "Netica"),
+    ],
+)
+def test_a_format_that_we_do_not_read_is_named(name, text, named, encoding, tmp_path):
+    (tmp_path / name).write_text(text, encoding)
+    with pytest.raises(InputError, match=f"{named}.*does not read"):
+        read_nodes(tmp_path / name)
+
+
 def test_xml_is_decoded_as_it_declares_or_as_asked():
-    assert parse_nodes(GENIE.replace('"y"', '"é"').encode("latin-1"))["A"].states == ("é", "n")
+    assert parse_contents(GENIE.replace('"y"', '"é"').encode("latin-1")).nodes["A"].states == ("é", "n")
     korean = GENIE.replace('"y"', '"예"').replace("ISO-8859-1", "EUC-KR").encode("euc-kr")
-    assert parse_nodes(korean, "euc-kr")["A"].states == ("예", "n")
+    assert parse_contents(korean, "euc-kr").nodes["A"].states == ("예", "n")
     with pytest.raises(InputError, match="encoding"):
-        parse_nodes(korean)
+        parse_contents(korean)
 
 
 def test_the_quirks_of_other_pyagrum_versions():
@@ -157,6 +193,9 @@ def test_noisy_max_equals_the_earliest_of_independent_proposals():
         (HUGIN, "discrete node", "continuous node", "line 15: .*not continuous nodes"),
         (HUGIN, "discrete node", "decision", "line 15: .*not decision nodes"),
         (HUGIN, "data = ( 0.3 0.7 )", "model_data = (Binomial(1, 0.7))", "line 20: .*expression"),
+        (HUGIN, "( 0.3 0.7 )", "( 0 0 )", "line 20: .*sum to 0"),
+        (HUGIN, "( 0.3 0.7 )", "( -30 -70 )", "line 20: .*not negative"),
+        (BIF, "t, f };", 't, f }; property bayes_ppl = "{";', "line 6: .*'bayes_ppl' is damaged"),
         (HUGIN, "} % class n", "", "the end of the file"),
         (BNLEARN_NET, "(0.2 0.8)", "", "line 16: Expected 4 probabilities of 'B', found 2"),
         (WEKA, '"nature"><NAME>', '"utility"><NAME>', "line 11: .*utility"),
@@ -197,7 +236,7 @@ def test_the_size_limit_is_enforced_before_memory_is_taken(content, tmp_path):
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="size_limit=10,000,000"):
-            read_nodes(path, size_limit=10_000_000)
+            read_contents(path, size_limit=10_000_000)
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()
