@@ -11,7 +11,6 @@ from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.checking.describe import interval_of
 from bayes_ppl.checking.discrepancies import (
     FLAGGED_UNDER,
     Statistics,
@@ -20,12 +19,13 @@ from bayes_ppl.checking.discrepancies import (
     tail_probabilities,
 )
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.draws import Trace
 from bayes_ppl.checking.simulation import replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
 from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.sampling.draws import Trace
+from bayes_ppl.sampling.summary import interval_of
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

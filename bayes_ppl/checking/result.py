@@ -11,12 +11,12 @@ from xarray import DataArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.checking.describe import describe_draws, modes_of
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.draws import Trace, count_divergences, labels_of
 from bayes_ppl.checking.panels import marginal_mode, panels_of
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Elementwise
 from bayes_ppl.errors import unknown_name
+from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of
+from bayes_ppl.sampling.summary import describe_draws, modes_of
 
 if TYPE_CHECKING:
     import pymc as pm

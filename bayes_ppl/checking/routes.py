@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import pymc as pm
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.draws import Trace
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.data.contents import Contents
@@ -15,6 +14,7 @@ from bayes_ppl.posterior.chunks import Summariser as ExactSummariser
 from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.chunks import Summariser
 from bayes_ppl.sampling.convergence import ConvergenceWarning
+from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.sample import sample
 from bayes_ppl.tables import fold_each, is_chunked
 

@@ -15,7 +15,6 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from xarray import Dataset
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.checking.draws import Trace, align, read_draws
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.nodes import Variable
@@ -23,6 +22,7 @@ from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import exact
+from bayes_ppl.sampling.draws import Trace, align, read_draws
 from bayes_ppl.sampling.sample import sample
 
 _VALUES_AT_ONCE = 100_000

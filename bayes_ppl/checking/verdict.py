@@ -10,7 +10,6 @@ import pymc as pm
 from xarray import DataArray
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.draws import Trace, align, labels_of, read_draws
 from bayes_ppl.checking.reasons import Decision, decide
 from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.checking.routes import both_routes
@@ -19,6 +18,7 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.posterior.exact import ExactPosterior
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
 from bayes_ppl.sampling.convergence import assess
+from bayes_ppl.sampling.draws import Trace, align, by_element, labels_of, read_draws, require_chains_first
 
 
 def check(
@@ -109,14 +109,9 @@ def _validate(draws: dict[str, DataArray]) -> None:
     if len(set(sizes.values())) > 1:
         raise InputError(f"Every variable needs the same number of chains and draws, got {sizes}.")
     for name, variable in draws.items():
-        chains, length = sizes[name]
-        if chains > 2 * length:
-            raise InputError(
-                f"{name!r} has {chains} chains of {length} draws, too short to judge. "
-                "The first axis must be the chain and the second the draw."
-            )
+        require_chains_first(name, variable.shape)
         if (gaps := np.isnan(variable.to_numpy())).any():
-            chain, draw, element = np.argwhere(gaps.reshape(chains, length, -1))[0]
+            chain, draw, element = np.argwhere(by_element(gaps))[0]
             raise InputError(
                 f"{gaps.sum():,} of the draws of {name!r} are NaN, "
                 f"the first in {labels_of(variable)[element]} at chain {chain}, draw {draw}."

@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 EXIT_CODES = {"agree": 0, "disagree": 1, "inconclusive": 3}
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 SAMPLER_OPTIONS = ("draws", "tune", "chains", "target_accept")
+# By their first bytes, to name them in an error.
+OTHER_TRACE_FORMATS = {
+    b"CDF": "netCDF3, which has no groups (xarray.load_dataset reads it)",
+    b"#": "CmdStan CSV (az.from_cmdstanpy(cmdstanpy.from_csv(files)) reads it)",
+    b"lp__": "CmdStan CSV without its comments",
+    b"PK": "a zip archive (unpack a zipped zarr store)",
+    b"\x80": "a pickle",
+}
 
 
 def add_parser(subparsers: Any) -> None:
@@ -110,10 +118,17 @@ def _read_trace(path: Path) -> "DataTree":
     from xarray import load_datatree
 
     try:
-        return load_datatree(path, engine="h5netcdf")
-    except (OSError, ValueError) as error:
+        return load_datatree(path, engine="zarr" if path.is_dir() else "h5netcdf")
+    except (OSError, ValueError, ImportError) as error:
+        if path.is_dir():
+            raise InputError(f"Cannot read the folder {path} as a zarr store: {error}") from error
+        with path.open("rb") as file:
+            start = file.read(4)
+        found = [name for signature, name in OTHER_TRACE_FORMATS.items() if start.startswith(signature)]
+        cause = f"it looks like {found[0]}" if found else "it is damaged or of another format"
         raise InputError(
-            f"Cannot read {path} as netCDF, which trace.to_netcdf(path) writes: {error}"
+            f"Cannot read {path} as netCDF4: {cause}. Save the draws with trace.to_netcdf(path) or "
+            "trace.to_zarr(path)."
         ) from error
 
 

@@ -52,16 +52,17 @@ def _of_draws_or_marginal(
 ) -> pd.DataFrame:
     from xarray import DataArray
 
-    from bayes_ppl.checking.describe import describe_draws
-    from bayes_ppl.checking.draws import read_draws
     from bayes_ppl.conjugate.distributions import Distribution
+    from bayes_ppl.sampling.draws import read_draws
     from bayes_ppl.sampling.histogram import Histogram
+    from bayes_ppl.sampling.summary import describe_draws
 
     if isinstance(result, Distribution):
         columns = {name: values.ravel() for name, values in result.describe(interval).items()}
         return pd.DataFrame(columns, index=element_labels(type(result).__name__, result.shape, (), {}))
     if isinstance(result, Histogram):
-        table = describe_draws(read_draws({"draws": result.draws}), interval).set_axis(result.labels)
+        variable = DataArray(result.draws).rename(dim_0="chain", dim_1="draw")
+        table = describe_draws({"draws": variable}, interval).set_axis(result.labels)
         return table.assign(mode=result.mode.ravel(), mode_error=result.mode_error.ravel())
     if isinstance(result, DataArray):
         result = {str(result.name or "x"): result}

@@ -1,20 +1,21 @@
 """Bins that stay inside the support. Draws come sorted, one row for each element."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from xarray import DataArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 
+type Bounds = tuple[ArrayLike | None, ArrayLike | None]
+
 SUPPORT_ATTRS = ("support_lower", "support_upper")
-MOST_WHOLE_BINS = 100
+MOST_BINS = 100
 # Equal bins reach this many interquartile ranges past the quartiles; the outer two take what lies beyond.
 REACH = 5
 
 
-def support_of(variable: DataArray, ordered: Array, given: tuple[Any, Any] | None) -> tuple[Array, Array]:
+def support_of(variable: DataArray, ordered: Array, given: Bounds | None) -> tuple[Array, Array]:
     """Each element's bounds: as given, else as recorded in the trace, else 0 and 1 where the draws allow."""
     least, most = ordered[:, 0], ordered[:, -1]
     if given is not None:
@@ -38,8 +39,8 @@ def support_of(variable: DataArray, ordered: Array, given: tuple[Any, Any] | Non
 def default_bins(ordered: Array, discrete: bool) -> int:
     """Rice's rule, or enough for a bin on each whole number."""
     if discrete:
-        return MOST_WHOLE_BINS
-    return min(100, int(np.ceil(2 * ordered.shape[1] ** (1 / 3))))
+        return MOST_BINS
+    return min(MOST_BINS, int(np.ceil(2 * ordered.shape[1] ** (1 / 3))))
 
 
 def bin_edges(ordered: Array, bins: int, lower: Array, upper: Array, discrete: bool) -> Array:

@@ -1,19 +1,19 @@
 """R-hat and effective sample sizes, for all elements of a variable at once.
 
-These are ArviZ's rank-normalised split diagnostics (Vehtari et al. 2021). ArviZ loops over elements
-in Python, which on a small hierarchy costs more than sampling it.
+These are ArviZ's rank-normalised split diagnostics (Vehtari et al. 2021), and a test pins them to ArviZ's.
+ArviZ loops over elements in Python, which would add over a quarter to ``sample`` and ``check``. Summary
+tables call ArviZ itself.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from arviz_base import rcParams
 from scipy import fft, special
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 
 FEWEST_DRAWS = 8
-TAIL = 0.11  # Where ArviZ puts the tails by default: the complement of its 89% interval.
-VALUES_PER_BATCH = 200_000
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def diagnose(draws: Array) -> Diagnostics:
     """Diagnose draws of shape (chain, draw, ...). A constant element has no R-hat and a full ESS."""
     halves = _split_chains(draws)
     results = np.full((3, len(halves)), np.nan)
-    for batch in _batches(halves):
+    for batch in _usable_batches(halves):
         results[:, batch] = _diagnose_halves(halves[batch])
     return Diagnostics(*(result.reshape(draws.shape[2:]) for result in results))
 
@@ -38,7 +38,7 @@ def effective_size(draws: Array) -> Array:
     """The effective sample size for the mean of draws of shape (chain, draw, ...), such as indicators."""
     halves = _split_chains(draws)
     sizes = np.full(len(halves), np.nan)
-    for batch in _batches(halves):
+    for batch in _usable_batches(halves):
         sizes[batch] = _effective_size(halves[batch])
     return sizes.reshape(draws.shape[2:])
 
@@ -51,19 +51,19 @@ def _split_chains(draws: Array) -> Array:
     return np.concatenate([series[..., :half], series[..., length - half :]], axis=1, dtype=float)
 
 
-def _batches(halves: Array) -> list[Array]:
+def _usable_batches(halves: Array) -> list[Array]:
     """Positions of the elements that can be diagnosed, in runs small enough to stay in the CPU's cache."""
     if 2 * halves.shape[2] < FEWEST_DRAWS:
         return []
     usable = np.flatnonzero(~np.isnan(halves).any(axis=(1, 2)))
-    step = max(1, VALUES_PER_BATCH // (halves.shape[1] * halves.shape[2]))
-    return [usable[start : start + step] for start in range(0, len(usable), step)]
+    return [usable[run] for run in batches(len(usable), halves.shape[1] * halves.shape[2])]
 
 
 def _diagnose_halves(halves: Array) -> tuple[Array, Array, Array]:
     scores, ordered = _normal_scores(halves)
+    tail = 1 - rcParams["stats.ci_prob"]
     with np.errstate(invalid="ignore"):
-        low, median, high = np.quantile(ordered, [TAIL, 0.5, 1 - TAIL], axis=1)[..., None, None]
+        low, median, high = np.quantile(ordered, [tail, 0.5, 1 - tail], axis=1)[..., None, None]
         folded, _ = _normal_scores(np.abs(halves - median))
     return (
         np.fmax(_r_hat(scores), _r_hat(folded)),

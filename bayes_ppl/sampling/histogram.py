@@ -1,18 +1,17 @@
 """``histogram``: the non-parametric form of a posterior."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.arviz_conventions import element_labels
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.sampling.bins import bin_edges, count_in_bins, default_bins, support_of
+from bayes_ppl.sampling.bins import Bounds, bin_edges, count_in_bins, default_bins, support_of
 from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS, effective_size
+from bayes_ppl.sampling.draws import Trace, by_element, labels_of, read_variable, variables_of
 from bayes_ppl.sampling.mode import continuous_mode, discrete_mode
 
 if TYPE_CHECKING:
@@ -73,11 +72,25 @@ class Histogram:
         at = np.unravel_index(flat, shape)
         parts = (part[at] for part in (self.edges, self.counts, self.mode, self.mode_error))
         edges, counts, mode, error = parts
-        draws = self.draws.reshape(*self.draws.shape[:2], -1)[..., flat]
+        draws = by_element(self.draws)[..., flat]
         return Histogram([self.labels[flat]], edges, counts, mode, error, self.discrete, draws)
 
     def plot(self, elements: Sequence[int | str] | None = None) -> "Figure":
-        """Draw the bars, the mode and its error for the given elements; by default for the first twelve."""
+        """Draw the bars, the mode and its error.
+
+        Parameters
+        ----------
+        elements
+            Positions or labels; by default the first twelve.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = bp.histogram({"roll": [[1, 2, 2, 3] * 50]}).plot()
+        """
         from bayes_ppl.plotting.bars import Bars, plot_bars
 
         chosen = [self[key] for key in elements or range(min(len(self), MOST_PANELS))]
@@ -106,11 +119,11 @@ class Histogram:
 
 
 def histogram(
-    trace: DataTree | Dataset | Mapping[str, Any],
+    trace: Trace,
     var_name: str | None = None,
     *,
     bins: int | None = None,
-    support: tuple[Any, Any] | None = None,
+    support: Bounds | None = None,
 ) -> Histogram:
     """Bin the draws of a variable and estimate the mode of each element.
 
@@ -124,9 +137,26 @@ def histogram(
         The number of bins. Whole-numbered draws get a bin for each value where that takes no more.
     support
         Lower and upper bound. By default those that ``sample`` recorded, else inferred from the draws.
+
+    Returns
+    -------
+    Histogram
+        The ``edges``, ``counts``, ``density``, ``mode`` and ``mode_error`` of each element.
+
+    Examples
+    --------
+    >>> rolls = bp.histogram({"roll": [[1, 2, 2, 2, 2, 3] * 50]})
+    >>> rolls.counts.tolist(), float(rolls.mode)
+    ([50, 200, 50], 2.0)
     """
-    variable = _variable(trace, var_name)
-    draws, name = variable.to_numpy(), str(variable.name)
+    variables = variables_of(trace)
+    if var_name is None and len(variables) != 1:
+        raise InputError(f"Say which variable to bin; the trace holds {list(variables)}.")
+    name = next(iter(variables)) if var_name is None else var_name
+    if name not in variables:
+        raise unknown_name("variable", name, variables)
+    variable = read_variable(name, variables[name])
+    draws = variable.to_numpy()
     chains, length, *shape = draws.shape
     if draws.dtype.kind not in "biuf" or not np.isfinite(draws).all():
         raise InputError(f"A histogram needs finite numbers, and some draws of {name!r} are not.")
@@ -136,7 +166,7 @@ def histogram(
         raise InputError(f"A histogram needs chains of at least {FEWEST_DRAWS} draws; {name!r} has {length}.")
     if bins is not None and (not isinstance(bins, int | np.integer) or bins < 1):
         raise InputError(f"bins must be a positive whole number, got {bins!r}.")
-    columns = draws.reshape(chains, length, -1).astype(float)
+    columns = by_element(draws).astype(float)
     ordered = np.sort(np.ascontiguousarray(columns.reshape(chains * length, -1).T))
     lower, upper = support_of(variable, ordered, support)
     discrete = bool((ordered == np.rint(ordered)).all() and np.abs(ordered).max(initial=0) < 2**50)
@@ -150,9 +180,8 @@ def histogram(
             for row, size, low, high in zip(ordered, sizes, lower, upper, strict=True)
         ]
     )
-    dims = [str(dim) for dim in variable.dims[2:]]
     return Histogram(
-        element_labels(name, shape, dims, {dim: variable[dim].to_numpy() for dim in dims}),
+        labels_of(variable),
         edges.reshape(*shape, -1),
         count_in_bins(ordered, edges).reshape(*shape, -1),
         modes[:, 0].reshape(shape)[()],
@@ -160,23 +189,3 @@ def histogram(
         discrete,
         draws,
     )
-
-
-def _variable(trace: DataTree | Dataset | Mapping[str, Any], name: str | None) -> DataArray:
-    """The draws of one variable, with chain and draw as its first axes."""
-    if not isinstance(trace, Mapping):
-        raise InputError(f"Expected a DataTree or a mapping of draws by name, got {type(trace).__name__}.")
-    group: Any = (
-        trace["posterior"] if isinstance(trace, DataTree) and "posterior" in trace.children else trace
-    )
-    names = list(getattr(group, "data_vars", group))
-    if name is None and len(names) != 1:
-        raise InputError(f"Say which variable to bin; the trace holds {names}.")
-    name = names[0] if name is None else name
-    if name not in names:
-        raise unknown_name("variable", name, names)
-    values = group[name]
-    if isinstance(values, DataArray) and "draw" in values.dims:
-        values = values if "chain" in values.dims else values.expand_dims("chain")
-        return values.transpose("chain", "draw", ...).rename(name)
-    return DataArray(np.atleast_2d(np.asarray(values)), name=name)

@@ -15,10 +15,11 @@ from bayes_ppl.arrays import Array
 
 # Windows reach down to these fractions of the peak's height, widest first.
 WINDOW_LEVELS = (0.0, 0.4, 0.6, 0.75)
-SIGNIFICANT = 3.0
+SIGNIFICANT = 3.0  # Standard errors.
 FEWEST_SLICES = 8
 MOST_SLICES = 100
 DRAWS_PER_SLICE = 15
+# Whole numbers are treated as continuous if the commonest holds less than this share of the draws.
 SMOOTH_BELOW = 0.08
 GRID = np.linspace(0, 1, 201)
 # Fixed deviates carry the fit's uncertainty to its peak, so that the error is reproducible.
@@ -69,7 +70,7 @@ def continuous_mode(ordered: Array, ess: float, lower: float, upper: float) -> M
         # Draws pile up on one number, as they do next to a pole at floating-point resolution.
         return Mode(cuts[basin][widths[basin].argmin()], 0.0)
     fits = []
-    # The foot of a peak that has neighbours is no part of its shape.
+    # Beside another peak, skip the widest window: the valley between them would bend the fit.
     for level in WINDOW_LEVELS[int(len(smooth[basin]) < n_slices) :]:
         high = basin.start + np.flatnonzero(np.exp(smooth[basin] - smooth.max()) >= level)
         start = max(0, min(high[0], high[-1] + 1 - FEWEST_SLICES))
@@ -122,7 +123,7 @@ class _Peak(NamedTuple):
 def _fit_peak(heights: Array, window: slice, noise: float) -> _Peak:
     cuts = np.arange(window.start, window.stop + 1) / len(heights)
     at_ends = np.array([cuts[0] == 0, cuts[-1] == 1])
-    # A power of p matters only near its end, and only where it shows: without it the fit is far steadier.
+    # The factors p^a and (1 - p)^b make the fit noisy, so each is kept only near its end and if significant.
     powers = np.array([cuts[0], 1 - cuts[-1]]) < (cuts[-1] - cuts[0]) / 2
     weights, root, misfit = _least_squares(_slice_basis(cuts, powers), heights[window], noise)
     if (faint := (np.abs(weights) < SIGNIFICANT * np.linalg.norm(root, axis=1))[3:] & at_ends[powers]).any():

@@ -123,3 +123,15 @@ def test_help_imports_nothing_heavy():
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert all(command in run.stdout for command in ("check", "rank", "query"))
     assert not any(module in run.stderr for module in ("numpy", "pandas", "pymc"))
+
+
+def test_a_zarr_store_is_read_and_other_formats_are_named(capsys):
+    trace = az.from_dict({"posterior": {"p": review_draws()}})
+    trace["posterior"].to_dataset().drop_attrs().to_netcdf("old.nc", engine="scipy")
+    Path("stan.csv").write_text("# stan_version_major = 2\nlp__,p.1,p.2\n-1,0.5,0.6\n")
+    for file, name in {"old.nc": "netCDF3", "stan.csv": "CmdStan CSV", ".": "zarr"}.items():
+        assert main(["check", REVIEWS, "--trace", file]) == 2
+        assert name in capsys.readouterr().err
+    pytest.importorskip("zarr")
+    trace.to_zarr("fit.zarr", consolidated=False)
+    assert main(["check", REVIEWS, "--trace", "fit.zarr"]) == 0

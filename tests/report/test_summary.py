@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.sampling.diagnostics import diagnose
 from models import product_reviews
 from tests.checking.cases import normal_chains, review_draws
 
@@ -79,3 +80,37 @@ assert "mean" in bp.summary(bp.NaiveBayes().fit([[0.1], [0.3], [1.2], [1.5]], [0
 assert "pymc" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_tail_ess_follows_arviz_settings():
+    trace = az.from_dict({"posterior": {"x": normal_chains(0, ess=200)}})
+    usual = bp.summary(trace)["ess_tail"].item()
+    with az.rc_context({"stats.ci_prob": 0.5}):
+        expected = az.ess(trace, method="tail")["x"].item()
+        assert bp.summary(trace)["ess_tail"].item() == pytest.approx(expected)
+        assert diagnose(trace["posterior"]["x"].to_numpy()).ess_tail == pytest.approx(expected)
+    assert usual != pytest.approx(expected, rel=0.1)
+
+
+@pytest.mark.parametrize("call", [bp.summary, bp.histogram])
+def test_draws_without_a_chain_axis_are_refused(call):
+    with pytest.raises(ValueError, match="first axis must be the chain"):
+        call({"p": review_draws().reshape(4000, 2)})
+
+
+def test_stacked_draws_keep_their_chains_and_a_subset_is_one_chain():
+    trace = az.from_dict({"posterior": {"p": review_draws()}})
+    stacked = az.extract(trace, keep_dataset=True)
+    for form in (stacked, stacked.reset_index("sample"), stacked.isel(sample=slice(None, None, -1))):
+        np.testing.assert_array_equal(bp.histogram(form).draws, review_draws())
+    subset = az.extract(trace, num_samples=500, keep_dataset=True, random_seed=0)
+    table = bp.summary(subset)
+    np.testing.assert_allclose(table["mean"], subset["p"].mean("sample"))
+    np.testing.assert_allclose(table["ess_bulk"], az.ess(subset, sample_dims="sample")["p"])
+
+
+@pytest.mark.parametrize("dim", ["sample", "summary", "element"])
+def test_any_name_of_a_dim_works(dim):
+    trace = az.from_dict({"posterior": {"p": review_draws()}}, coords={dim: ["A", "B"]}, dims={"p": [dim]})
+    assert bp.summary(trace).index.tolist() == bp.histogram(trace).labels == ["p[A]", "p[B]"]
+    bp.check(product_reviews.model, trace).assert_agrees()

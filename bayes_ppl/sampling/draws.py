@@ -1,10 +1,11 @@
-"""Anyone's draws, read by name and put in the model's order."""
+"""The one reader of anyone's draws: by name, with chain and draw first, in the model's order."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from xarray import DataArray, DataTree
 
 from bayes_ppl.arrays import Array
@@ -14,8 +15,8 @@ from bayes_ppl.errors import InputError
 type Trace = DataTree | Mapping[str, Any]
 
 
-def read_draws(trace: Trace, group: str = "posterior") -> dict[str, DataArray]:
-    """Each variable of a ``DataTree``, a ``Dataset`` or a dict of arrays, with chain and draw first."""
+def variables_of(trace: Trace, group: str = "posterior") -> dict[str, ArrayLike]:
+    """The variables of a ``DataTree``, a ``Dataset`` or a dict of arrays, as they are stored."""
     if not isinstance(trace, Mapping):
         raise InputError(
             f"Draws must be a DataTree or a dict of (chain, draw, ...) arrays, got {type(trace).__name__}."
@@ -24,13 +25,52 @@ def read_draws(trace: Trace, group: str = "posterior") -> dict[str, DataArray]:
     names = list(getattr(variables, "data_vars", variables))
     if not names:
         raise InputError(f"The trace has no {group} draws; it holds {list(trace) or 'nothing'}.")
-    return {name: _by_chain_and_draw(name, variables[name]) for name in names}
+    return {name: variables[name] for name in names}
+
+
+def read_draws(trace: Trace, group: str = "posterior") -> dict[str, DataArray]:
+    """Every variable of a trace, with chain and draw as its first axes."""
+    return {name: read_variable(name, values) for name, values in variables_of(trace, group).items()}
+
+
+def read_variable(name: str, values: ArrayLike) -> DataArray:
+    """The draws of one variable, with chain and draw as its first axes."""
+    if isinstance(values, DataArray) and "draw" not in values.dims:
+        values = _unstacked(values)
+    if isinstance(values, DataArray) and "draw" in values.dims:
+        variable = values if "chain" in values.dims else values.expand_dims("chain")
+        if variable.dims[:2] != ("chain", "draw"):
+            variable = variable.transpose("chain", "draw", ...)
+    else:
+        variable = _from_array(name, values)
+    if 0 in variable.shape[:2]:
+        raise InputError(f"There are no draws of {name!r}: its shape is {variable.shape}.")
+    return variable.rename(name)
+
+
+def require_chains_first(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse what looks like (draw, element) or (draw, chain)."""
+    if shape[0] > 2 * shape[1] > 0:
+        raise InputError(
+            f"{name!r} has {shape[0]} chains of {shape[1]} draws, too short to judge. The first axis must be "
+            "the chain and the second the draw; for one chain, pass draws[None]."
+        )
+
+
+def by_element(draws: DataArray | Array) -> Array:
+    """Draws by (chain, draw, element)."""
+    return np.asarray(draws).reshape(*draws.shape[:2], -1)
 
 
 def count_divergences(trace: Trace) -> int | None:
     """None if the trace does not record them."""
     stats = trace.get("sample_stats")
     return int(np.sum(stats["diverging"])) if isinstance(stats, Mapping) and "diverging" in stats else None
+
+
+def was_interrupted(trace: Trace) -> bool:
+    """Whether ``sample`` marked the run as stopped before its end."""
+    return any(getattr(part, "attrs", {}).get("interrupted") for part in (trace, trace.get("posterior")))
 
 
 def labels_of(variable: DataArray) -> list[str]:
@@ -95,23 +135,32 @@ def _positions(variable: DataArray, dim: str, labels: Sequence[Any] | None, same
     )
 
 
-def _by_chain_and_draw(name: str, values: Any) -> DataArray:
-    if isinstance(values, DataArray) and "sample" in values.dims and {"chain", "draw"} <= set(values.coords):
-        values = values.unstack("sample")
-    if isinstance(values, DataArray) and "draw" in values.dims:
-        values = values if "chain" in values.dims else values.expand_dims("chain")
-        if values.dims[:2] != ("chain", "draw"):
-            values = values.transpose("chain", "draw", ...)
-    else:
-        values = _from_array(name, values)
-    if 0 in values.shape[:2]:
-        raise InputError(f"There are no draws of {name!r}: its shape is {values.shape}.")
-    return values.rename(name)
+def _unstacked(variable: DataArray) -> DataArray:
+    """Undo the stacking of ``az.extract``. A subset of the draws is one chain, as it is for ArviZ."""
+    stacked = variable["draw"].dims if "draw" in variable.coords else ("sample",)
+    if len(stacked) != 1 or stacked[0] not in variable.dims or "chain" in variable.dims:
+        return variable
+    [dim] = stacked
+    chain, draw = (
+        variable[name].to_numpy() if name in variable.coords and variable[name].ndim else None
+        for name in ("chain", "draw")
+    )
+    along = [name for name, coord in variable.coords.items() if dim in coord.dims or name == "chain"]
+    variable = variable.drop_vars(along).rename({dim: "draw"})
+    if chain is None or draw is None:
+        return variable
+    chains, length = len(np.unique(chain)), len(np.unique(draw))
+    if not chains * length == len(draw) == len(set(zip(chain, draw, strict=True))):
+        return variable
+    ordered = variable.transpose("draw", ...)[np.lexsort((draw, chain))]
+    values = ordered.to_numpy().reshape(chains, length, *ordered.shape[1:])
+    return DataArray(values, ordered.coords, ("chain", *ordered.dims), attrs=ordered.attrs)
 
 
-def _from_array(name: str, values: Any) -> DataArray:
+def _from_array(name: str, values: ArrayLike) -> DataArray:
     try:
         array = np.atleast_2d(values)
     except ValueError as error:
         raise InputError(f"The chains of {name!r} differ in length or shape.") from error
+    require_chains_first(name, array.shape)
     return DataArray(array, dims=("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2))))
