@@ -1,10 +1,14 @@
 """Type aliases and small array routines shared across the package."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from bayes_ppl.errors import InputError
 
 type Array = NDArray[Any]
 type Seed = int | np.random.Generator | None
@@ -17,6 +21,18 @@ def batches(count: int, width: int, values: int = BATCH_VALUES) -> Iterator[slic
     """Runs of ``count`` rows that hold about ``values`` numbers, when each row holds ``width``."""
     rows = max(1, values // max(width, 1))
     return (slice(first, min(first + rows, count)) for first in range(0, count, rows))
+
+
+def require_memory(count: int, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """Refuse ``count`` draws of variables of these shapes if they could not be held."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else np.inf
+    needed = 8 * count * sum(map(prod, shapes.values()))
+    if needed > memory:
+        largest = max(shapes, key=lambda name: prod(shapes[name]))
+        raise InputError(
+            f"{count:,} draws of {largest!r} and the rest need {needed / 1e9:,.0f} GB, "
+            "more than this machine has. Take fewer, or choose what to keep with var_names=."
+        )
 
 
 def distinct_rows(columns: Iterable[Array], n_rows: int, most: float = np.inf) -> tuple[Array, Array]:

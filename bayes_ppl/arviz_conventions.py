@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,24 @@ class Interval:
         """Names of the two bounds, as in ``az.summary``."""
         stem = f"{self.kind}{round(100 * self.prob, 6):g}"
         return f"{stem}_lb", f"{stem}_ub"
+
+
+def chosen_names(
+    var_names: str | Sequence[str] | None,
+    known: Sequence[str],
+    default: Sequence[str] | None = None,
+    kind: str = "variable",
+) -> list[str]:
+    """The names that ``var_names`` picks: those listed, or the ``default`` ones but those after a ``~``."""
+    asked = [var_names] if isinstance(var_names, str) else list(() if var_names is None else var_names)
+    excluded = [name[1:] for name in asked if name not in known and str(name).startswith("~")]
+    listed = [name for name in asked if name in known or not str(name).startswith("~")]
+    for name in (*listed, *excluded):
+        if name not in known:
+            raise unknown_name(kind, name, known)
+    if var_names is None or (excluded and not listed):
+        listed = list(known if default is None else default)
+    return [name for name in listed if name not in excluded]
 
 
 def element_labels(

@@ -24,7 +24,7 @@ class StoredFormat:
             xr.Dataset(arrays, attrs=marks | attrs).to_netcdf(scratch, engine="h5netcdf")
 
     def read(self, path: PathLike) -> xr.Dataset:
-        """Read a file of this kind and version."""
+        """Read a file of this kind, in this version or an earlier one."""
         with open(path, "rb") as file:
             try:
                 dataset = xr.load_dataset(file, engine="h5netcdf")
@@ -32,6 +32,8 @@ class StoredFormat:
                 raise InputError(f"Cannot read {path} as netCDF: {error}") from error
         if dataset.attrs.get("format") != f"bayes_ppl {self.kind}":
             raise InputError(f"{path} is a netCDF file, but not one of a {self.kind} that bayes_ppl saved.")
-        if (version := dataset.attrs.get("format_version")) != self.version:
-            raise InputError(f"{path} has format version {version}, and this bayes_ppl reads {self.version}.")
+        if (version := dataset.attrs.get("format_version")) not in range(1, self.version + 1):
+            raise InputError(
+                f"{path} has format version {version}, and this bayes_ppl reads up to {self.version}."
+            )
         return dataset

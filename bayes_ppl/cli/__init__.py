@@ -7,6 +7,7 @@ import io
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 
 from bayes_ppl.cli import check, query, rank
@@ -28,7 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A terminal that cannot show a label should still get the answer.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code: int = args.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            code: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader (head, say) has left; Python would fail again when it flushes at exit.
@@ -55,6 +58,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_parser(subparsers)
         subparsers.choices[name].set_defaults(run=command.run)
     return parser
+
+
+def _warn(message: object, *_: object, **__: object) -> None:
+    print(f"bayes-ppl: warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str) -> int:

@@ -32,6 +32,7 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Clip: np.clip,
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
     scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_, "c": np.complex128}
@@ -59,24 +60,33 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
         )
     if isinstance(op, OpFromGraph):
         return compile_graph(op.inner_inputs, op.inner_outputs)(*inputs)
-    if isinstance(op, Elemwise) and (function := _array_function(op)):
-        dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
-        if dtype is np.float64:
-            inputs = [np.asarray(x, dtype) for x in inputs]
-        elif dtype is np.int64:
-            inputs = [x.astype(dtype) if x.dtype == bool else x for x in map(np.asarray, inputs)]
+    if isinstance(op, Elemwise) and (function := elementwise_function(node)):
         with np.errstate(all="ignore"):
-            return [np.asarray(function(*inputs), dtype)]
+            return [function(*inputs)]
     if isinstance(op, Blockwise) and (result := _batched_linear_algebra(op.core_op, inputs)) is not None:
         return [result]
     return [widen(output) for output in _run_thunk(node, inputs)]
 
 
-def _array_function(op: Elemwise) -> Callable[..., Array] | None:
-    if function := _ARRAY_FUNCTIONS.get(type(op.scalar_op)):
-        return function
-    spec = getattr(op.scalar_op, "nfunc_spec", None)
-    return import_func_from_string(spec[0]) if spec and spec[1:] == (op.scalar_op.nin, 1) else None
+def elementwise_function(node: Apply) -> Callable[..., Array] | None:
+    """An elementwise operation as a NumPy function that works in 64 bits, if there is one."""
+    op = node.op.scalar_op
+    function = _ARRAY_FUNCTIONS.get(type(op))
+    if function is None and (spec := getattr(op, "nfunc_spec", None)) and spec[1:] == (op.nin, 1):
+        function = import_func_from_string(spec[0])
+    if function is None:
+        return None
+    dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
+    # Booleans add up as integers, and integers are divided as floats; a condition stays as it is.
+    narrow = {np.float64: "biu", np.int64: "b"}.get(dtype, "")
+    first = isinstance(op, scalar.Switch | scalar.Second)
+
+    def apply(*operands: Any) -> Array:
+        arrays = map(np.asarray, operands[first:])
+        widened = (x.astype(dtype) if x.dtype.kind in narrow else x for x in arrays)
+        return np.asarray(function(*operands[:first], *widened), dtype)
+
+    return apply
 
 
 def _batched_linear_algebra(op: Any, inputs: Sequence[Array]) -> Array | None:

@@ -9,6 +9,9 @@ from pytensor.scalar import Cast, Second
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import TensorType
+
+from bayes_ppl.graph.pymc_internals import distribution_name as distribution_name
 
 
 def op_of(variable: Variable) -> Any:
@@ -26,12 +29,6 @@ def parameters(variable: Variable) -> list[Variable]:
     return list(variable.owner.op.dist_params(variable.owner))
 
 
-def distribution_name(variable: Variable) -> str:
-    """The distribution as PyMC prints it."""
-    op = variable.owner.op
-    return getattr(op, "_print_name", (type(op).__name__,))[0]
-
-
 def upstream(expressions: Iterable[Variable], stop_at: Collection[Variable] = ()) -> list[Variable]:
     """The expressions and all that they are made from, not looking behind ``stop_at``."""
     return list(ancestors(expressions, blockers=stop_at))
@@ -45,6 +42,11 @@ def upstream_values(expressions: Iterable[Variable]) -> list[Variable]:
 def is_random(variable: Variable) -> bool:
     """Whether this is the output of a distribution."""
     return variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
+
+
+def is_tensor(variable: Variable) -> bool:
+    """Whether this is a dense array without named dims."""
+    return isinstance(variable.type, TensorType)
 
 
 def scalar_op(variable: Variable) -> Any:

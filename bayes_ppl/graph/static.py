@@ -30,10 +30,28 @@ class StaticEvaluator:
         self._sources: dict[Variable, frozenset[Variable]] = {}
         self._values: dict[Variable, Any] = {}
         self._shapes: dict[Variable, tuple[int, ...]] = {}
+        self._fixed: dict[Variable, Array] = {}
 
     def fix(self, variable: Variable, value: Array) -> None:
         """Take a random variable as observed. Do this before asking about what depends on it."""
         self._sources[variable], self._values[variable] = frozenset(), value
+        self._fixed[variable] = value
+
+    def with_inputs(self, shapes: Mapping[Variable, tuple[int, ...]]) -> "StaticEvaluator":
+        """A copy in which these variables are unknown. What it computes is not kept here."""
+        other = StaticEvaluator(self._data)
+        if all(x.owner is None or self.sources(x) for x in shapes):
+            other._sources, other._values, other._shapes = (
+                {**self._sources},
+                {**self._values},
+                {**self._shapes},
+            )
+        for variable, value in self._fixed.items():
+            if variable not in shapes:
+                other.fix(variable, value)
+        other._shapes |= shapes
+        other._sources |= {x: frozenset([x]) for x in shapes if x.owner is None}
+        return other
 
     def sources(self, expression: Variable) -> frozenset[Variable]:
         """The nearest random variables on which the value of an expression depends."""

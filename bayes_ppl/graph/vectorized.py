@@ -1,209 +1,157 @@
-"""Evaluating expressions of a few unknowns at many points at once, in bounded memory."""
+"""Evaluating expressions at many points at once, in bounded memory and without compiling."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
-from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import toposort, vars_between
-from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import Sum
-from pytensor.tensor.shape import Shape
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.graph.basic import Variable
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.graph.evaluation import compile_graph, stored_value
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op
+from bayes_ppl.arrays import Array, batches, require_memory
+from bayes_ppl.graph.batch_rules import Step, batched_step
+from bayes_ppl.graph.evaluation import widen
+from bayes_ppl.graph.nodes import inputs_first, scalar_op, value_inputs
+from bayes_ppl.graph.stabilize import stabilize
 from bayes_ppl.graph.static import StaticEvaluator
 
-# The largest array of one batch has about this many elements, so that it stays in the cache.
-_BATCH = 1 << 16
+# Every step reads and writes whole arrays, so they should stay in the processor's nearest large cache.
+_CACHED_VALUES = 2**16
 
 
 class VectorizedFunction:
-    """``outputs`` as a function of the values of ``unknowns``, each with a leading axis of points."""
+    """``outputs`` as a function of ``inputs``, all with a leading axis of points.
+
+    An input is any expression whose shape ``graph`` knows. ``substitutes`` stand for variables wherever
+    those occur. With ``gradient``, the derivatives of the sum of all outputs follow the outputs.
+    """
 
     def __init__(
-        self, graph: StaticEvaluator, unknowns: Sequence[Variable], outputs: Sequence[Variable]
+        self,
+        graph: StaticEvaluator,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        substitutes: Mapping[Variable, Variable] | None = None,
+        gradient: bool = False,
     ) -> None:
-        self._shapes = [graph.shape(unknown) for unknown in unknowns]
-        copier = _Copier(graph, unknowns)
-        copies = [copier.copy(output) for output in outputs]
-        inputs = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in unknowns]
-        batched = vectorize_graph(copies, dict(zip(map(copier.copy, unknowns), inputs, strict=True)))
-        self._ranks = [output.ndim for output in outputs]
-        self._evaluate = compile_graph(inputs, batched, copier.stored)
-        self._rows: int | None = None
-        self._steps = partial(_intermediates, inputs, batched, copier.stored)
+        self.shapes = [graph.shape(x) for x in inputs]
+        self._inputs, self._names = inputs, [x.name or "an expression" for x in outputs]
+        graph = graph.with_inputs(dict(zip(inputs, self.shapes, strict=True)))
+        self._known: dict[Variable, Any] = {}
+        self._steps: list[tuple[Step, Sequence[Variable], Sequence[Variable]]] = []
+        self._planned, self._n_outputs = set(inputs), len(outputs)
+        with np.errstate(all="ignore"):
+            self._outputs = stabilize(graph, inputs, outputs, substitutes or {})
+            self._plan(graph, self._outputs, zero_wins=False)
+            if gradient:
+                total = pt.add(0.0, *(x.sum() for x in self._outputs))
+                continuous = [x for x in inputs if "int" not in x.dtype]
+                found = dict(
+                    zip(
+                        continuous,
+                        pytensor.grad(total, continuous, disconnected_inputs="ignore"),
+                        strict=True,
+                    )
+                )
+                slopes = [found.get(x, pt.zeros_like(x, "float64")) for x in inputs]
+                slopes = stabilize(graph, self._planned, slopes, {})
+                self._plan(graph, slopes, zero_wins=True)
+                self._outputs += slopes
+                self._names += ["a gradient"] * len(slopes)
+        last_use = {x: position for position, (_, operands, _) in enumerate(self._steps) for x in operands}
+        self._spent: list[list[Variable]] = [[] for _ in self._steps]
+        for x in last_use.keys() - self._outputs:
+            self._spent[last_use[x]].append(x)
+        self._width: int | None = None
 
-    def _batch_size(self, nodes: Array) -> int:
-        if self._rows is None and len(nodes) > 1:
-            with np.errstate(all="ignore"):
-                sizes = map(np.size, self._steps()(*split_nodes(nodes[:1], self._shapes)))
-            self._rows = max(1, _BATCH // max([1, *sizes]))
-        return self._rows or 1
+    def _plan(self, graph: StaticEvaluator, outputs: Sequence[Variable], zero_wins: bool) -> None:
+        def needed(x: Variable) -> list[Variable]:
+            return value_inputs(x) if graph.sources(x) else []
 
-    def __call__(self, nodes: Array, summed: bool = False) -> list[Array]:
-        """The outputs at ``(m, d)`` nodes, which hold the unknowns' elements in order; or each one's sum."""
-        batches, size = [], self._batch_size(nodes)
-        for first in range(0, max(len(nodes), 1), size):
-            rows = nodes[first : first + size]
-            with np.errstate(all="ignore"):
-                values = self._evaluate(*split_nodes(rows, self._shapes))
-                values = [
-                    np.broadcast_to(value, (len(rows), *np.shape(value)[np.ndim(value) - rank :]))
-                    for value, rank in zip(values, self._ranks, strict=True)
-                ]
-                batches.append([v.sum(axis=tuple(range(1, v.ndim))) for v in values] if summed else values)
-        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        for output in outputs:
+            for x in inputs_first(output, needed, self._planned):
+                if not graph.sources(x):
+                    self._known[x] = graph.value(x)
+                    self._planned.add(x)
+                    continue
+                step = batched_step(x.owner, self._known, graph.shape)
+                if zero_wins and isinstance(scalar_op(x), scalar.Mul | scalar.TrueDiv):
+                    step = _zero_wins(step)
+                self._steps.append((step, x.owner.inputs, x.owner.outputs))
+                self._planned.update(x.owner.outputs)
+
+    def __call__(self, *values: Array, summed: bool = False) -> list[Array]:
+        """The outputs at each point; if ``summed``, the sum of each one's elements. Derivatives stay whole."""
+        count = len(values[0]) if values else 1
+        results: list[Array] = []
+        for rows in self._batches(count):
+            parts = self._run([x[rows] for x in values], rows.stop - rows.start, summed)
+            if rows.stop - rows.start == count:
+                return [np.array(part) for part in parts]
+            if not results:
+                require_memory(count, {name: x.shape[1:] for name, x in zip(self._names, parts, strict=True)})
+                results = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+        return results
+
+    def at_nodes(self, nodes: Array, summed: bool = False) -> list[Array]:
+        """The same for ``(m, d)`` nodes, whose columns are the inputs' elements in order."""
+        return self(*split_nodes(nodes, self.shapes), summed=summed)
+
+    def _batches(self, count: int) -> Iterator[slice]:
+        # The first point ever shows how large the arrays on the way are.
+        done = min(count, 1) if self._width is None else 0
+        if done or not count:
+            yield slice(0, done)
+        for rows in batches(count - done, self._width or 1, _CACHED_VALUES):
+            yield slice(rows.start + done, rows.stop + done)
+
+    def _run(self, arguments: Sequence[Array], count: int, summed: bool) -> list[Array]:
+        values = self._known | dict(zip(self._inputs, map(_as_input, self._inputs, arguments), strict=True))
+        largest = 1
+        with np.errstate(all="ignore"):
+            for (step, operands, outputs), spent in zip(self._steps, self._spent, strict=True):
+                results = step(*map(values.get, operands))
+                values.update(zip(outputs, results, strict=True))
+                largest = max(largest, results[0].size)
+                for x in spent:
+                    values.pop(x, None)
+            if self._width is None and count:
+                self._width = largest // count
+            found = [
+                np.broadcast_to(values[x], (count, *np.shape(values[x]))) if x in self._known else values[x]
+                for x in self._outputs
+            ]
+            sums = [x.sum(axis=tuple(range(1, x.ndim))) for x in found[: self._n_outputs if summed else 0]]
+            return sums + found[len(sums) :]
 
 
-def _intermediates(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], stored: Callable[[Variable], Any]
-) -> Callable[..., list[Any]]:
-    """A function that gives every array on the way to the outputs."""
-    return compile_graph(inputs, [x for x in vars_between(inputs, outputs) if x.owner], stored)
+def _as_input(variable: Variable, values: Array) -> Array:
+    """Nodes hold whole numbers as floats, which cannot index."""
+    return widen(values.astype(np.int64) if "int" in variable.dtype and values.dtype.kind == "f" else values)
+
+
+def _zero_wins(step: Step) -> Step:
+    """The branch that a switch did not take has a zero in its derivative, whatever else it holds."""
+
+    def guarded(*operands: Array) -> Sequence[Array]:
+        [result] = step(*operands)
+        if (unknown := np.isnan(result)).any():
+            result = np.where(unknown & (sum(x == 0 for x in operands) > 0), 0, result)
+        return [result]
+
+    return guarded
 
 
 def split_nodes(nodes: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     """The columns of ``nodes`` as one array for each shape."""
-    ends = np.cumsum([int(np.prod(shape)) for shape in shapes])
-    columns = np.split(nodes, ends[:-1], axis=1)
-    return [part.reshape(len(nodes), *shape) for part, shape in zip(columns, shapes, strict=True)]
+    ends = np.cumsum([0, *map(prod, shapes)])
+    return [nodes[:, ends[i] : ends[i + 1]].reshape(len(nodes), *shape) for i, shape in enumerate(shapes)]
 
 
-class _Copier:
-    """Copies expressions into a form that can be vectorised: data folded, checks as values, logs stable."""
-
-    def __init__(self, graph: StaticEvaluator, unknowns: Sequence[Variable]) -> None:
-        self._graph = graph
-        self._copies: dict[Variable, Variable] = {unknown: unknown.type() for unknown in unknowns}
-        self.known: dict[Variable, Any] = {}
-
-    def stored(self, variable: Variable) -> Any:
-        return self.known[variable] if variable in self.known else stored_value(variable)
-
-    def copy(self, expression: Variable) -> Variable:
-        for x in inputs_first(expression, self._inputs, self._copies):
-            if not self._graph.sources(x):
-                self._copies[x] = self._fold(x)
-            elif is_random(x):
-                raise NotConjugateError(f"The model draws random numbers ({x}) outside its named variables.")
-            else:
-                copies = _rebuild(x.owner, [self._copies[i] for i in x.owner.inputs], self._graph)
-                self._copies.update(zip(x.owner.outputs, copies, strict=True))
-        return self._copies[expression]
-
-    def _inputs(self, x: Variable) -> list[Variable]:
-        if not self._graph.sources(x) or is_random(x):
-            return []
-        if isinstance(scalar_op(x), scalar.Second):
-            # The first operand lends only its shape, and may be any variable of the model.
-            like = x.owner.inputs[0]
-            if not self._graph.sources(like) <= self._copies.keys():
-                self._copies[like] = pt.zeros(self._graph.shape(like), like.dtype)
-        return x.owner.inputs
-
-    def _fold(self, x: Variable) -> Variable:
-        if not hasattr(x.type, "dtype"):
-            return x
-        value = self._graph.value(x)
-        # Vectorising needs to see axes and lengths. Only whole numbers survive a constant's narrow type.
-        is_small = np.size(value) <= 8 and np.all((np.abs(value * 1) < 100) | ("int64" in x.dtype))
-        if not isinstance(x, Constant) and is_small and np.all(np.round(value * 1) == value):
-            folded = x.type.make_constant(x.type.filter(value, allow_downcast=True))
-        else:
-            folded = x if isinstance(x, Constant) else x.type()
-        self.known[folded] = value
-        return folded
-
-
-def _rebuild(node: Apply, inputs: Sequence[Variable], graph: StaticEvaluator | None = None) -> list[Variable]:
-    op, x = node.op, node.outputs[0]
-    if isinstance(op, OpFromGraph):
-        return _inline(node, inputs, graph)
-    if isinstance(op, ViewOp) or (isinstance(op, CheckAndRaise) and not x.dtype.startswith("float")):
-        return [inputs[0]]
-    if isinstance(op, CheckAndRaise):
-        failed = -np.inf if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf else np.nan
-        checked = inputs[0]
-        for condition in inputs[1:]:
-            is_wrapped = isinstance(_op(condition), pt.basic.ScalarFromTensor)
-            checked = pt.switch(condition.owner.inputs[0] if is_wrapped else condition, checked, failed)
-        return [checked]
-    stable = None
-    if isinstance(scalar_op(x), scalar.Log):
-        stable = _log(inputs[0])
-    elif isinstance(scalar_op(x), scalar.Log1p):
-        negated = _operand(inputs[0], scalar.Neg)
-        stable = _log1p_exp(inputs[0]) if negated is None else _log(negated, of_complement=True)
-    return [stable] if stable is not None else op.make_node(*inputs).outputs
-
-
-def _inline(outer: Apply, inputs: Sequence[Variable], graph: StaticEvaluator | None) -> list[Variable]:
-    """The inner graph of an operation. The shapes of its inputs, if known, are the same at every point."""
-    op = outer.op
-    copies = dict(zip(op.inner_inputs, inputs, strict=True))
-    originals = dict(zip(op.inner_inputs, outer.inputs, strict=True))
-    for node in toposort(op.inner_outputs):
-        if graph and isinstance(node.op, Shape) and node.inputs[0] in originals:
-            made = [pt.constant(np.array(graph.shape(originals[node.inputs[0]]), np.int64))]
-        else:
-            made = _rebuild(node, [copies.get(x, x) for x in node.inputs])
-        copies.update(zip(node.outputs, made, strict=True))
-    return [copies.get(x, x) for x in op.inner_outputs]
-
-
-def _op(x: Variable) -> Any:
-    return x.owner.op if x.owner else None
-
-
-def _operand(x: Variable, kind: type) -> Variable | None:
-    return x.owner.inputs[0] if isinstance(scalar_op(x), kind) else None
-
-
-def _log1p_exp(x: Variable) -> Variable | None:
-    power = _operand(x, scalar.Exp)
-    return None if power is None else pt.softplus(power)
-
-
-def _is_one(x: Variable) -> bool:
-    return isinstance(x, Constant) and x.data.size == 1 and x.data.item() == 1
-
-
-def _log(x: Variable, of_complement: bool = False) -> Variable | None:
-    """``log(x)`` or ``log(1 - x)`` without underflow, if a form for that is known.
-
-    PyMC leaves these to its compiler. Unchanged, a logit of 40 would look like the end of the support.
-    """
-    if isinstance(_op(x), DimShuffle | Subtensor | AdvancedSubtensor):
-        inner = _log(x.owner.inputs[0], of_complement)
-        return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
-    if (logit := _operand(x, scalar.Sigmoid)) is not None:
-        return -pt.softplus(logit if of_complement else -logit)
-    if (power := _operand(x, scalar.Exp)) is not None:
-        return pt.log1mexp(power) if of_complement else power
-    if of_complement:
-        return None
-    if isinstance(_op(x), Sum) and (powers := _log(x.owner.inputs[0])) is not None:
-        axis = x.owner.op.axis
-        top = pt.clip(powers.max(axis, keepdims=True), -1e300, 1e300)
-        return pt.log(pt.exp(powers - top).sum(axis)) + top.sum(axis)
-    if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
-        return _log(x.owner.inputs[1], of_complement=True)
-    if isinstance(scalar_op(x), scalar.Add) and len(x.owner.inputs) == 2:
-        first, second = (
-            pt.zeros_like(part, "float64") if _is_one(part) else _log(part) for part in x.owner.inputs
-        )
-        if first is not None and second is not None:
-            return pt.maximum(first, second) + pt.softplus(-abs(first - second))
-    return None
+def join_nodes(values: Sequence[Array]) -> Array:
+    """The inverse of ``split_nodes``."""
+    return np.concatenate([x.reshape(len(x), prod(x.shape[1:])) for x in values], axis=1, dtype=float)

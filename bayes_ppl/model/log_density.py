@@ -1,93 +1,182 @@
-"""The model's own log density, as PyMC writes it, against which every closed form is verified."""
+"""The model's own log density, as PyMC writes it, and the one guard that holds other numbers against it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pymc as pm
-from pymc.distributions.transforms import _default_transform
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import GammaLn
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import compile_graph
-from bayes_ppl.graph.nodes import Variable, scalar_op
+from bayes_ppl.graph.logp import log_gammas, logp_expression, without_rows
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes, split_nodes
+from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
 
-type Point = Mapping[str, Array]
+#: Values by name, each with a leading axis of points; or ``(m, d)`` nodes that hold the inputs in order.
+type Points = Mapping[str, Array] | Array
 
-_STOCK_MODULES = (
-    "pytensor.tensor.random.basic",
-    "pymc.distributions.continuous",
-    "pymc.distributions.discrete",
-)
-# The others whose support moves have bounds in their default transform.
-_MOVING_SUPPORT = ("wald", "discrete_uniform", "hypergeometric")
+# A relative change of about a hundred units in the last place.
+_LAST_DIGITS = 2e-14
 
 
-def has_fixed_support(variable: Variable) -> bool:
-    """Whether this is a stock distribution whose possible values do not move with its parameters."""
-    op = variable.owner.op
-    is_stock = type(op).__module__ in _STOCK_MODULES and op.name not in _MOVING_SUPPORT
-    return is_stock and not hasattr(_default_transform(op, variable), "args_fn")
+@dataclass(frozen=True)
+class Tolerance:
+    """How far two log densities may differ. ``relative`` is a share of the sum of the terms' magnitudes."""
+
+    absolute: float
+    relative: float
+
+
+#: A formula in double precision, or a value that was stored.
+CLOSED_FORM = Tolerance(1e-9, 1e-10)
+#: A likelihood from sufficient statistics, up to a constant that may be far larger than what is left.
+REDUCED = Tolerance(1e-3, 1e-9)
+#: Compiled code, in which PyTensor folds small constants in single precision.
+COMPILED = Tolerance(1e-3, 1e-6)
+
+
+class LogDensity:
+    """The sum of some terms of a model, without missing outcomes, at many points at once.
+
+    A term is a variable, a potential or any other expression; by default all of the model's own. The
+    ``inputs`` default to the free variables that the terms need, and may include observed ones. If they are
+    ``Parameters``, points are unconstrained and the density includes the Jacobian.
+    """
+
+    def __init__(
+        self,
+        view: ModelView,
+        terms: Sequence[Variable] | None = None,
+        inputs: Sequence[Variable] | Parameters | None = None,
+    ) -> None:
+        model = view.model
+        self._view, self._given = view, inputs
+        self.terms = [*model.basic_RVs, *model.potentials] if terms is None else list(terms)
+        self._graph, self._substitutes = view.graph.with_inputs({}), {}
+        varying = [] if inputs is None or isinstance(inputs, Parameters) else inputs
+        #: The log density of each element of each term.
+        self.expressions = [self._expression(term, term in varying) for term in self.terms]
+        if isinstance(inputs, Parameters):
+            self._graph = self._graph.with_inputs(dict(zip(inputs.inputs, inputs.shapes, strict=True)))
+            self.expressions += inputs.log_jacobians
+            self.inputs, self._substitutes = inputs.inputs, inputs.constrained
+        elif inputs is None:
+            used = frozenset().union(*map(self._graph.sources, self.expressions))
+            self.inputs = [rv for rv in model.free_RVs if rv in used]
+        else:
+            self.inputs = list(inputs)
+
+    def _expression(self, term: Variable, is_input: bool) -> Variable:
+        view = self._view
+        if term not in view.model.rvs_to_values:
+            return term
+        if term not in view.observed or is_input:
+            return logp_expression(view.model, term, term)
+        values, outcome = view.observed[term], term.type()
+        gaps = np.isnan(values) if values.dtype.kind == "f" else np.False_
+        if gaps.any():  # Any possible outcome can stand in for a missing one, since its logp is dropped.
+            values = np.where(gaps, values[~gaps][0] if not gaps.all() else 1, values)
+        self._graph.fix(outcome, values.astype(np.int64, copy=False) if "int" in term.dtype else values)
+        logp = logp_expression(view.model, term, outcome)
+        return without_rows(logp, term, gaps) if gaps.any() else logp
+
+    def function(self, expressions: Sequence[Variable], gradient: bool = False) -> VectorizedFunction:
+        """Other expressions of the same inputs."""
+        return VectorizedFunction(self._graph, self.inputs, expressions, self._substitutes, gradient)
+
+    @cached_property
+    def _function(self) -> VectorizedFunction:
+        return self.function(self.expressions)
+
+    @cached_property
+    def _gradient(self) -> VectorizedFunction:
+        return self.function(self.expressions, gradient=True)
+
+    def __call__(self, points: Points) -> Array:
+        """The total at each point: -inf where the density is zero, NaN where it is unknown."""
+        return _total(self._function(*self._arguments(points), summed=True))
+
+    def elements(self, points: Points) -> list[Array]:
+        """The log density of each element of each term, behind the axis of points."""
+        return self._function(*self._arguments(points))[: len(self.terms)]
+
+    def gradient(self, nodes: Array) -> Array:
+        """The derivatives at ``(m, d)`` unconstrained nodes, in the same shape."""
+        return join_nodes(self._gradient(*self._arguments(nodes), summed=True)[len(self.expressions) :])
+
+    def _arguments(self, points: Points) -> list[Array]:
+        if isinstance(points, Mapping):
+            return [np.asarray(points[x.name]) for x in self.inputs]
+        return split_nodes(points, [self._graph.shape(x) for x in self.inputs])
+
+    def offset(
+        self, points: Points, claimed: Array, tolerance: Tolerance, up_to_constant: bool = False
+    ) -> float | None:
+        """The guard: by how much this density exceeds the ``claimed`` values, or None if they do not match.
+
+        The offset is zero unless ``up_to_constant``, and NaN if no point is possible.
+        """
+        arguments = self._arguments(points)
+        logps = self._function(*arguments)
+        totals, claimed = np.broadcast_arrays(_total([_by_point(x) for x in logps]), claimed)
+        possible = np.isfinite(totals)
+        if np.any(possible != np.isfinite(claimed)):
+            return None
+        if not possible.any():
+            return np.nan
+        gaps = totals[possible] - claimed[possible]
+        allowed = tolerance.absolute + tolerance.relative * sum(_by_point(abs(x)) for x in logps)
+
+        def within(slack: Array) -> float | None:
+            slack = np.broadcast_to(slack, possible.shape)[possible]
+            offset = float(gaps[slack.argmin()]) if up_to_constant else 0.0
+            return offset if np.all(abs(gaps - offset) <= slack) else None
+
+        found = within(allowed)
+        return found if found is not None else within(allowed + self._rounding(arguments, logps))
+
+    def _rounding(self, arguments: Sequence[Array], logps: Sequence[Array]) -> Array:
+        """How much the last digits of the inputs and log-gammas matter; for data at 1e9 ± 1 that is a lot."""
+        rng = np.random.default_rng(0)
+
+        def nudged(x: Array) -> Array:
+            return x * (1 + rng.choice([-_LAST_DIGITS, _LAST_DIGITS], x.shape)) if x.dtype.kind == "f" else x
+
+        outcomes = {
+            x.name: nudged(values) for x, values in self._view.observed.items() if "int" not in x.dtype
+        }
+        other = LogDensity(self._view.with_outcomes(outcomes), self.terms, self._given)
+        moved = other._function(*map(nudged, arguments))
+        with np.errstate(invalid="ignore"):
+            changes = [_finite_size(after - before) for before, after in zip(logps, moved, strict=True)]
+        rows = max(logp[0].size for logp in logps)
+        gammas = self.function(log_gammas(self.expressions))(*arguments)
+        cancelled = [rows / x[0].size * _finite_size(x) for x in gammas if x.size]
+        return np.asarray(sum(changes) + _LAST_DIGITS / 2 * sum(cancelled))
+
+
+def _by_point(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=tuple(range(1, values.ndim)))
+
+
+def _finite_size(values: Array) -> Array:
+    return _by_point(np.where(np.isfinite(values), abs(values), 0))
+
+
+def _total(sums: Sequence[Array]) -> Array:
+    """Outside one term's support, the others may be anything."""
+    stacked = np.array(sums, float, ndmin=2)
+    with np.errstate(invalid="ignore"):
+        return np.where((stacked == -np.inf).any(axis=0), -np.inf, stacked.sum(axis=0))
 
 
 class ModelLogp:
-    """The log density of some variables and potentials, with no transform and without missing outcomes."""
+    """Moved: use ``LogDensity``."""
 
     def __init__(self, view: ModelView, terms: Sequence[Variable]) -> None:
-        self._view, self._terms = view, terms
-        model = view.model
-        used = {x for term in terms for x in (term, *view.parents[term])}
-        self._free = [variable for variable in model.free_RVs if variable in used]
-        inputs = [*self._free, *view.observed]
-        logps = [term if term in model.potentials else pm.logp(term, term, warn_rvs=False) for term in terms]
-        # Log-gammas cancel within one element's logp, so they and not the result set its rounding error.
-        large = [x for x in ancestors(logps, blockers=inputs) if isinstance(scalar_op(x), GammaLn)]
-        self._evaluate = compile_graph(inputs, [*logps, *large], view.graph.value)
+        self._density = LogDensity(view, terms)
 
-    def elements(self, point: Point) -> list[Array]:
-        """The log density of each element of each term."""
-        return self._run(point, self._view.observed)[: len(self._terms)]
-
-    def differs(self, point: Point, claimed: float) -> float:
-        """How far a claimed total lies from the model's; zero if rounding accounts for it."""
-        outputs = self._run(point, self._view.observed)
-        logps, large = outputs[: len(self._terms)], outputs[len(self._terms) :]
-        total = sum(float(logp.sum()) for logp in logps)
-        if not (np.isfinite(total) and np.isfinite(claimed)):
-            return np.inf if np.isfinite(total) or np.isfinite(claimed) else 0.0
-        rows = max((logp.size for logp in logps), default=1)
-        cancelled = sum(rows * np.mean(abs(np.nan_to_num(x, posinf=0))) for x in large if x.size)
-        gap = abs(total - claimed)
-        tolerance = 1e-9 + 1e-10 * sum(abs(logp).sum() for logp in logps) + 1e-14 * cancelled
-        return 0.0 if gap <= tolerance or gap <= tolerance + self._rounding(point, logps) else gap
-
-    def _rounding(self, point: Point, logps: Sequence[Array]) -> float:
-        """How much the last digits of the inputs matter; for data at 1e9 ± 1 that is a lot."""
-        rng = np.random.default_rng(0)
-
-        def nudged(value: Array) -> Array:
-            return value * (1 + rng.choice([-2e-14, 2e-14], np.shape(value)))
-
-        observed = {
-            v: nudged(x) if v.dtype.startswith("float") else x for v, x in self._view.observed.items()
-        }
-        moved = self._run({name: nudged(value) for name, value in point.items()}, observed)
-        changes = (abs(after - before) for before, after in zip(logps, moved, strict=False))
-        return sum(float(change[np.isfinite(change)].sum()) for change in map(np.atleast_1d, changes))
-
-    def _run(self, point: Point, observed: Mapping[Variable, Array]) -> list[Array]:
-        gaps = {v: np.isnan(x) for v, x in observed.items() if x.dtype.kind == "f" and v in self._terms}
-        # Any finite stand-in will do for a missing outcome, since its logp is dropped.
-        filled = (np.where(gaps[v], 1, x) if v in gaps and gaps[v].any() else x for v, x in observed.items())
-        typed = (
-            x if v.dtype.startswith("float") else x.astype(np.int64, copy=False)
-            for v, x in zip(observed, filled, strict=True)
-        )
-        with np.errstate(all="ignore"):
-            outputs = self._evaluate(*(np.asarray(point[variable.name]) for variable in self._free), *typed)
-        for position, term in enumerate(self._terms):
-            if term in gaps and gaps[term].any():
-                missing = gaps[term].any(axis=tuple(range(-term.owner.op.ndim_supp, 0)))
-                outputs[position] = np.where(missing, 0, outputs[position])
-        return outputs
+    def elements(self, point: Mapping[str, Array]) -> list[Array]:
+        return [x[0] for x in self._density.elements({k: np.asarray(v)[None] for k, v in point.items()})]

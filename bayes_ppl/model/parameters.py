@@ -3,49 +3,69 @@
 import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform, SimplexTransform
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.at_draws import BatchFunction
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.nodes import Variable, operands
+from bayes_ppl.graph.pymc_internals import initial_point_expressions
 from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes, split_nodes
+from bayes_ppl.model.view import ModelView
 
 _log = logging.getLogger(__name__)
 
 
 class Parameters:
-    """``centre`` is PyMC's initial point; ``shapes`` are those of its pieces, one for each free variable."""
+    """Some free variables, by default all, as points of shape (point, coordinate) in PyMC's own space.
 
-    def __init__(self, model: pm.Model, initvals: Mapping[Any, Any] | None = None) -> None:
-        self.model = model
-        starts = make_initial_point_expression(
-            free_rvs=model.free_RVs,
-            rvs_to_transforms=model.rvs_to_transforms,
-            initval_strategies=model.rvs_to_initial_values | convert_str_to_rv_dict(model, initvals or {}),
-            return_transformed=True,
-        )
-        graph = StaticEvaluator()
-        if any(map(graph.sources, starts)):
+    ``centre`` is PyMC's initial point, and ``shapes`` are those of its pieces, one for each variable.
+    """
+
+    def __init__(
+        self,
+        view: ModelView,
+        initvals: Mapping[Any, Any] | None = None,
+        free: Sequence[Variable] | None = None,
+    ) -> None:
+        view = view if isinstance(view, ModelView) else ModelView(view)
+        self.view, model = view, view.model
+        self.model, self.free = model, list(model.free_RVs if free is None else free)
+        starts = dict(zip(model.free_RVs, initial_point_expressions(model, initvals), strict=True))
+        graph = view.graph.with_inputs({})
+        if any(graph.sources(starts[rv]) for rv in self.free):
             raise NotImplementedError("The initial point is random.")
-        pieces = [np.asarray(graph.value(start)) for start in starts]
+        pieces = [np.asarray(graph.value(starts[rv])) for rv in self.free]
         self.shapes = [piece.shape for piece in pieces]
-        self.centre = np.concatenate([piece.ravel() for piece in pieces], dtype=float)
+        self.centre = join_nodes([piece[None] for piece in pieces])[0]
+        #: The unconstrained value of each variable, and the variable as an expression of that.
+        self.inputs = [model.rvs_to_values[rv] for rv in self.free]
+        self.constrained = {
+            rv: self._transformed(rv, "backward", x) for rv, x in zip(self.free, self.inputs, strict=True)
+        }
         sizes = [piece.size for piece in pieces]
-        self.is_untransformed = np.repeat(
-            [model.rvs_to_transforms[rv] is None for rv in model.free_RVs], sizes
-        )
-        self._is_continuous = np.repeat([piece.dtype.kind == "f" for piece in pieces], sizes)
+        #: For each coordinate, the position of its variable in ``free``.
+        self.owners = np.repeat(np.arange(len(sizes)), sizes)
+        self.is_untransformed = np.repeat([model.rvs_to_transforms[rv] is None for rv in self.free], sizes)
+        self.is_continuous = np.repeat([piece.dtype.kind == "f" for piece in pieces], sizes)
+
+    def _transformed(self, rv: Variable, method: str, value: Variable) -> Variable:
+        transform = self.model.rvs_to_transforms[rv]
+        return value if transform is None else getattr(transform, method)(value, *operands(rv))
+
+    @property
+    def log_jacobians(self) -> list[Variable]:
+        """What the transforms add to the log density."""
+        pairs = zip(self.free, self.inputs, strict=True)
+        return [
+            self._transformed(rv, "log_jac_det", x) for rv, x in pairs if self.model.rvs_to_transforms[rv]
+        ]
 
     def jittered(self, rng: np.random.Generator, count: int) -> Array:
         """Points around the centre, spread as PyMC spreads its chains."""
-        return self.centre + rng.uniform(-1, 1, (count, len(self.centre))) * self._is_continuous
+        return self.centre + rng.uniform(-1, 1, (count, len(self.centre))) * self.is_continuous
 
     def probes(self) -> dict[str, Array]:
         """Fixed values of the free variables at which to compare log densities; far ones may overflow."""
@@ -53,29 +73,36 @@ class Parameters:
         return self.free_values(self.centre + offsets * [[1], [0.3], [0.01]])
 
     def free_values(self, points: Array) -> dict[str, Array]:
-        """The free variables at points of shape (point, coordinate)."""
-        values = self._constrain(self.split(points))
-        return {rv.name: value for rv, value in zip(self.model.free_RVs, values, strict=True)}
+        """The variables at the points, by name."""
+        return {rv.name: x for rv, x in zip(self.free, self._constrain.at_nodes(points), strict=True)}
+
+    def unconstrain(self, values: Mapping[str, Array]) -> Array:
+        """The inverse of ``free_values``. A value outside its support gives NaN."""
+        return join_nodes(self._unconstrain(*(np.asarray(values[rv.name]) for rv in self.free)))
 
     def deterministics(self, variables: Sequence[Variable], points: Array) -> dict[str, Array]:
-        """The given Deterministics at points of shape (point, coordinate)."""
-        values = self._function(variables)(self.split(points)) if variables else []
+        """The given Deterministics at the points, by name."""
+        values = self._function(variables).at_nodes(points) if variables else []
         return {variable.name: value for variable, value in zip(variables, values, strict=True)}
 
     def split(self, points: Array) -> list[Array]:
-        """The unconstrained value of each free variable."""
-        pieces = np.split(points, np.cumsum([prod(shape) for shape in self.shapes[:-1]], dtype=int), axis=1)
-        return [
-            piece.reshape(len(points), *shape).astype(value.dtype, copy=False)
-            for piece, shape, value in zip(pieces, self.shapes, self.model.value_vars, strict=True)
-        ]
+        """The unconstrained value of each variable."""
+        pieces = zip(split_nodes(points, self.shapes), self.inputs, strict=True)
+        return [piece.astype(value.dtype, copy=False) for piece, value in pieces]
 
     @cached_property
-    def _constrain(self) -> BatchFunction:
-        return self._function(self.model.free_RVs)
+    def _constrain(self) -> VectorizedFunction:
+        return self._function(self.free)
 
-    def _function(self, variables: Sequence[Variable]) -> BatchFunction:
-        return BatchFunction(self.model.value_vars, self.model.replace_rvs_by_values(variables))
+    @cached_property
+    def _unconstrain(self) -> VectorizedFunction:
+        return VectorizedFunction(
+            self.view.graph, self.free, [self._transformed(rv, "forward", rv) for rv in self.free]
+        )
+
+    def _function(self, variables: Sequence[Variable]) -> VectorizedFunction:
+        graph = self.view.graph.with_inputs(dict(zip(self.inputs, self.shapes, strict=True)))
+        return VectorizedFunction(graph, self.inputs, variables, self.constrained)
 
 
 def read_parameters(model: pm.Model, initvals: Any = None) -> Parameters | None:
@@ -89,20 +116,12 @@ def read_parameters(model: pm.Model, initvals: Any = None) -> Parameters | None:
     return parameters
 
 
-def known_support(model: pm.Model, rv: Variable) -> tuple[Array | float, Array | float] | None:
-    """The bounds that a free variable's transform enforces, where they are plain to see."""
-    transform = model.rvs_to_transforms[rv]
-    if isinstance(transform, LogTransform):
-        return 0.0, np.inf
-    if isinstance(transform, LogOddsTransform | SimplexTransform):
-        return 0.0, 1.0
-    if not isinstance(transform, IntervalTransform):
-        return None
-    graph = StaticEvaluator()
+def known_support(model: pm.Model, rv: Variable) -> tuple[Array, Array] | None:
+    """Moved: use ``view.support(rv).box``."""
+    from bayes_ppl.graph.support import Support
 
-    def value(bound: Any, default: float) -> Array | float:
-        is_known = bound is not None and not graph.sources(bound := pt.as_tensor(bound))
-        return np.asarray(graph.value(bound), float) if is_known else default
-
-    lower, upper = transform.args_fn(*rv.owner.inputs)
-    return value(lower, -np.inf), value(upper, np.inf)
+    return (
+        Support(StaticEvaluator(), rv, model.rvs_to_transforms[rv]).box
+        if model.rvs_to_transforms[rv]
+        else None
+    )

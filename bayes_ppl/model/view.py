@@ -8,15 +8,23 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.graph.forms import Forms
-from bayes_ppl.graph.nodes import Variable, before_cast, distribution_name, is_random, parameters
+from bayes_ppl.graph.nodes import (
+    Variable,
+    before_cast,
+    distribution_name,
+    is_random,
+    is_tensor,
+    operands,
+    parameters,
+    upstream,
+)
 from bayes_ppl.graph.polynomial import Form
 from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.support import Support
 from bayes_ppl.model.data.copies import count_left_out
 
 
@@ -61,7 +69,7 @@ class ModelView:
         self.priors_read: dict[tuple[Variable, ...], Any] = {}
         self._order = {variable: position for position, variable in enumerate(model.basic_RVs)}
         for variable in model.basic_RVs:
-            if not (is_random(variable) and isinstance(variable.type, pt.TensorType)):
+            if not (is_random(variable) and is_tensor(variable)):
                 raise NotConjugateError(
                     f"'{variable.name}' is not a plain PyMC distribution: minibatches (total_size=) and "
                     "pymc.dims are not read. Pass all the rows to an ordinary pm distribution."
@@ -69,6 +77,10 @@ class ModelView:
         self.observed = {rv: self._observed_values(rv, outcomes or {}) for rv in model.observed_RVs}
         for variable, values in self.observed.items():
             self.graph.fix(variable, values)
+
+    def support(self, variable: Variable) -> Support:
+        """Where a free or observed variable can lie."""
+        return Support(self.graph, variable, self.model.rvs_to_transforms.get(variable))
 
     def with_outcomes(self, outcomes: Mapping[str, Array]) -> "ModelView":
         """The same with other values of some observed variables, by name."""
@@ -86,9 +98,9 @@ class ModelView:
         uses = [
             *model.potentials,
             *model.deterministics,
-            *(x for rv in model.basic_RVs for x in rv.owner.inputs),
+            *(x for rv in model.basic_RVs for x in operands(rv)),
         ]
-        return not self.observed.keys().isdisjoint(ancestors(uses))
+        return not self.observed.keys().isdisjoint(upstream(uses))
 
     def _observed_values(self, variable: Variable, outcomes: Mapping[str, Array]) -> Array:
         raw = before_cast(self.model.rvs_to_values[variable])
@@ -129,13 +141,13 @@ class ModelView:
         found = set()
         for source in frozenset().union(*map(self.graph.sources, expressions)):
             # An unnamed distribution is a component of a mixture or of a censored variable.
-            found |= {source} if source in self._order else set(self.random_in(source.owner.inputs))
+            found |= {source} if source in self._order else set(self.random_in(operands(source)))
         return sorted(found, key=self._order.__getitem__)
 
     @cached_property
     def parents(self) -> dict[Variable, list[Variable]]:
         """The free variables on which each variable and each potential directly depends."""
-        parents = {variable: self.random_in(variable.owner.inputs) for variable in self.model.basic_RVs}
+        parents = {variable: self.random_in(operands(variable)) for variable in self.model.basic_RVs}
         return parents | {potential: self.random_in([potential]) for potential in self.model.potentials}
 
     def rows(self, variable: Variable, core: Iterable[int], event_axes: int = 0) -> "Rows":

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 from arviz_base import from_dict
-from pymc.backends.arviz import coords_and_dims_for_inferencedata
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.at_draws import BatchFunction
+from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
+from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.posterior.factorized import FactorizedModel
 
@@ -29,9 +29,8 @@ def as_tree(
     if predict:
         groups["posterior_predictive"] = simulate(model, model.observed_RVs, posterior, n, rng)
     if model.deterministics:
-        values = BatchFunction(model.basic_RVs, model.deterministics)(
-            [known[x.name] for x in model.basic_RVs]
-        )
+        function = VectorizedFunction(factorized.view.graph, model.free_RVs, model.deterministics)
+        values = function(*posterior.values())
         posterior |= dict(zip((x.name for x in model.deterministics), values, strict=True))
     chains = {group: {name: x[None] for name, x in values.items()} for group, values in groups.items()}
     filled = {group: values for group, values in (chains | {"observed_data": observed}).items() if values}

@@ -27,7 +27,6 @@ from bayes_ppl.posterior.draws import as_tree
 from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.state import PosteriorState
-from bayes_ppl.posterior.structure import unnormalised
 from bayes_ppl.tables import Source, fold, is_chunked
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ class ExactPosterior(Mapping[str, Distribution]):
         #: The model, with the data that the posterior was given; mere examples unless ``has_rows``.
         self.model = self._factorized.model
         #: "closed form" or "quadrature".
-        self.method = "quadrature" if joint.integral else "closed form"
+        self.method = joint.integral.method if joint.integral else "closed form"
         #: The names of the free variables, apart from missing outcomes and other mere predictions.
         self.parameters = tuple(
             x.name for x in self.model.free_RVs if x not in self._factorized.structure.predicted
@@ -113,7 +112,8 @@ class ExactPosterior(Mapping[str, Distribution]):
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the data. An improper prior has none."""
-        if names := unnormalised(self._factorized.view):
+        view = self._factorized.view
+        if names := [x.name for x in self.model.free_RVs if not view.support(x).is_normalized]:
             raise InputError(
                 f"The evidence is not defined: the prior of {names} is improper (flat, or cut by a "
                 "transform and not renormalised), so it carries an arbitrary factor. Use proper priors."

@@ -1,8 +1,7 @@
-"""A model, read and laid out for solving: its conjugate blocks, remaining scalars and statistics."""
+"""A model, read and laid out for solving: its conjugate blocks, other unknowns and statistics."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,30 +9,12 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.polynomial import Power
-from bayes_ppl.model.log_density import ModelLogp
+from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.blocks.base import Solver
-from bayes_ppl.posterior.blocks.grouped_normal import GroupedNormalSolver
-from bayes_ppl.posterior.blocks.linear import LinearSolver
-from bayes_ppl.posterior.blocks.pair import PairSolver
-from bayes_ppl.posterior.blocks.records import (
-    FactorValues,
-    GroupedNormalBlock,
-    LinearBlock,
-    PairBlock,
-    WishartBlock,
-)
-from bayes_ppl.posterior.blocks.wishart import WishartSolver
-from bayes_ppl.posterior.nonconjugate import Scalars, read_scalars
+from bayes_ppl.posterior.blocks import FactorValues
+from bayes_ppl.posterior.nonconjugate import NonconjugateDensity
 from bayes_ppl.posterior.statistics import Statistics, SufficientStats
 from bayes_ppl.posterior.structure import Structure, find_structure, read_structure
-
-_SOLVERS: dict[type, Any] = {
-    PairBlock: PairSolver,
-    LinearBlock: LinearSolver,
-    GroupedNormalBlock: GroupedNormalSolver,
-    WishartBlock: WishartSolver,
-}
 
 
 class FactorizedModel:
@@ -41,12 +22,11 @@ class FactorizedModel:
 
     def __init__(self, view: ModelView, structure: Structure) -> None:
         self.view, self.structure, self.model = view, structure, view.model
-        self.solvers: list[Solver] = [_SOLVERS[type(block)](block) for block in structure.blocks]
-        #: Terms that depend on no unknown, as in a point-null model, and those that hold remaining scalars.
-        self.fixed = [
-            x for x in structure.nonconjugate_terms if x not in structure.nonconjugate and not view.parents[x]
-        ]
-        self.nonconjugate_terms = [x for x in structure.nonconjugate_terms if x not in self.fixed]
+        self.blocks = self.solvers = structure.blocks
+        unknowns, terms = set(structure.nonconjugate), structure.nonconjugate_terms
+        #: Terms that depend on no unknown, as in a point-null model, and those on nonconjugate ones alone.
+        self.fixed = [x for x in terms if x not in unknowns and not view.parents[x]]
+        self.nonconjugate_terms = [x for x in terms if x in unknowns or view.parents[x]]
 
     @classmethod
     def read(cls, model: pm.Model) -> "FactorizedModel":
@@ -65,12 +45,14 @@ class FactorizedModel:
     def has_statistics(self) -> bool:
         """Whether ``summarise`` captures all the data, so that no row is needed again."""
         scores_rows = any(term in self.view.observed for term in self.nonconjugate_terms)
-        return not (scores_rows or self.model.potentials) and all(s.has_statistics for s in self.solvers)
+        return not (scores_rows or self.model.potentials) and all(
+            block.has_statistics for block in self.blocks
+        )
 
     def summarise(self) -> Statistics:
         """Compress the data as far as the structure allows."""
-        summaries = {key: value for solver in self.solvers for key, value in solver.summarise().items()}
-        logps = ModelLogp(self.view, self.fixed).elements({}) if self.fixed else []
+        summaries = {key: value for block in self.blocks for key, value in block.summarise().items()}
+        logps = LogDensity(self.view, self.fixed).elements({}) if self.fixed else []
         for term, logp in zip(self.fixed, logps, strict=True):
             # With no unknowns, impossible data are an answer: the evidence is zero.
             if np.isnan(logp.sum()) or (self.model.free_RVs and np.isinf(logp.sum())):
@@ -80,21 +62,21 @@ class FactorizedModel:
         return Statistics(summaries, self.view.count_missing())
 
     @cached_property
-    def scalars(self) -> Scalars:
-        """The remaining scalars, of which there must be some."""
-        return read_scalars(self.view, self.structure.nonconjugate, self.nonconjugate_terms)
+    def scalars(self) -> NonconjugateDensity:
+        """The nonconjugate variables, of which there must be some, with the terms that hold no others."""
+        return NonconjugateDensity(self.view, self.structure.nonconjugate, self.nonconjugate_terms)
 
     def evaluator(self, factors: Iterable[Power]) -> Callable[[Array], FactorValues]:
-        """A function from quadrature nodes to the values that some factors need."""
+        """A function from nodes to the values that some factors need."""
         expressions = list(dict.fromkeys(factor.unknown for factor in factors))
         if not expressions:
             return lambda nodes: {}
         function = self.scalars.function(expressions)
         return lambda nodes: {
-            x: v.reshape(len(nodes), -1) for x, v in zip(expressions, function(nodes), strict=True)
+            x: v.reshape(len(nodes), -1) for x, v in zip(expressions, function.at_nodes(nodes), strict=True)
         }
 
     @cached_property
     def at(self) -> Callable[[Array], FactorValues]:
-        """From quadrature nodes to the values that the blocks need."""
+        """From nodes to the values that the blocks need."""
         return self.evaluator(factor for block in self.structure.blocks for factor in block.factors)

@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
 from arviz_stats.utils import ELPDDataLOO
-from pymc.backends.arviz import coords_and_dims_for_inferencedata
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
-from bayes_ppl.model.log_density import ModelLogp, has_fixed_support
-from bayes_ppl.posterior.blocks.pointwise import pointwise
-from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, chunks
+from bayes_ppl.graph.nodes import Variable, op_of
+from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
+from bayes_ppl.model.log_density import LogDensity
+from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.joint import JointPosterior
 
 MOST_REFITS = 300
@@ -25,14 +25,14 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     factorized = joint.factorized
     variable = _choose(joint, var_name)
     values = factorized.view.observed[variable]
-    shape = values.shape[: values.ndim - variable.owner.op.ndim_supp]
+    shape = values.shape[: values.ndim - op_of(variable).ndim_supp]
     present = ~np.isnan(values).reshape(prod(shape), -1).any(axis=1) if values.size else np.zeros(0, bool)
     if not present.any():
         raise InputError(f"'{variable.name}' has no data to leave out.")
     densities = _densities(joint, variable, shape)
     with np.errstate(all="ignore"):
         left_out, left_in = _averaged(joint, densities) if joint.integral else densities(np.zeros((1, 0)))[0]
-    if variable in factorized.nonconjugate_terms and not has_fixed_support(variable):
+    if variable in factorized.nonconjugate_terms and not factorized.view.support(variable).is_fixed:
         # Without such a row the posterior reaches values that the full one excludes.
         left_out[:] = np.nan
 
@@ -59,7 +59,7 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     )
 
 
-def _choose(joint: JointPosterior, var_name: str | None) -> Any:
+def _choose(joint: JointPosterior, var_name: str | None) -> Variable:
     observed = {variable.name: variable for variable in joint.factorized.view.observed}
     if var_name is None:
         if len(observed) != 1:
@@ -73,11 +73,11 @@ def _choose(joint: JointPosterior, var_name: str | None) -> Any:
     raise unknown_name("observed variable", var_name, observed)
 
 
-def _densities(joint: JointPosterior, variable: Any, shape: tuple[int, ...]) -> Callable[[Array], Array]:
+def _densities(joint: JointPosterior, variable: Variable, shape: tuple[int, ...]) -> Callable[[Array], Array]:
     """From nodes to the log densities of the rows, left out and left in: (nodes, 2, rows)."""
     factorized, size = joint.factorized, prod(shape)
     logp = (
-        ModelLogp(factorized.view, [variable])
+        LogDensity(factorized.view, [variable])
         if variable in factorized.structure.nonconjugate_terms
         else None
     )
@@ -85,21 +85,19 @@ def _densities(joint: JointPosterior, variable: Any, shape: tuple[int, ...]) -> 
     def at(nodes: Array) -> Array:
         densities = np.zeros((len(nodes), 2, size))
         if logp:
-            points = factorized.scalars.values(nodes) if nodes.size else {}
-            for node in range(len(nodes)):
-                [scores] = logp.elements({name: values[node] for name, values in points.items()})
-                _require_shape(variable.name, scores.shape, shape)
-                densities[node] = scores.ravel()
+            [scores] = logp.elements(factorized.scalars.values(nodes) if nodes.size else {})
+            _require_shape(variable.name, scores.shape[1:], shape)
+            densities[:] = scores.reshape(len(scores), 1, size)
             return densities
-        for solver in factorized.solvers:
-            for part in pointwise(joint.conditional(solver, nodes), variable.name):
+        for block in factorized.blocks:
+            for part in joint.conditional(block, nodes).pointwise(variable.name):
                 _require_shape(variable.name, part.outcome.shape, shape)
                 rows = slice(None) if part.outcome.positions is None else part.outcome.positions
                 densities[:, 0, rows], densities[:, 1, rows] = part.left_out, part.left_in
         return densities
 
-    width = 8 * size + sum(solver.width for solver in factorized.solvers)
-    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in chunks(len(nodes), width)])
+    width = 8 * size + sum(block.width for block in factorized.blocks)
+    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in batches(len(nodes), width)])
 
 
 def _require_shape(name: str, scored: tuple[int, ...], observed: tuple[int, ...]) -> None:
@@ -113,7 +111,7 @@ def _averaged(joint: JointPosterior, densities: Callable[[Array], Array]) -> Arr
     """Average over the remaining scalars: the density of a row left in, its reciprocal for one left out."""
     integral = joint.integral
     assert integral is not None
-    typical = np.nan_to_num(densities(integral.nodes[[integral.weights.argmax()]])[0])
+    typical = np.nan_to_num(densities(integral.heaviest)[0])
     signs = np.array([[-1], [1]])
     found = integral.expect(lambda nodes: np.exp(signs * (densities(nodes) - typical)))
     averaged = typical + signs * np.log(found.value)
@@ -121,7 +119,7 @@ def _averaged(joint: JointPosterior, densities: Callable[[Array], Array]) -> Arr
     return averaged
 
 
-def _evidence_without(joint: JointPosterior, variable: Any, position: tuple[Any, ...]) -> float:
+def _evidence_without(joint: JointPosterior, variable: Variable, position: tuple[Any, ...]) -> float:
     values = joint.factorized.view.observed[variable].astype(float)
     values[position] = np.nan
     factorized = joint.factorized.with_outcomes({variable.name: values})

@@ -1,4 +1,4 @@
-"""The scalars that remain for quadrature: their ranges, and PyMC's own log density of them."""
+"""The nonconjugate variables: their ranges, and PyMC's own log density of the terms that hold no others."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pytensor.tensor as pt
-from pymc.distributions.distribution import support_point
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Exp, Pow, Sigmoid
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import element_labels
+from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.evaluation import compile_graph
-from bayes_ppl.graph.nodes import Variable, scalar_op
+from bayes_ppl.graph.logp import overflow_tests
+from bayes_ppl.graph.nodes import Variable, distribution_name
+from bayes_ppl.graph.pymc_internals import support_point
 from bayes_ppl.graph.vectorized import VectorizedFunction, split_nodes
-from bayes_ppl.model.reduction.likelihoods import constant_difference
-from bayes_ppl.model.reduction.rules import Likelihood, logp_by_row, read_likelihood
-from bayes_ppl.model.support import read_bounds, transform_cut
+from bayes_ppl.model.log_density import REDUCED, LogDensity
+from bayes_ppl.model.reduction.rules import Likelihood, read_likelihood
 from bayes_ppl.model.view import ModelView
+from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction
 
 _log = logging.getLogger(__name__)
 
@@ -30,27 +29,32 @@ _MANY_ROWS = 1000
 _COSTLY, _SAMPLE = 8000, 1000
 
 
-@dataclass(frozen=True)
-class Axis:
-    """One scalar: its label, the interval it lies in, and a value that its prior finds plausible."""
-
-    name: str
-    lower: float
-    upper: float
-    start: float
-
-
-def read_scalars(view: ModelView, unknowns: Sequence[Variable], terms: Sequence[Variable]) -> "Scalars":
-    """Free variables, and the variables and potentials whose logp depends on no other unknown."""
-    axes: list[Axis] = []
+def _read_coordinates(view: ModelView, unknowns: Sequence[Variable]) -> list[Coordinate]:
+    coordinates: list[Coordinate] = []
     starts: dict[Variable, Array] = {}
     for variable in unknowns:
-        lower, upper = read_bounds(view, variable)
-        shape = view.graph.shape(variable)
-        start = _inside(np.broadcast_to(_guess(view, variable, starts), shape).ravel(), lower, upper)
-        starts[variable] = start.reshape(shape)
-        axes += map(Axis, element_labels(variable.name, shape, (), {}), lower, upper, start)
-    return Scalars(view, unknowns, terms, axes)
+        support, shape = view.support(variable), view.graph.shape(variable)
+        lower, upper = map(np.ravel, support.box)
+        start = np.broadcast_to(_guess(view, variable, starts), shape).ravel()
+        start = np.clip(start, lower, upper) if support.is_discrete else _inside(start, lower, upper)
+        starts[variable] = start.reshape(shape).astype(variable.dtype)
+        rows = zip(element_labels(variable.name, shape, (), {}), lower, upper, start, strict=True)
+        coordinates += [Coordinate(*row, support.is_discrete) for row in rows]
+    return coordinates
+
+
+def _why_not_a_box(view: ModelView, variable: Variable) -> str | None:
+    support, name = view.support(variable), f"'{variable.name}' ({distribution_name(variable)})"
+    if support.is_discrete:
+        return f"{name} is a discrete unknown. Sum it out or observe it, or use bp.sample."
+    if support.has_point_mass:
+        return f"The prior of {name} puts mass on single values, and quadrature needs a density. bp.sample takes any model."
+    if support.constraint:
+        return (
+            f"{name} is constrained by {support.constraint}, and quadrature takes only scalars that range over "
+            "intervals. Write it in terms of such scalars (a Dirichlet of two is a Beta), or use bp.reference."
+        )
+    return None if np.all(np.less(*support.box)) else f"The bounds of {name} leave it no interval to lie in."
 
 
 def _guess(view: ModelView, variable: Variable, earlier: dict[Variable, Array]) -> Array:
@@ -73,7 +77,7 @@ def _inside(start: Array, lower: Array, upper: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Term:
-    """A log density, the sum of ``logp`` plus ``offset``; and its like for a sample of the rows."""
+    """A log density, that of ``logp`` plus ``offset``; and its like for a sample of the rows."""
 
     logp: Variable
     offset: float = 0.0
@@ -90,101 +94,87 @@ def _sampled(likelihood: Likelihood) -> Variable | None:
     ).terms
 
 
-class Scalars:
+class NonconjugateDensity:
     """Functions of ``(m, d)`` nodes, whose columns are the unknowns' elements in order."""
 
-    def __init__(
-        self,
-        view: ModelView,
-        unknowns: Sequence[Variable],
-        terms: Sequence[Variable],
-        axes: Sequence[Axis],
-    ) -> None:
-        self.axes = axes
-        self._view, self._unknowns = view, unknowns
-        cuts = (transform_cut(view, unknown) for unknown in unknowns)
-        parts = [*map(self._term, terms), *(_Term(cut) for cut in cuts if cut is not None)]
-        #: The sum of the terms' logp.
-        self.log_density = self._total([part.logp for part in parts], sum(part.offset for part in parts))
-        #: The same from a sample of the rows, if there are too many to search with and they do not compress.
-        self.sketch = None
-        if any(part.sample is not None for part in parts):
-            self.sketch = self._total(
-                [part.logp if part.sample is None else part.sample for part in parts], 0
-            )
+    def __init__(self, view: ModelView, unknowns: Sequence[Variable], terms: Sequence[Variable]) -> None:
+        self._view, self._unknowns, self._terms = view, unknowns, terms
+        #: Why a lattice cannot cover the unknowns, if so.
+        self.obstacle = next(filter(None, (_why_not_a_box(view, x) for x in unknowns)), None)
+
+    @cached_property
+    def coordinates(self) -> list[Coordinate]:
+        """The range and a starting value of each column."""
+        return _read_coordinates(self._view, self._unknowns)
+
+    @property
+    def axes(self) -> list[Coordinate]:
+        if self.obstacle:
+            raise NotConjugateError(self.obstacle)
+        return self.coordinates
+
+    @cached_property
+    def log_density(self) -> LogDensityFunction:
+        """The sum of the terms' logp."""
+        return self._total([part.logp for part in self._parts], sum(part.offset for part in self._parts))
+
+    @cached_property
+    def sketch(self) -> LogDensityFunction | None:
+        """The same from a sample of the rows, if they are too many to search with and do not compress."""
+        if all(part.sample is None for part in self._parts):
+            return None
+        return self._total([part.logp if part.sample is None else part.sample for part in self._parts], 0)
 
     def function(self, expressions: Sequence[Variable]) -> VectorizedFunction:
-        """From nodes to the value of each expression, with a leading axis of nodes."""
+        """From the unknowns to the value of each expression."""
         return VectorizedFunction(self._view.graph, self._unknowns, expressions)
 
     def values(self, nodes: Array) -> dict[str, Array]:
         """The unknowns by name."""
-        shapes = [self._view.graph.shape(unknown) for unknown in self._unknowns]
-        return {x.name: value for x, value in zip(self._unknowns, split_nodes(nodes, shapes), strict=True)}
+        pieces = split_nodes(nodes, [self._view.graph.shape(unknown) for unknown in self._unknowns])
+        return {x.name: piece for x, piece in zip(self._unknowns, pieces, strict=True)}
 
     def overflows(self, nodes: Array) -> Array:
         """At which nodes an exponential in the model leaves the range that floating point can work with."""
-        return np.any([np.zeros(len(nodes)), *self._extremes(nodes, summed=True)], axis=0)
+        return np.any([np.zeros(len(nodes)), *self._extremes.at_nodes(nodes, summed=True)], axis=0)
 
     @cached_property
     def _extremes(self) -> VectorizedFunction:
-        model, graph, tests = self._view.model, self._view.graph, []
-        for x in ancestors([*model.basic_RVs, *model.potentials]):
-            op = scalar_op(x)
-            if isinstance(op, Exp | Pow | Sigmoid) and set() < graph.sources(x) <= set(self._unknowns):
-                # A power of a number that is zero or negative fails for a reason of its own.
-                is_due = x.owner.inputs[0] > 0 if isinstance(op, Pow) else x >= 0
-                tests.append(
-                    is_due & ((x < 1e-150) | (x > (1 - 1e-15 if isinstance(op, Sigmoid) else 1e150)))
-                )
-        return self.function(tests)
+        return self.function(overflow_tests(self._view.graph, self._view.model, self._unknowns))
 
-    def _total(self, logps: Sequence[Variable], offset: float) -> Callable[[Array], Array]:
-        function = self.function(logps)
+    def _total(self, terms: Sequence[Variable], offset: float) -> LogDensityFunction:
+        density = LogDensity(self._view, terms, self._unknowns)
+        return lambda nodes: density(nodes) + offset
 
-        def total(nodes: Array) -> Array:
-            sums = np.array([np.full(len(nodes), float(offset)), *function(nodes, summed=True)])
-            # Outside one term's support, the others may be anything.
-            with np.errstate(invalid="ignore"):
-                return np.where((sums == -np.inf).any(axis=0), -np.inf, sums.sum(axis=0))
-
-        return total
+    @cached_property
+    def _parts(self) -> list[_Term]:
+        cuts = (self._view.support(unknown).cut for unknown in self._unknowns)
+        return [*map(self._term, self._terms), *(_Term(cut) for cut in cuts if cut is not None)]
 
     def _term(self, term: Variable) -> _Term:
         model, graph = self._view.model, self._view.graph
-        if term in model.potentials:
-            return _Term(term)
-        if term not in self._view.observed:
-            return _Term(logp_by_row(model, term, {}))
-        values = self._view.observed[term]
-        gaps = np.isnan(values)
-        # Any possible outcome can stand in for a missing one, since its logp is dropped.
-        filled = np.where(gaps, values[~gaps][:1].sum(), values) if gaps.any() else values
-        outcome = pt.constant(filled.astype(term.dtype, copy=False))
-        logp = logp_by_row(model, term, {term: outcome})
-        if gaps.any():
-            return _Term(pt.switch(gaps.any(axis=tuple(range(-term.owner.op.ndim_supp, 0))), 0.0, logp))
+        values = self._view.observed.get(term, np.zeros(0))
         if values.size >= _MANY_ROWS and np.array_equal(values, graph.value(model.rvs_to_values[term])):
             try:
-                return self._compressed(lambda: read_likelihood(model, term, graph), logp)
+                return self._compressed(lambda: read_likelihood(model, term, graph), term)
             except Exception:  # A model may hold any operation, and can always be scored as written.
                 _log.debug("Cannot reduce %s", term.name, exc_info=True)
-        return _Term(logp)
+        return _Term(term)
 
-    def _compressed(self, read: Callable[[], Likelihood], logp: Variable) -> _Term:
-        """The likelihood from sufficient statistics, if it has few and they agree with ``logp``."""
+    def _compressed(self, read: Callable[[], Likelihood], term: Variable) -> _Term:
+        """The likelihood from sufficient statistics, if it has few and they agree with its own logp."""
         likelihood = read()
         most = len(likelihood.table) / 2
         table = likelihood.table.compressed(most)
         if len(table) > most:
-            return _Term(logp, sample=_sampled(likelihood))
+            return _Term(term, sample=_sampled(likelihood))
         terms = likelihood.loaded(table).terms
-        reduced = self.function([terms, abs(terms)])
-        nodes = self._trial_nodes(lambda nodes: reduced(nodes, summed=True)[0])
-        original = self.function([logp, abs(logp)])
-        offset = constant_difference(*(np.transpose(f(nodes, summed=True)) for f in (original, reduced)))
+        reduced = self._total([terms], 0)
+        nodes = self._trial_nodes(reduced)
+        original = LogDensity(self._view, [term], self._unknowns)
+        offset = original.offset(nodes, reduced(nodes), REDUCED, up_to_constant=True)
         if offset is None or np.isnan(offset):
-            return _Term(logp)
+            return _Term(term)
         # Loading a sample into this likelihood would change the terms, so it gets one of its own.
         again = read().loaded(table) if len(table) > _COSTLY else None
         return _Term(terms, offset, again and _sampled(again))
@@ -192,7 +182,7 @@ class Scalars:
     def _trial_nodes(self, score: Callable[[Array], Array]) -> Array:
         """Three points of a random climb. The last is near the peak, where an offset is most precise."""
         rng = np.random.default_rng(0)
-        lower, upper, best = np.transpose([(axis.lower, axis.upper, axis.start) for axis in self.axes])
+        lower, upper, best = np.transpose([(axis.lower, axis.upper, axis.start) for axis in self.coordinates])
         visited = [best]
         for _ in range(6):
             moves = rng.standard_normal((32, len(best))) * 10 ** rng.uniform(-1.5, 1.5, (32, 1))

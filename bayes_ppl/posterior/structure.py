@@ -1,26 +1,19 @@
-"""Splitting a model into conjugate blocks and the few scalars that remain for quadrature."""
+"""Splitting a model into conjugate blocks and the unknowns that are left for an integrator."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from itertools import count
 
-import numpy as np
-from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.distributions.transforms import _default_transform
+from scipy.cluster.hierarchy import DisjointSet
 
-from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.nodes import Variable, distribution_name
-from bayes_ppl.model.view import ModelView, Obstacle, listed
-from bayes_ppl.posterior.blocks.equations import has_equation
-from bayes_ppl.posterior.blocks.linear_blocks import has_normal_prior, read_linear
-from bayes_ppl.posterior.blocks.pair_blocks import has_pair_prior, read_pairs
-from bayes_ppl.posterior.blocks.records import Block
-from bayes_ppl.posterior.blocks.wishart_blocks import has_wishart_prior, read_wishart
+from bayes_ppl.model.view import ModelView, Obstacle
+from bayes_ppl.posterior.blocks import Block, may_be_conjugate, read_blocks
 
-MOST_SCALARS = 3
-# An obstacle that a hundred scalars share offers too many choices, and none would clear it.
-_MOST_CHOICES = 300
+# After this many choices the search stops weighing them, and gives up every variable of each obstacle.
+_MOST_CHOICES = 100
+_MOST_CAUSES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,32 +21,38 @@ class Structure:
     """One way to compute a model's posterior."""
 
     blocks: tuple[Block, ...]
-    #: The variables that quadrature integrates.
+    #: The variables that no block integrates out.
     nonconjugate: tuple[Variable, ...]
     #: The variables and potentials that hold no conjugate variable; PyMC's own logp scores them.
     nonconjugate_terms: tuple[Variable, ...]
     #: Variables on which no data depend and that are left out, such as missing outcomes. They can be drawn.
     predicted: tuple[Variable, ...]
+    #: Why the nonconjugate variables are so.
+    cause: str = ""
 
 
 def find_structure(view: ModelView) -> Structure:
-    """The structure that leaves the fewest scalars to quadrature."""
+    """The structure that leaves the fewest scalars nonconjugate."""
     unused = _without_data(view)
     imputed = [variable for variable in unused if view.is_imputed(variable)]
-    try:
-        return _search(view, _with_descendants(view, imputed))
-    except NotConjugateError:
-        predictions = [variable for variable in unused if view.parents[variable] or variable in imputed]
-        if len(predictions) == len(imputed):
-            raise
-        return _search(view, predictions)
+    structure = _search(view, _with_descendants(view, imputed))
+    predictions = [variable for variable in unused if view.parents[variable] or variable in imputed]
+    if len(predictions) == len(imputed) or not structure.nonconjugate:
+        return structure
+    # Variables that no data depend on keep their exact marginals, unless that makes the integral larger.
+    leaner = _search(view, predictions)
+    return min(structure, leaner, key=lambda found: _size(view, found.nonconjugate))
+
+
+def _size(view: ModelView, variables: Collection[Variable]) -> int:
+    return sum(map(view.graph.size, variables))
 
 
 def _without_data(view: ModelView) -> list[Variable]:
     model = view.model
     needed = {*model.observed_RVs, *model.potentials}
     for variable in (*model.potentials, *model.observed_RVs, *reversed(model.free_RVs)):
-        if variable in needed or (variable in model.free_RVs and not _has_whole_support(view, variable)):
+        if variable in needed or not view.support(variable).is_whole:
             needed.update([variable, *view.parents[variable]])
     return [variable for variable in model.free_RVs if variable not in needed]
 
@@ -67,48 +66,41 @@ def _with_descendants(view: ModelView, roots: Sequence[Variable]) -> list[Variab
 
 
 def _search(view: ModelView, predicted: Sequence[Variable]) -> Structure:
-    """Hand variables to quadrature, cheapest choice first, until the rest is conjugate."""
+    """Give up variables, cheapest choice first, until the rest is conjugate."""
     free = [variable for variable in view.model.free_RVs if variable not in predicted]
-    for variable in free:
-        if not variable.dtype.startswith("float"):
-            raise NotConjugateError(
-                f"'{variable.name}' is a discrete unknown ({distribution_name(variable)}). Exact posteriors "
-                "are of continuous variables; sum it out or observe it, or use bp.sample."
-            )
     forced = {variable: reason for variable in free if (reason := _why_never_conjugate(view, variable))}
-
-    def cost(chosen: Collection[Variable]) -> int:
-        return sum(view.graph.size(variable) for variable in chosen)
-
-    order, seen = count(), set()
-    queue = [(cost(forced), next(order), forced)]
-    while queue[0][0] <= MOST_SCALARS:
+    order, seen = count(), set[frozenset[Variable]]()
+    queue = [(0, next(order), forced)]
+    while True:
         _, _, reasons = heappop(queue)
         try:
-            return read_structure(view, [variable for variable in free if variable in reasons], predicted)
+            structure = read_structure(
+                view, [variable for variable in free if variable in reasons], predicted
+            )
+            return replace(structure, cause=_describe(reasons))
         except Obstacle as obstacle:
-            for candidate in obstacle.candidates:
-                if (chosen := frozenset([*reasons, candidate])) not in seen:
+            choices = [[candidate] for candidate in obstacle.candidates]
+            if len(seen) + len(choices) > _MOST_CHOICES:
+                queue, choices = [], [obstacle.candidates]
+            for choice in choices:
+                if (chosen := frozenset([*reasons, *choice])) not in seen or not queue:
                     seen.add(chosen)
-                    heappush(queue, (cost(chosen), next(order), reasons | {candidate: str(obstacle)}))
-            if not queue or len(seen) > _MOST_CHOICES:
-                raise NotConjugateError(
-                    f"No exact posterior: {obstacle}. bp.sample takes any model."
-                ) from None
-    scalars, _, reasons = queue[0]
+                    more = reasons | dict.fromkeys(choice, str(obstacle))
+                    heappush(queue, (_size(view, chosen), next(order), more))
+
+
+def _describe(reasons: Mapping[Variable, str]) -> str:
     causes = list(dict.fromkeys(reasons.values()))
-    shown = "; ".join(causes[:4]) + "; ..." * (len(causes) > 4)
-    raise NotConjugateError(
-        f"No exact posterior: {shown}. That leaves {scalars} scalars ({listed(reasons)}) for quadrature, "
-        f"which takes at most {MOST_SCALARS}. Conjugate priors on them or fewer of them would work, "
-        "and bp.sample takes any model."
-    )
+    return "; ".join(causes[:_MOST_CAUSES]) + "; ..." * (len(causes) > _MOST_CAUSES)
 
 
 def _why_never_conjugate(view: ModelView, variable: Variable) -> str | None:
-    if not (has_pair_prior(view, variable) or has_normal_prior(variable) or has_wishart_prior(variable)):
+    support = view.support(variable)
+    if support.is_discrete:
+        return f"'{variable.name}' is a discrete unknown ({distribution_name(variable)})"
+    if not may_be_conjugate(view, variable):
         return f"the {distribution_name(variable)} prior of '{variable.name}' is not conjugate"
-    if not _has_whole_support(view, variable):
+    if not support.is_whole:
         return f"the transform of '{variable.name}' may cut its support"
     for potential in view.model.potentials:
         if variable in view.parents[potential]:
@@ -116,78 +108,41 @@ def _why_never_conjugate(view: ModelView, variable: Variable) -> str | None:
     return None
 
 
-def _has_whole_support(view: ModelView, variable: Variable) -> bool:
-    """Whether the transform is none or PyMC's own. Any other may cut the support, which no logp shows."""
-    used = view.model.rvs_to_transforms[variable]
-    if used is None:
-        return True
-    default = _default_transform(variable.owner.op, variable)
-    if type(used) is not type(default):
-        return False
-    if not hasattr(default, "args_fn"):
-        return True
-    graph = view.graph
-
-    def same(ours: Variable | None, theirs: Variable | None) -> bool:
-        if not (isinstance(ours, Variable) and isinstance(theirs, Variable)):
-            return ours is theirs
-        known = not (graph.sources(ours) or graph.sources(theirs))
-        return ours is theirs or (known and np.array_equal(graph.value(ours), graph.value(theirs)))
-
-    return all(map(same, used.args_fn(*variable.owner.inputs), default.args_fn(*variable.owner.inputs)))
-
-
-def unnormalised(view: ModelView) -> list[str]:
-    """The variables whose prior does not integrate to one."""
-    return [
-        variable.name
-        for variable in view.model.free_RVs
-        if type(variable.owner.op) in (FlatRV, HalfFlatRV) or not _has_whole_support(view, variable)
-    ]
-
-
 def read_structure(
     view: ModelView, nonconjugate: Sequence[Variable], predicted: Sequence[Variable]
 ) -> Structure:
-    """Read the blocks for a given choice of remaining variables, or raise the first obstacle."""
-    model = view.model
-    conjugate = [variable for variable in model.free_RVs if variable not in (*nonconjugate, *predicted)]
+    """Read the blocks for a given choice of nonconjugate variables, or raise the first obstacle."""
+    model, left_out = view.model, {*nonconjugate, *predicted}
+    conjugate = [variable for variable in model.free_RVs if variable not in left_out]
+    terms = dict.fromkeys([*nonconjugate, *model.observed_RVs, *model.potentials])
     blocks: list[Block] = []
-    nonconjugate_terms = [*nonconjugate, *model.observed_RVs, *model.potentials]
-    for group in _connected(view, conjugate, nonconjugate_terms):
-        children = [x for x in nonconjugate_terms if any(parent in group for parent in view.parents[x])]
-        nonconjugate_terms = [x for x in nonconjugate_terms if x not in children]
-        blocks += _read_group(view, group, children)
-    # Normal data are worth compressing even where nothing is conjugate.
-    for variable in [x for x in nonconjugate_terms if x in view.observed and has_equation(view, x)]:
+    for group, children in _connected(view, conjugate, list(terms)):
         try:
-            blocks.append(read_linear(view, [], [variable]))
-        except Obstacle:
-            continue
-        nonconjugate_terms.remove(variable)
-    return Structure(tuple(blocks), tuple(nonconjugate), tuple(nonconjugate_terms), tuple(predicted))
+            blocks += read_blocks(view, group, children)
+        except Obstacle as obstacle:
+            candidates = [x for x in obstacle.candidates if x not in left_out]
+            raise Obstacle(str(obstacle), candidates or group) from None
+        for child in children:
+            del terms[child]
+    # Some data are worth compressing even where nothing is conjugate.
+    for variable in [x for x in terms if x in view.observed]:
+        if compressed := read_blocks(view, [], [variable]):
+            blocks += compressed
+            del terms[variable]
+    return Structure(tuple(blocks), tuple(nonconjugate), tuple(terms), tuple(predicted))
 
 
 def _connected(
     view: ModelView, conjugate: Sequence[Variable], others: Sequence[Variable]
-) -> Iterator[list[Variable]]:
-    """Group the conjugate variables that meet in some distribution."""
-    groups = {variable: {variable} for variable in conjugate}
-    for variable in (*conjugate, *others):
-        merged = set().union(*(groups.get(x, ()) for x in (variable, *view.parents[variable])))
-        groups |= dict.fromkeys(merged, merged)
-    for group in {id(group): group for group in groups.values()}.values():
-        yield [variable for variable in conjugate if variable in group]
-
-
-def _read_group(view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> Sequence[Block]:
-    if any(map(has_wishart_prior, group)):
-        return [read_wishart(view, group, children)]
-    is_one_variance = (
-        sum(map(view.graph.size, group)) == 1
-        and bool(children)
-        and all(has_equation(view, child) for child in children)
-    )
-    if is_one_variance or any(map(has_normal_prior, group)):
-        return [read_linear(view, group, children)]
-    return read_pairs(view, group, children)
+) -> Iterator[tuple[list[Variable], list[Variable]]]:
+    """Each group of conjugate variables that meet in some distribution, and the others that depend on it."""
+    sets = DisjointSet(conjugate)
+    touched = {x: [y for y in (x, *view.parents[x]) if y in sets] for x in (*conjugate, *others)}
+    for members in touched.values():
+        for member in members[1:]:
+            sets.merge(members[0], member)
+    groups: dict[Variable, tuple[list[Variable], list[Variable]]] = {}
+    for x, members in touched.items():
+        if members:
+            groups.setdefault(sets[members[0]], ([], []))[x not in sets].append(x)
+    yield from groups.values()

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.nonconjugate import read_scalars
+from bayes_ppl.posterior.nonconjugate import NonconjugateDensity
 from tests.posterior.quadrature.references import Grid
 
 norm, halfnorm = stats.norm, stats.halfnorm
@@ -22,7 +22,7 @@ def total(logps):
 
 
 def scalars_of(model):
-    return read_scalars(ModelView(model), model.free_RVs, [*model.basic_RVs, *model.potentials])
+    return NonconjugateDensity(ModelView(model), model.free_RVs, [*model.basic_RVs, *model.potentials])
 
 
 @pytest.mark.parametrize("link", [{"logit_p": lambda eta: eta}, {"p": pm.math.invlogit}])

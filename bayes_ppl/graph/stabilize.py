@@ -1,0 +1,143 @@
+"""Rewriting expressions so that their logarithms neither underflow nor cancel.
+
+PyMC leaves this to its compiler. Unchanged, a logit of 40 would look like the end of the support.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pytensor.scalar as scalar
+import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Sum
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.graph.nodes import inputs_first, is_random, op_of, scalar_op, value_inputs
+from bayes_ppl.graph.static import StaticEvaluator
+
+
+def stabilize(
+    graph: StaticEvaluator,
+    inputs: Collection[Variable],
+    outputs: Sequence[Variable],
+    substitutes: Mapping[Variable, Variable],
+) -> list[Variable]:
+    """The outputs with wrapped graphs inlined, stable logarithms, and ``substitutes`` put in."""
+    copies = {x: x for x in inputs}
+
+    def needed(x: Variable) -> list[Variable]:
+        if x in substitutes:
+            return [substitutes[x]]
+        return value_inputs(x) if graph.sources(x) else []
+
+    for output in outputs:
+        for x in inputs_first(output, needed, copies):
+            if x in substitutes:
+                copies[x] = copies[substitutes[x]]
+            elif not graph.sources(x):
+                copies[x] = x
+            elif is_random(x) or x.owner is None:
+                raise NotConjugateError(f"The model draws random numbers ({x}) outside its named variables.")
+            else:
+                rebuilt = _rebuild(graph, x.owner, [copies.get(i, i) for i in x.owner.inputs])
+                copies.update(zip(x.owner.outputs, rebuilt, strict=True))
+    return [copies[output] for output in outputs]
+
+
+def _rebuild(graph: StaticEvaluator, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    if isinstance(node.op, OpFromGraph):
+        copies = dict(zip(node.op.inner_inputs, inputs, strict=True))
+        for inner in toposort(node.op.inner_outputs):
+            made = _rebuild(graph, inner, [copies.get(x, x) for x in inner.inputs])
+            copies.update(zip(inner.outputs, made, strict=True))
+        return [copies.get(x, x) for x in node.op.inner_outputs]
+    if isinstance(node.op, ViewOp):
+        return inputs
+    if (simpler := _simplify(graph, scalar_op(node.outputs[0]), inputs)) is not None:
+        return [simpler]
+    is_unchanged = all(new is old for new, old in zip(inputs, node.inputs, strict=True))
+    return node.outputs if is_unchanged else node.op.make_node(*inputs).outputs
+
+
+def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Variable | None:
+    match op:
+        case scalar.Log():
+            return _log(inputs[0])
+        case scalar.Log1p():
+            if (negated := _operand(inputs[0], scalar.Neg)) is not None:
+                return _log(negated, of_complement=True)
+            power = _operand(inputs[0], scalar.Exp)
+            return None if power is None else pt.softplus(power)
+        case scalar.Switch():
+            return _one_branch(graph, *inputs)
+        case scalar.GE() | scalar.LE():
+            # Checking that a sigmoid is a probability would cost as much as the likelihood itself.
+            low, high = inputs[::-1] if isinstance(op, scalar.GE) else inputs
+            for bound, value, other in ((low, 0, high), (high, 1, low)):
+                if isinstance(scalar_op(other), scalar.Sigmoid) and _equals(graph, bound, value):
+                    return pt.ones_like(other, "bool")
+    return None
+
+
+def _one_branch(graph: StaticEvaluator, condition: Variable, *branches: Variable) -> Variable | None:
+    """A switch that computes less: its only branch, or one softplus for both outcomes of a Bernoulli."""
+    if graph.sources(condition):
+        return None
+    chosen = graph.value(condition) != 0
+    if chosen.all() or not chosen.any():
+        taken, other = branches if chosen.all() else branches[::-1]
+        spans = np.logical_and(condition.type.broadcastable, other.type.broadcastable)
+        if taken.dtype == "float64" and np.all(spans >= taken.type.broadcastable):
+            return taken
+    negated = [_operand(branch, scalar.Neg) for branch in branches]
+    logits = [None if x is None else _operand(x, scalar.Softplus) for x in negated]
+    return None if None in logits else -pt.softplus(pt.switch(condition, *logits))
+
+
+def _operand(x: Variable, kind: type) -> Variable | None:
+    return x.owner.inputs[0] if isinstance(scalar_op(x), kind) else None
+
+
+def _equals(graph: StaticEvaluator, x: Variable, value: float) -> bool:
+    return all(x.type.broadcastable) and not graph.sources(x) and graph.value(x).item() == value
+
+
+def _is_one(x: Variable) -> bool:
+    while isinstance(op_of(x), DimShuffle):
+        x = x.owner.inputs[0]
+    return isinstance(x, Constant) and x.data.size == 1 and x.data.item() == 1
+
+
+def _log(x: Variable, of_complement: bool = False) -> Variable | None:
+    """``log(x)`` or ``log(1 - x)`` without underflow, if a form for that is known."""
+    if isinstance(op_of(x), DimShuffle | Subtensor | AdvancedSubtensor | CheckAndRaise):
+        inner = _log(x.owner.inputs[0], of_complement)
+        return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
+    if (logit := _operand(x, scalar.Sigmoid)) is not None:
+        return -pt.softplus(logit if of_complement else -logit)
+    if (power := _operand(x, scalar.Exp)) is not None:
+        return pt.log1mexp(power) if of_complement else power
+    if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
+        return _log(x.owner.inputs[1], not of_complement)
+    if of_complement:
+        return None
+    if isinstance(op_of(x), Sum) and (powers := _log(x.owner.inputs[0])) is not None:
+        axis = x.owner.op.axis
+        top = pt.clip(powers.max(axis, keepdims=True), -1e300, 1e300)
+        return pt.log(pt.exp(powers - top).sum(axis)) + top.sum(axis)
+    if isinstance(scalar_op(x), scalar.Add | scalar.TrueDiv) and len(x.owner.inputs) == 2:
+        first, second = (
+            pt.zeros_like(part, "float64") if _is_one(part) else _log(part) for part in x.owner.inputs
+        )
+        if first is None or second is None:
+            return None
+        if isinstance(scalar_op(x), scalar.TrueDiv):
+            return first - second
+        return pt.maximum(first, second) + pt.softplus(-abs(first - second))
+    return None
