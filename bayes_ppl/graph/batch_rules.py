@@ -50,7 +50,7 @@ def _common_rule(
     if isinstance(op, SpecifyShape | ScalarFromTensor | TensorFromScalar) and first not in known:
         return lambda x, *_: x
     if isinstance(op, DimShuffle):
-        order = [0, *(axis + 1 for axis in op.transposition)]
+        order = [0, *(axis + 1 for axis in (*op.shuffle, *op.drop))]
         index = (slice(None), *(None if axis == "x" else slice(None) for axis in op.new_order))
         dropped = (0,) * len(op.drop)
         return lambda x: x.transpose(order)[*index, *dropped]

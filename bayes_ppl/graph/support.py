@@ -98,7 +98,9 @@ class Support:
     def constraint(self) -> str | None:
         """The name of a transform that ties the elements together, as a simplex does."""
         for transform in (self._default, self._outermost):
-            if type(transform) not in _BOX_TRANSFORMS or isinstance(transform, transforms.SimplexTransform):
+            if not isinstance(transform, _BOX_TRANSFORMS) or isinstance(
+                transform, transforms.SimplexTransform
+            ):
                 return type(transform).__name__
         return None
 
@@ -126,9 +128,12 @@ class Support:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether this is a stock distribution whose possible values do not move with its parameters."""
-        moves = self.rv.owner.op.name in _MOVING or interval_ends(self._default, self.rv)
-        return is_stock(self.rv) and not moves
+        """Whether the possible values are known not to move with the parameters."""
+        op = self.rv.owner.op
+        if "Censored" in type(op).__name__:
+            limits = any(map(self.graph.sources, self.rv.owner.inputs[1:]))
+            return not limits and Support(self.graph, self.rv.owner.inputs[0]).is_fixed
+        return is_stock(self.rv) and not (op.name in _MOVING or interval_ends(self._default, self.rv))
 
     @property
     def has_point_mass(self) -> bool:

@@ -83,7 +83,7 @@ class VectorizedFunction:
                 self._planned.update(x.owner.outputs)
 
     def __call__(self, *values: Array, summed: bool = False) -> list[Array]:
-        """The outputs at each point; if ``summed``, the sum of each one's elements. Derivatives stay whole."""
+        """The outputs at each point or, if ``summed``, each one's sum. Derivatives stay whole."""
         count = len(values[0]) if values else 1
         results: list[Array] = []
         for rows in self._batches(count):

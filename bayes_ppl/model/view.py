@@ -26,6 +26,7 @@ from bayes_ppl.graph.polynomial import Form
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 from bayes_ppl.model.data.copies import count_left_out
+from bayes_ppl.model.layout import check_layout
 
 
 class Obstacle(Exception):
@@ -41,7 +42,14 @@ def given_model(model: pm.Model | None) -> pm.Model:
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
         raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
-    return model
+    if not any(hasattr(x.type, "dims") for x in model.named_vars.values()):
+        return model
+    from bayes_ppl.graph.lowering import plain_twin  # Importing pymc.dims is slow, and few models use it.
+
+    try:
+        return plain_twin(model)
+    except NotImplementedError:  # ModelView refuses it, and pm.sample takes it as it is.
+        return model
 
 
 def listed(view: Iterable[Variable]) -> str:
@@ -71,9 +79,12 @@ class ModelView:
         for variable in model.basic_RVs:
             if not (is_random(variable) and is_tensor(variable)):
                 raise NotConjugateError(
-                    f"'{variable.name}' is not a plain PyMC distribution: minibatches (total_size=) and "
-                    "pymc.dims are not read. Pass all the rows to an ordinary pm distribution."
+                    f"'{variable.name}' is not a plain PyMC distribution: a minibatch (total_size=) is not "
+                    "read, nor a pymc.dims model with a CustomDist, a transform of its own, or core dims "
+                    "that do not come last. Pass all the rows to an ordinary pm distribution."
                 )
+        if not data:
+            check_layout(model, self.graph)
         self.observed = {rv: self._observed_values(rv, outcomes or {}) for rv in model.observed_RVs}
         for variable, values in self.observed.items():
             self.graph.fix(variable, values)

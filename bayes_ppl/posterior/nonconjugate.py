@@ -48,11 +48,12 @@ def _why_not_a_box(view: ModelView, variable: Variable) -> str | None:
     if support.is_discrete:
         return f"{name} is a discrete unknown. Sum it out or observe it, or use bp.sample."
     if support.has_point_mass:
-        return f"The prior of {name} puts mass on single values, and quadrature needs a density. bp.sample takes any model."
+        return f"The prior of {name} puts mass on single values, and quadrature needs a density."
     if support.constraint:
         return (
-            f"{name} is constrained by {support.constraint}, and quadrature takes only scalars that range over "
-            "intervals. Write it in terms of such scalars (a Dirichlet of two is a Beta), or use bp.reference."
+            f"{name} is constrained by {support.constraint}, and quadrature takes only scalars that range "
+            "over intervals. Write it in such scalars (a Dirichlet of two is a Beta), or use bp.reference "
+            "or bp.sample."
         )
     return None if np.all(np.less(*support.box)) else f"The bounds of {name} leave it no interval to lie in."
 

@@ -14,6 +14,8 @@ from bayes_ppl.posterior.blocks import Block, may_be_conjugate, read_blocks
 # After this many choices the search stops weighing them, and gives up every variable of each obstacle.
 _MOST_CHOICES = 100
 _MOST_CAUSES = 4
+# In an integral this small, variables on which no data depend are kept, and so have exact marginals.
+_FEW_SCALARS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +39,10 @@ def find_structure(view: ModelView) -> Structure:
     imputed = [variable for variable in unused if view.is_imputed(variable)]
     structure = _search(view, _with_descendants(view, imputed))
     predictions = [variable for variable in unused if view.parents[variable] or variable in imputed]
-    if len(predictions) == len(imputed) or not structure.nonconjugate:
-        return structure
-    # Variables that no data depend on keep their exact marginals, unless that makes the integral larger.
-    leaner = _search(view, predictions)
-    return min(structure, leaner, key=lambda found: _size(view, found.nonconjugate))
+    is_cheap = _size(view, structure.nonconjugate) <= _FEW_SCALARS and not any(
+        view.support(x).is_discrete or view.support(x).constraint for x in structure.nonconjugate
+    )
+    return structure if is_cheap or len(predictions) == len(imputed) else _search(view, predictions)
 
 
 def _size(view: ModelView, variables: Collection[Variable]) -> int:

@@ -1,0 +1,119 @@
+"""The one log density, held against PyMC's compiled one."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import bayes_ppl as bp
+from bayes_ppl.model.log_density import CLOSED_FORM, REDUCED, LogDensity
+from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.view import ModelView
+
+RNG = np.random.default_rng(0)
+X, GROUP = RNG.normal(size=(12, 3)), np.arange(12) % 4
+Y, COUNTS = RNG.normal(size=12), RNG.integers(0, 3, 12)
+
+
+def logistic():
+    effect = pm.Normal("effect", 0, pm.HalfNormal("sd"), shape=4)
+    pm.Bernoulli("y", logit_p=30 * X @ pm.Normal("b", shape=3) + effect[GROUP], observed=Y > 0)
+
+
+def softmax():
+    pm.Categorical("y", logit_p=X @ pm.Normal("b", shape=(3, 3)), observed=COUNTS)
+
+
+def ordinal():
+    cuts = pm.Normal("cuts", [-1, 1], transform=pm.distributions.transforms.ordered)
+    pm.OrderedLogistic("y", pm.Normal("b") * X[:, 0], cuts, observed=COUNTS)
+
+
+def mixture():
+    pm.NormalMixture("y", pm.Dirichlet("w", np.ones(3)), pm.Normal("mu", shape=3), 1, observed=Y)
+
+
+def correlated_slopes():
+    root, _, _ = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))
+    effects = pm.MvNormal("effects", np.zeros(2), chol=root, shape=(4, 2))
+    pm.StudentT("y", 4, mu=effects[GROUP, 0] + effects[GROUP, 1] * X[:, 0], observed=Y)
+
+
+def censored():
+    upper = pm.Uniform("upper", 1, 3)
+    pm.Censored("y", pm.Normal.dist(pm.Uniform("mu", 0, upper), 1), None, 0.5, observed=np.minimum(Y, 0.5))
+
+
+def gaussian_process():
+    latent = pm.gp.Latent(cov_func=pm.gp.cov.ExpQuad(1, pm.Gamma("length", 2, 4))).prior("f", X[:, :1])
+    pm.ZeroInflatedPoisson("y", pm.Beta("psi", 2, 2), pt.exp(latent), observed=COUNTS)
+
+
+def recursion():
+    decay = pm.Beta("decay", 2, 2)
+    level = pytensor.scan(
+        lambda x, last, rate: rate * last + x,
+        [pt.as_tensor(Y)],
+        [pt.zeros(())],
+        [decay],
+        return_updates=False,
+    )
+    pm.NegativeBinomial(
+        "y", mu=pt.exp(level + pm.ZeroSumNormal("z", shape=4)[GROUP]), alpha=3, observed=COUNTS
+    )
+    pm.Potential("penalty", -(decay**2))
+
+
+@pytest.mark.parametrize(
+    "declare", [logistic, softmax, ordinal, mixture, correlated_slopes, censored, gaussian_process, recursion]
+)
+def test_values_and_gradients_are_those_of_pymc(declare):
+    with pm.Model() as model:
+        declare()
+    view = ModelView(model)
+    parameters = Parameters(view)
+    density, points = LogDensity(view, inputs=parameters), parameters.jittered(np.random.default_rng(1), 3)
+    # PyTensor's own rewrites and Python operations; machine code would only take longer to build.
+    compiled = model.compile_fn(model.logp(), inputs=model.value_vars, mode=pytensor.Mode("py", "fast_run"))
+
+    def by_pymc(point):
+        pieces = zip(model.value_vars, parameters.split(point[None]), strict=True)
+        return compiled({value.name: piece[0] for value, piece in pieces})
+
+    np.testing.assert_allclose(density(points), list(map(by_pymc, points)), rtol=1e-6)
+    steps = 1e-6 * np.eye(points.shape[1])
+    slopes = [(by_pymc(points[1] + step) - by_pymc(points[1] - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(density.gradient(points)[1], slopes, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(parameters.unconstrain(parameters.free_values(points)), points, atol=1e-8)
+
+
+def test_the_guard_sees_a_small_error_and_finds_a_constant():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), 1, observed=[1.0, np.pi])
+    density, mu = LogDensity(ModelView(model)), np.array([0.0, 1.0, 2.0])
+    kernel = -((1 - mu) ** 2 + (np.pi - mu) ** 2) / 2
+    assert density.offset({"mu": mu}, kernel - np.log(2 * np.pi), CLOSED_FORM) == 0
+    assert density.offset({"mu": mu}, kernel - np.log(2 * np.pi) + 1e-7, CLOSED_FORM) is None
+    assert density.offset({"mu": mu}, kernel, REDUCED, up_to_constant=True) == pytest.approx(
+        -np.log(2 * np.pi)
+    )
+    assert density.offset({"mu": mu}, 1.01 * kernel, REDUCED, up_to_constant=True) is None
+
+
+def test_leave_one_out_keeps_a_row_whose_logit_is_far_out():
+    x = np.append(np.linspace(-2, 2, 20), 30)
+    with pm.Model():
+        pm.Bernoulli("y", logit_p=pm.Normal("b", 2, 0.1) * x, observed=np.append(x[:20] > 0, 0))
+        assert bp.exact().loo().p == pytest.approx(8.826, abs=1e-3)
+
+
+def test_leave_one_out_of_censored_rows_matches_a_grid():
+    y, mu = np.minimum(Y, 0.5), np.linspace(-5, 5, 4001)[:, None]
+    rows = np.where(y < 0.5, stats.norm.pdf(y, mu), stats.norm.sf(0.5, mu))
+    joint = stats.norm.pdf(mu) * rows.prod(axis=1, keepdims=True)
+    with pm.Model():
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu"), 1), None, 0.5, observed=y)
+        found = bp.exact().loo().elpd_i
+    np.testing.assert_allclose(found, np.log(joint.sum() / (joint / rows).sum(axis=0)), atol=1e-6)
