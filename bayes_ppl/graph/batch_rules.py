@@ -88,7 +88,7 @@ def _stand_ins(node: Apply, known: Mapping[Variable, Any]) -> tuple[list[Variabl
     """Fresh inputs for the operands, and the node's outputs on them."""
     inputs, operands = [], []
     for x in node.inputs:
-        value = known.get(x)
+        value: Any = known.get(x)
         is_layout = x in known and "int" in getattr(x, "dtype", "") and np.size(value) <= 8
         if isinstance(x, Constant) or is_layout:  # Vectorising needs to see axes and lengths.
             fresh = operand = (

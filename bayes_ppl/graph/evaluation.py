@@ -78,7 +78,7 @@ def elementwise_function(node: Apply) -> Callable[..., Array] | None:
         return None
     dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
     # Booleans add up as integers, and integers are divided as floats; a condition stays as it is.
-    narrow = {np.float64: "biu", np.int64: "b"}.get(dtype, "")
+    narrow = {"f": "biu", "i": "b"}.get(np.dtype(dtype).kind, "")
     first = isinstance(op, scalar.Switch | scalar.Second)
 
     def apply(*operands: Any) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -51,7 +52,7 @@ class Support:
 
     graph: StaticEvaluator
     rv: Variable
-    transform: transforms.Transform | None = None
+    transform: Any = None
 
     @property
     def is_discrete(self) -> bool:

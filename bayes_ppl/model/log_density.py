@@ -74,7 +74,7 @@ class LogDensity:
         if term not in view.observed or is_input:
             return logp_expression(view.model, term, term)
         values, outcome = view.observed[term], term.type()
-        gaps = np.isnan(values) if values.dtype.kind == "f" else np.False_
+        gaps = np.isnan(values) if values.dtype.kind == "f" else np.array(False)
         if gaps.any():  # Any possible outcome can stand in for a missing one, since its logp is dropped.
             values = np.where(gaps, values[~gaps][0] if not gaps.all() else 1, values)
         self._graph.fix(outcome, values.astype(np.int64, copy=False) if "int" in term.dtype else values)
@@ -128,7 +128,7 @@ class LogDensity:
         gaps = totals[possible] - claimed[possible]
         allowed = tolerance.absolute + tolerance.relative * sum(_by_point(abs(x)) for x in logps)
 
-        def within(slack: Array) -> float | None:
+        def within(slack: Array | float) -> float | None:
             slack = np.broadcast_to(slack, possible.shape)[possible]
             offset = float(gaps[slack.argmin()]) if up_to_constant else 0.0
             return offset if np.all(abs(gaps - offset) <= slack) else None
