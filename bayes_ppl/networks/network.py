@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -409,22 +409,63 @@ class BayesianNetwork:
         soft_evidence: SoftEvidence = None,
         do: Interventions = None,
         variables: Names | None = None,
+        target: Names | None = None,
+        bars: bool = True,
+        direction: Literal["down", "right"] = "down",
+        edge_probabilities: pd.DataFrame | None = None,
         ci_prob: float | None = None,
         ci_kind: str | None = None,
         random_seed: Seed = None,
         ax: Axes | None = None,
     ) -> Axes:
-        """Draw the graph with each node's bars and the evidence marked; a learned network gets intervals."""
-        from bayes_ppl.networks.picture import plot_network, shown_variables
+        """Draw the graph with each node's bars and the evidence marked; a learned network gets intervals.
 
-        shown, intervals = shown_variables(self.nodes, variables), None
-        given: dict[str, Any] = {"evidence": evidence, "soft_evidence": soft_evidence, "do": do}
-        if self._learned is not None and self._learned.prior.any():
+        Parameters
+        ----------
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+        variables : list of str, optional
+            Draw only these. Paths through the others are dashed.
+        target : str or list of str, optional
+            Variables to mark.
+        bars : bool
+            If false, draw names alone, and compute no probabilities.
+        direction : {"down", "right"}
+            The way that the arrows run.
+        edge_probabilities : DataFrame, optional
+            Parents by children. Each edge is labelled with its probability.
+        ci_prob, ci_kind, random_seed : optional
+            As in ``marginal_intervals``.
+        ax : matplotlib.axes.Axes, optional
+            Draw here, scaled to fit. By default a new figure takes the size that the graph needs.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> net = bp.BayesianNetwork({"leak": ["yes", "no"]}, tables={"leak": [0.0002, 0.9998]})
+        >>> [text.get_text() for text in net.plot(target="leak").texts]
+        ['leak (target)', 'yes', '0.020%', 'no', '99.980%']
+        """
+        from bayes_ppl.networks.picture import Picture
+
+        case = read_case(self.nodes, evidence, soft_evidence, do)
+        picture = Picture(self.nodes, case, variables, target, direction)
+        marginals = self.marginals(evidence, soft_evidence=soft_evidence, do=do) if bars else None
+        learned, intervals = self._learned, None
+        if bars and learned is not None and learned.prior.any() and not learned.n_withheld:
             bounds = self.marginal_intervals(
-                **given, ci_prob=ci_prob, ci_kind=ci_kind, random_seed=random_seed
+                evidence,
+                soft_evidence=soft_evidence,
+                do=do,
+                ci_prob=ci_prob,
+                ci_kind=ci_kind,
+                random_seed=random_seed,
             )
             intervals = Interval.resolve(ci_prob, ci_kind), bounds
-        return plot_network(self.nodes, shown, self.marginals(**given), **given, intervals=intervals, ax=ax)
+        return picture.draw(marginals, intervals, (), edge_probabilities, ax)
 
 
 def _whole(name: str, value: object, least: int = 1) -> int:
