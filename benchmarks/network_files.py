@@ -45,7 +45,7 @@ def other_formats(path):
         gum.saveBN(theirs, copy)
         read = seconds(partial(bp.BayesianNetwork.read, copy))
         yield compare(f"read {suffix}", read, pyAgrum=seconds(partial(gum.loadBN, copy)))
-    for suffix in ("bif", "bifxml"):
+    for suffix in ("bif", "bifxml", "net", "xdsl"):
         copy = str(path.with_name(f"copy.{suffix}"))
         write = seconds(partial(ours.write, copy))
         yield compare(f"write {suffix}", write, pyAgrum=seconds(partial(gum.saveBN, theirs, copy)))

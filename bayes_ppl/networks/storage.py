@@ -102,7 +102,7 @@ def _netcdf_format() -> StoredFormat:
     from bayes_ppl.netcdf import StoredFormat  # It imports xarray, which the other formats do without.
 
     # Version 1 has no pandas types among its states, no undecided edges and no withheld rows.
-    return StoredFormat("network", version=1)
+    return StoredFormat("network", version=2)
 
 
 def _write_netcdf(network: StoredNetwork, path: PathLike) -> None:

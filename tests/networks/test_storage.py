@@ -1,4 +1,4 @@
-"""Networks with their counts, through every format, and files that the first release wrote."""
+"""Networks with their counts, through every format, and a stored file of each version."""
 
 from pathlib import Path
 
@@ -42,6 +42,15 @@ def test_a_network_of_version_1_opens_whole():
     updated, refitted = network.update(table_of(COMPLETE)), learned_from(2 * COMPLETE + INCOMPLETE)
     for name in STATES:
         np.testing.assert_allclose(updated.counts(name), refitted.counts(name), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["learned_2.nc", "learned.bif"])
+def test_a_network_of_version_2_opens_whole(name):
+    nodes, learned, undecided_edges = read_network(SAVED / name, None, 10**6)
+    assert nodes["Pipe age"].states == (pd.Interval(-np.inf, 0.1 + 0.2), pd.Interval(0.1 + 0.2, np.inf))
+    np.testing.assert_allclose(learned.counts, [2, 3, 1, 2, 8 / 3, 4 / 3], rtol=1e-4)
+    assert learned.n_incomplete + learned.n_withheld == 1
+    assert undecided_edges == (("Pipe age", "leak"),)
 
 
 def test_a_bif_file_of_the_first_release_keeps_its_state_types():
