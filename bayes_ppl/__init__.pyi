@@ -11,6 +11,8 @@ from .errors import BayesPPLError as BayesPPLError
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import NotConjugateError as NotConjugateError
 from .networks.network import BayesianNetwork as BayesianNetwork
+from .networks.noisy_tables import NoisyMax as NoisyMax
+from .networks.noisy_tables import NoisyOr as NoisyOr
 from .posterior.exact import ExactPosterior as ExactPosterior
 from .posterior.exact import exact as exact
 from .posterior.exact import load as load

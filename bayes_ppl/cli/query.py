@@ -134,7 +134,7 @@ def _print_answer(target: str, given: _Settings, do: _Settings, answer: dict[str
 def _print_cases(
     network: "BayesianNetwork", target: str, given: _Settings, do: _Settings, args: argparse.Namespace
 ) -> None:
-    from bayes_ppl.networks.coding import match_columns
+    from bayes_ppl.networks.coding import encode, match_columns
     from bayes_ppl.tables import format_table, read_table
 
     table = read_table(args.cases, keep_empty_rows=True, **table_options(args))
@@ -145,13 +145,12 @@ def _print_cases(
         if name in columns or name == target:
             raise InputError(f"--given {name!r} clashes with the target or a column of {args.cases}.")
     network.log_evidence(given, do=do)  # A fault in the options is named as such, not as one in every row.
-    # As categories, the gaps are known to be empty cells, and no state that a reader took for NaN.
-    cases = table.astype("category").assign(**given)
-    answers = network.predict_proba(cases, target, do=do).rename(columns=str)
+    answers = network.predict_proba(table.assign(**given), target, do=do).rename(columns=str)
     columns.pop(target, None)
     if args.engine == "pgmpy":  # The plan still goes first, since its errors name the row.
-        for row, cells in enumerate(table[list(columns.values())].to_numpy(object)):
-            case = dict(zip(columns, cells, strict=True)) | given
+        states = {name: (*network.nodes[name].states, None) for name in columns}
+        for row, codes in enumerate(encode(network.nodes, table, columns).T):
+            case = {name: states[name][code] for name, code in zip(columns, codes, strict=True)} | given
             answers.iloc[row] = network.query(target, case, do=do).to_numpy()
     _note_what_is_unused(table, set(columns.values()))
     if args.json:

@@ -11,7 +11,7 @@ from bayes_ppl.errors import InputError, UnknownNameError
 from bayes_ppl.networks.evidence import CODE
 from bayes_ppl.networks.nodes import Node, Nodes
 from bayes_ppl.networks.states import bins_of, find_bins, find_states, is_empty, not_a_state
-from bayes_ppl.tables import cell_error, find_column
+from bayes_ppl.tables import cell_error, find_column, numbers
 from bayes_ppl.tables.chunks import Source
 
 # The words that ``pd.read_csv`` and ``pd.read_excel`` turn into NaN by default, and that may name a state.
@@ -80,20 +80,31 @@ def encode(nodes: Nodes, frame: pd.DataFrame, columns: Mapping[str, Hashable]) -
     """The codes, with a row for each of ``columns`` and a column for each case."""
     codes = np.empty((len(columns), len(frame)), CODE)
     for row, (name, column) in zip(codes, columns.items(), strict=True):
-        cells = frame[column]
+        cells = _cells(nodes[name], frame, column)
         row[:] = _cell_codes(nodes[name], cells)
         if row.min(initial=0) < 0:
             raise cell_error(frame, column, row < 0, not_a_state(name, nodes[name].states))
-        _refuse_lost_states(nodes[name], cells, row)
+        # read_table, which sets this attribute, keeps every word.
+        if "decimal" not in frame.attrs:
+            _refuse_lost_states(nodes[name], cells, row)
     return codes
+
+
+def _cells(node: Node, frame: pd.DataFrame, column: Hashable) -> pd.Series:
+    """A column; for a binned node, text that names no interval is read with the table's decimal mark."""
+    cells = frame[column]
+    is_binned_text = isinstance(cells.dtype, pd.StringDtype) and len(bins_of(node.states)) == len(node.states)
+    if is_binned_text and not cells.str.contains(r"[(\[]").any():
+        return pd.Series(numbers(frame, column, missing=True))
+    return cells
 
 
 def _cell_codes(node: Node, cells: pd.Series) -> Array:
     """The code of each cell; negative where it is no state."""
     values, gap = cells.array, len(node.states)
     if cells.dtype.kind in "iuf" and len(bins_of(node.states)) == gap:
-        numbers = cells.to_numpy(float, na_value=np.nan)
-        return np.where(np.isnan(numbers), gap, find_bins(node.states, numbers))
+        floats = cells.to_numpy(float, na_value=np.nan)
+        return np.where(np.isnan(floats), gap, find_bins(node.states, floats))
     if isinstance(values, pd.Categorical):
         which, distinct = values.codes, values.categories
     else:

@@ -13,7 +13,7 @@ from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
 from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern
 from bayes_ppl.networks.factors import factors_for
-from bayes_ppl.networks.nodes import Nodes
+from bayes_ppl.networks.nodes import Nodes, TableLayout
 from bayes_ppl.networks.states import bins_of
 
 _MOST_KEPT = 128
@@ -107,6 +107,21 @@ class Engine:
         )
 
     @cached_property
+    def all_names(self) -> pd.Index:
+        """Every variable, in the order declared."""
+        return pd.Index(list(self.nodes), object, name="variable", tupleize_cols=False)
+
+    @cached_property
+    def first_states(self) -> np.ndarray:
+        """Where each node's states begin in ``all_states``."""
+        return self.n_states.cumsum() - self.n_states
+
+    @cached_property
+    def layout(self) -> TableLayout:
+        """Where each table lies in the vector of all cells."""
+        return TableLayout(self.nodes)
+
+    @cached_property
     def numbers(self) -> dict[str, int]:
         """The position of each node in the order declared."""
         return {name: number for number, name in enumerate(self.nodes)}
@@ -133,10 +148,7 @@ class Engine:
         )
 
     def _is_full(self) -> bool:
-        return (
-            sum(value.nbytes for value in self._kept.values() if isinstance(value, Passes))
-            > self.memory_limit
-        )
+        return sum(getattr(value, "nbytes", 0) for value in self._kept.values()) > self.memory_limit
 
 
 def _level(labels: list[Hashable]) -> pd.Index:

@@ -18,11 +18,12 @@ from bayes_ppl.arrays import Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
-from bayes_ppl.networks import independence, queries
-from bayes_ppl.networks.building import build_nodes
+from bayes_ppl.networks import independence, influence, queries
+from bayes_ppl.networks.building import TableForm, build_nodes
 from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
+    Case,
     Evidence,
     Interventions,
     SoftEvidence,
@@ -33,12 +34,13 @@ from bayes_ppl.networks.evidence import (
 )
 from bayes_ppl.networks.formats.files import SIZE_LIMIT
 from bayes_ppl.networks.learning import fitting as learning
-from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout, require_learned
+from bayes_ppl.networks.learning.counts import Learned, RowCounts, require_learned
 from bayes_ppl.networks.learning.structure import uniform_nodes
 from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, validated
 from bayes_ppl.networks.prepared import PreparedQuery
 from bayes_ppl.networks.row_queries import RowQuery
 from bayes_ppl.networks.simulation import simulate
+from bayes_ppl.networks.states import state_index
 from bayes_ppl.networks.storage import StoredNetwork, read_network, write_network
 from bayes_ppl.tables.chunks import Source, map_chunks
 
@@ -54,21 +56,34 @@ MEMORY_LIMIT = 2 * 2**30
 
 
 class BayesianNetwork:
-    """A discrete Bayesian network. Its tables never change; learning returns a new network.
+    """A discrete Bayesian network. It never changes: ``replace`` and ``fit`` return new ones.
 
-    ``states`` lists each variable's states, and ``parents`` the parents of those that have any. A root's
-    table is one row; any other maps each combination of its parents' states to a row. A row is a list in
-    state order, or a mapping by state::
+    Parameters
+    ----------
+    states : mapping
+        Each variable's states. A state that is a ``pd.Interval`` is a bin, and takes raw numbers.
+    parents : mapping, optional
+        The parents of each variable that has any.
+    tables : mapping
+        Each variable's probabilities. A root's table is one row: a list in state order, or a mapping by
+        state. Any other table is one of these:
 
-        BayesianNetwork(
-            states={"rain": ["yes", "no"], "grass": ["wet", "dry"]},
-            parents={"grass": ["rain"]},
-            tables={"rain": [0.2, 0.8], "grass": {"yes": [0.9, 0.1], "no": [0.1, 0.9]}},
-        )
+        - a mapping from the parents' states to a row, where the key ``...`` stands for all other rows;
+        - a DataFrame like that of ``table``, or an array of that shape or with axes ``(*parents, self)``;
+        - a function of the parents' states, which returns a row or the one state that is then certain;
+        - a ``NoisyOr`` or a ``NoisyMax``.
 
-    Queries take ``evidence`` (the observed state of some variables), ``soft_evidence`` (a likelihood for
-    each state, on any scale) and ``do`` (states set by intervention). Evidence of probability zero raises
-    ``ImpossibleEvidenceError``.
+    Examples
+    --------
+    The examples of the methods use this network.
+
+    >>> garden = bp.BayesianNetwork(
+    ...     states={"rain": ["yes", "no"], "grass": ["wet", "dry"]},
+    ...     parents={"grass": ["rain"]},
+    ...     tables={"rain": [0.2, 0.8], "grass": {"yes": [0.9, 0.1], "no": [0.1, 0.9]}},
+    ... )
+    >>> garden
+    <BayesianNetwork: 2 nodes, 1 edges>
     """
 
     _engine: Engine
@@ -78,9 +93,10 @@ class BayesianNetwork:
         self,
         states: Mapping[str, Sequence[State]],
         parents: Mapping[str, Names] | None = None,
-        tables: Mapping[str, Any] | None = None,
+        tables: Mapping[str, TableForm] | None = None,
     ) -> None:
-        self._engine = Engine(validated(build_nodes(states, parents or {}, tables or {})), MEMORY_LIMIT)
+        nodes = build_nodes(states, parents or {}, tables or {}, {}, MEMORY_LIMIT)
+        self._engine = Engine(validated(nodes), MEMORY_LIMIT)
 
     @classmethod
     def _of(cls, nodes: Nodes, learned: Learned | None = None, memory_limit: float = MEMORY_LIMIT) -> Self:
@@ -95,28 +111,117 @@ class BayesianNetwork:
             parts.append(f"expected counts (EM on {gaps:,} incomplete rows)" if gaps else "learned counts")
         return f"<BayesianNetwork: {', '.join(parts)}>"
 
+    def replace(
+        self,
+        states: Mapping[str, Sequence[State] | None] | None = None,
+        parents: Mapping[str, Names] | None = None,
+        tables: Mapping[str, TableForm] | None = None,
+    ) -> Self:
+        """A revised network. Each argument holds only what changes.
+
+        Parameters
+        ----------
+        states : mapping, optional
+            New variables, new states for old ones, or ``None`` to remove one. States that are only reordered,
+            or renamed in their places, keep their probabilities.
+        parents : mapping, optional
+            A variable's whole new list of parents.
+        tables : mapping, optional
+            Tables in any form of the constructor. A mapping or DataFrame may hold only the rows that change.
+
+        Returns
+        -------
+        BayesianNetwork
+            With tables alone, since learned counts would not describe them.
+
+        Examples
+        --------
+        >>> garden.replace(tables={"grass": {"no": [0.3, 0.7]}}).table("grass")["wet"].tolist()
+        [0.9, 0.3]
+        """
+        nodes = build_nodes(states or {}, parents or {}, tables or {}, self.nodes, self.memory_limit)
+        return self._of(validated(nodes), None, self.memory_limit)
+
     # Other forms
 
     @classmethod
     def from_nodes(cls, nodes: Iterable[Node]) -> Self:
-        """Build a network from records whose tables have the axes ``(*parents, self)``."""
+        """Build a network from records such as those in ``nodes``.
+
+        Parameters
+        ----------
+        nodes : iterable of Node
+            Each has a name, states, parents, and a table with the axes ``(*parents, self)``.
+
+        Returns
+        -------
+        BayesianNetwork
+
+        Examples
+        --------
+        >>> bp.BayesianNetwork.from_nodes([garden.nodes["rain"]])
+        <BayesianNetwork: 1 nodes, 0 edges>
+        """
         return cls._of(validated(nodes))
 
     @classmethod
     def from_pgmpy(cls, model: DiscreteBayesianNetwork) -> Self:
-        """Copy a pgmpy network."""
+        """Copy a pgmpy network.
+
+        Parameters
+        ----------
+        model : pgmpy.models.DiscreteBayesianNetwork
+            With a table for every node.
+
+        Returns
+        -------
+        BayesianNetwork
+
+        Examples
+        --------
+        >>> bp.BayesianNetwork.from_pgmpy(garden.to_pgmpy()).edges
+        [('rain', 'grass')]
+        """
         from bayes_ppl.networks.pgmpy_bridge import from_pgmpy
 
         return cls.from_nodes(from_pgmpy(model))
 
     def to_pgmpy(self) -> DiscreteBayesianNetwork:
-        """A copy as a pgmpy network."""
+        """A copy as a pgmpy network.
+
+        Returns
+        -------
+        pgmpy.models.DiscreteBayesianNetwork
+
+        Examples
+        --------
+        >>> garden.to_pgmpy().check_model()
+        True
+        """
         from bayes_ppl.networks.pgmpy_bridge import to_pgmpy
 
         return to_pgmpy(self.nodes)
 
     def to_pymc(self, evidence: Evidence = None, *, block: bool | None = None) -> pm.Model:
-        """The network given ``evidence`` as a PyMC model; ``block`` samples its nodes jointly."""
+        """The network as a PyMC model that the default sampler gets right.
+
+        Parameters
+        ----------
+        evidence : mapping, optional
+            As in ``query``.
+        block : bool, optional
+            Whether to sample all nodes jointly. By default they are, if one at a time they would get stuck.
+
+        Returns
+        -------
+        pm.Model
+            With a variable for each node, whose value is the position of its state.
+
+        Examples
+        --------
+        >>> garden.to_pymc({"grass": "wet"}).free_RVs
+        [rain]
+        """
         from bayes_ppl.networks.pymc_model import to_pymc
 
         return to_pymc(self._engine, read_case(self.nodes, evidence), block=block)
@@ -172,17 +277,35 @@ class BayesianNetwork:
 
     @property
     def nodes(self) -> Nodes:
-        """Each node's states, parents and table, by name, in the order declared."""
+        """Each node's states, parents and table, by name, in the order declared.
+
+        Examples
+        --------
+        >>> garden.nodes["grass"].parents
+        ('rain',)
+        """
         return MappingProxyType(self._engine.nodes)
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        """Each ``(parent, child)``."""
+        """Each ``(parent, child)``.
+
+        Examples
+        --------
+        >>> garden.edges
+        [('rain', 'grass')]
+        """
         return [(parent, name) for name, node in self.nodes.items() for parent in node.parents]
 
     @property
     def memory_limit(self) -> float:
-        """The most bytes that the tables of one query may take. It can be set; the default is 2 GiB."""
+        """The most bytes that the tables of one query may take. It can be set; the default is 2 GiB.
+
+        Examples
+        --------
+        >>> garden.memory_limit / 2**30
+        2.0
+        """
         return self._engine.memory_limit
 
     @memory_limit.setter
@@ -192,19 +315,59 @@ class BayesianNetwork:
         self._engine = Engine(self._engine.nodes, nbytes)
 
     def table(self, name: str) -> pd.DataFrame:
-        """A node's probabilities: a row for each state of its parents, a column for each of its own."""
+        """A variable's probabilities.
+
+        Parameters
+        ----------
+        name : str
+            The variable.
+
+        Returns
+        -------
+        DataFrame
+            A row for each combination of its parents' states, and a column for each of its own.
+
+        Examples
+        --------
+        >>> garden.table("grass")  # doctest: +NORMALIZE_WHITESPACE
+        grass  wet  dry
+        rain
+        yes    0.9  0.1
+        no     0.1  0.9
+        """
         return self._labelled(name, find_node(self.nodes, name).table)
 
     def counts(self, name: str) -> pd.DataFrame:
-        """A learned node's Dirichlet counts, prior included, laid out as ``table``."""
-        counts = TableLayout(self.nodes).split(
-            require_learned(self._learned, "counts", needs_rows=False).counts
-        )
-        return self._labelled(name, counts[find_node(self.nodes, name).name])
+        """A learned variable's Dirichlet counts, prior included.
+
+        Parameters
+        ----------
+        name : str
+            The variable.
+
+        Returns
+        -------
+        DataFrame
+            Laid out as ``table``.
+
+        Examples
+        --------
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.counts("rain").to_numpy()
+        array([[2., 3.]])
+        """
+        counts = require_learned(self._learned, "counts", needs_rows=False).counts
+        return self._labelled(name, self._engine.layout.part(counts, find_node(self.nodes, name).name))
 
     @property
     def counts_are_expected(self) -> bool:
-        """Whether incomplete rows were learned from, so that the counts are EM's expected counts."""
+        """Whether incomplete rows were learned from, so that the counts are EM's expected counts.
+
+        Examples
+        --------
+        >>> garden.fit({"rain": ["yes", None], "grass": ["wet", "dry"]}).counts_are_expected
+        True
+        """
         return self._learned is not None and self._learned.n_incomplete + self._learned.n_withheld > 0
 
     def _labelled(self, name: str, values: np.ndarray) -> pd.DataFrame:
@@ -223,9 +386,30 @@ class BayesianNetwork:
         do: Interventions = None,
         engine: str = "pgmpy",
     ) -> pd.Series:
-        """The distribution of a target by state, or the joint distribution of several.
+        """The distribution of a variable. Evidence of probability zero raises ``ImpossibleEvidenceError``.
 
-        ``engine="plan"`` gives the same answer from the elimination plan alone, without importing pgmpy.
+        Parameters
+        ----------
+        target : str or list of str
+            The variable, or several for their joint distribution.
+        evidence : mapping, optional
+            For each observed variable, its state, or a list of the states that it may be in.
+        soft_evidence : mapping, optional
+            For a variable, the likelihood of some report under each state, on any scale.
+        do : mapping, optional
+            States set by intervention, which cuts those variables from their parents.
+        engine : {"pgmpy", "plan"}
+            Our own elimination plan gives the same answer, without the seconds that pgmpy takes to import.
+
+        Returns
+        -------
+        Series
+            Probabilities by state.
+
+        Examples
+        --------
+        >>> garden.query("rain", {"grass": "wet"}).round(3).to_dict()
+        {'yes': 0.692, 'no': 0.308}
         """
         if engine not in ("pgmpy", "plan"):
             raise InputError(f'engine must be "pgmpy" or "plan", got {engine!r}.')
@@ -235,7 +419,23 @@ class BayesianNetwork:
     def marginals(
         self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Interventions = None
     ) -> pd.Series:
-        """The probability of every state of every variable; an observed one has a one and zeros."""
+        """The distribution of every variable, in one pass.
+
+        Parameters
+        ----------
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+
+        Returns
+        -------
+        Series
+            Probabilities by ``(variable, state)``. An observed variable has a one and zeros.
+
+        Examples
+        --------
+        >>> garden.marginals()["grass"].round(2).to_dict()
+        {'wet': 0.26, 'dry': 0.74}
+        """
         return queries.marginals(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
 
     def most_probable(
@@ -246,7 +446,27 @@ class BayesianNetwork:
         do: Interventions = None,
         variables: Names | None = None,
     ) -> dict[str, State]:
-        """The most probable joint state of all variables that are neither observed nor set."""
+        """The most probable joint state of the unobserved variables, or of some chosen ones.
+
+        Parameters
+        ----------
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+        variables : str or list of str, optional
+            Maximise over these alone and sum the others out, which can differ from their part of the whole.
+
+        Returns
+        -------
+        dict
+            A state for each variable.
+
+        Examples
+        --------
+        >>> garden.most_probable({"grass": "wet"})
+        {'rain': 'yes'}
+        >>> garden.most_probable(variables="grass")
+        {'grass': 'dry'}
+        """
         case = read_case(self.nodes, evidence, soft_evidence, do)
         if variables is None:
             return queries.most_probable(self._engine, case)
@@ -255,28 +475,221 @@ class BayesianNetwork:
     def log_evidence(
         self, evidence: Evidence = None, *, soft_evidence: SoftEvidence = None, do: Interventions = None
     ) -> float:
-        """The log probability of the evidence, weighted by the likelihoods of any soft evidence."""
+        """The log probability of the evidence, weighted by the likelihoods of any soft evidence.
+
+        Parameters
+        ----------
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(garden.log_evidence({"grass": "wet"}), 3)
+        -1.347
+        """
         return queries.log_evidence(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
 
     def explaining_away(self, cause: str, evidence: Evidence | Sequence[Evidence]) -> pd.DataFrame:
-        """The distribution of ``cause`` after each item of a mapping, or each mapping of a list, in turn."""
+        """The distribution of a cause as evidence arrives.
+
+        Parameters
+        ----------
+        cause : str
+            The variable to follow.
+        evidence : mapping or list of mappings
+            Each item of a mapping, or each mapping of a list, is one step.
+
+        Returns
+        -------
+        DataFrame
+            A row before any evidence and after each step, and a column for each state.
+
+        Examples
+        --------
+        >>> garden.explaining_away("rain", {"grass": "wet"})["yes"].round(3).to_dict()
+        {'(none)': 0.2, 'grass=wet': 0.692}
+        """
         return queries.explaining_away(self._engine, find_node(self.nodes, cause).name, evidence)
 
     def prepare(self, target: Names, observed: Names = (), *, do: Interventions = None) -> PreparedQuery:
-        """Plan a query once; the result maps evidence on ``observed`` to an array in state order."""
+        """Plan a query once, to ask it in a hot loop.
+
+        Parameters
+        ----------
+        target : str or list of str
+            The variable, or several for their joint distribution.
+        observed : str or list of str
+            The variables that each call gives.
+        do : mapping, optional
+            As in ``query``.
+
+        Returns
+        -------
+        PreparedQuery
+            Maps evidence to an array of probabilities in state order. Threads may share it.
+
+        Examples
+        --------
+        >>> ask = garden.prepare("grass", observed="rain")
+        >>> ask({"rain": "yes"})
+        array([0.9, 0.1])
+        """
         targets, names = read_targets(self.nodes, target), read_names(self.nodes, observed, "observed")
         return PreparedQuery(self._engine, targets, names, read_interventions(self.nodes, do))
+
+    # What to do, what to find out, and what to check
+
+    def effect(
+        self,
+        target: Names,
+        do: Interventions,
+        versus: Interventions = None,
+        evidence: Evidence = None,
+        draws: int = 4000,
+        *,
+        chains: int = 1,
+        soft_evidence: SoftEvidence = None,
+        random_seed: Seed = None,
+    ) -> xr.DataTree | pd.Series:
+        """How much an intervention changes a distribution: P(target | do) minus P(target | versus).
+
+        The edges are taken as causes.
+
+        Parameters
+        ----------
+        target : str or list of str
+            The variable, or several for their joint distribution.
+        do : mapping
+            The intervention.
+        versus : mapping, optional
+            The intervention to compare it with; by default none.
+        evidence, soft_evidence : mapping, optional
+            As in ``query``, on both sides.
+        draws, chains, random_seed
+            As in ``query_posterior``.
+
+        Returns
+        -------
+        DataTree or Series
+            For a learned network, draws as from ``query_posterior``, with both sides under the same drawn
+            tables. For one without a posterior, the plain difference by state.
+
+        Examples
+        --------
+        >>> garden.effect("grass", do={"rain": "yes"}, versus={"rain": "no"}).round(2).to_dict()
+        {'wet': 0.8, 'dry': -0.8}
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.effect("grass", do={"rain": "yes"}, random_seed=1).posterior["grass"].shape
+        (1, 4000, 2)
+        """
+        if not read_interventions(self.nodes, do):
+            raise InputError("effect needs an intervention: give do={variable: state}.")
+        targets = read_targets(self.nodes, target)
+        cases = [read_case(self.nodes, evidence, soft_evidence, side) for side in (do, versus)]
+        if self._learned is not None and self._learned.has_posterior:
+            return self._posterior_draws("effect", targets, cases, draws, chains, random_seed)
+        first, second = (queries.joint(self._engine, case, targets, use_pgmpy=False) for case in cases)
+        return (first - second).rename("effect")
+
+    def value_of_information(
+        self,
+        target: str,
+        evidence: Evidence = None,
+        *,
+        soft_evidence: SoftEvidence = None,
+        do: Interventions = None,
+    ) -> pd.Series:
+        """How much each unobserved variable would tell about a target, if it alone were observed next.
+
+        Parameters
+        ----------
+        target : str
+            The variable to learn about.
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+
+        Returns
+        -------
+        Series
+            Mutual information in bits by variable, largest first.
+
+        Examples
+        --------
+        >>> garden.value_of_information("rain").round(3).to_dict()
+        {'grass': 0.358}
+        """
+        case = read_case(self.nodes, evidence, soft_evidence, do)
+        return influence.value_of_information(self._engine, case, find_node(self.nodes, target).name)
+
+    def sensitivity(
+        self,
+        target: str,
+        state: State,
+        evidence: Evidence = None,
+        *,
+        soft_evidence: SoftEvidence = None,
+        do: Interventions = None,
+    ) -> pd.DataFrame:
+        """The derivative of P(target = state | evidence) by every entry of every table.
+
+        As an entry grows, the others in its row shrink in proportion, or equally if they are all zero.
+
+        Parameters
+        ----------
+        target : str
+            The variable asked about.
+        state : label
+            Its state.
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+
+        Returns
+        -------
+        DataFrame
+            A row for each entry, the largest ``derivative`` in size first. ``variable``, ``given`` (its
+            parents' states) and ``state`` name the entry, ``probability`` is its value, and ``row`` the
+            position of its row in ``table(variable)``.
+
+        Examples
+        --------
+        >>> first = garden.sensitivity("rain", "yes", {"grass": "wet"}).iloc[0]
+        >>> print(first["variable"], first["given"], round(abs(first["derivative"]), 2))
+        grass rain=no 2.13
+        """
+        case, node = read_case(self.nodes, evidence, soft_evidence, do), find_node(self.nodes, target)
+        return influence.sensitivity(self._engine, case, node.name, state_index(target, node.states, state))
 
     # Many cases
 
     def predict_proba(
         self, table: Source, target: Names, *, do: Interventions = None, allow_impossible: bool = False
     ) -> Any:
-        """The distribution of the target for each row, as a DataFrame with a column for each state.
+        """The distribution of a target for each row of a table.
 
-        An empty cell is unobserved. The target's own column, and any that is no variable, is ignored.
-        Impossible rows are an error that names them, or with ``allow_impossible`` are NaN. Chunks give
-        an iterator of DataFrames, and a Dask DataFrame another.
+        Parameters
+        ----------
+        table : DataFrame, list of mappings, iterable of chunks or Dask DataFrame
+            An empty cell is unobserved. The target's own column, and any that is no variable, is ignored.
+        target : str or list of str
+            The variable, or several for their joint distribution.
+        do : mapping, optional
+            As in ``query``.
+        allow_impossible : bool
+            Give NaN for a row of probability zero, in place of an error that names it.
+
+        Returns
+        -------
+        DataFrame
+            A column for each state. Chunks give an iterator of them, and a Dask DataFrame another.
+
+        Examples
+        --------
+        >>> garden.predict_proba({"rain": ["yes", None]}, "grass")["wet"].round(2).tolist()
+        [0.9, 0.26]
         """
         query = self._rows(read_targets(self.nodes, target), do, allow_impossible)
         return map_chunks(tabulated(table), query.probabilities)
@@ -284,7 +697,23 @@ class BayesianNetwork:
     def score_samples(
         self, table: Source, *, do: Interventions = None, allow_impossible: bool = False
     ) -> Any:
-        """The log probability of each row's filled cells, as a Series; otherwise as ``predict_proba``."""
+        """The log probability of each row's filled cells.
+
+        Parameters
+        ----------
+        table, do, allow_impossible
+            As in ``predict_proba``; an impossible row that is allowed gets ``-inf``.
+
+        Returns
+        -------
+        Series
+            Chunks give an iterator of them, and a Dask DataFrame a Dask Series.
+
+        Examples
+        --------
+        >>> garden.score_samples({"rain": ["yes", "no"]}).round(2).tolist()
+        [-1.61, -0.22]
+        """
         return map_chunks(tabulated(table), self._rows((), do, allow_impossible).log_evidence)
 
     def _rows(self, targets: tuple[str, ...], do: Interventions, allow_impossible: bool) -> RowQuery:
@@ -299,7 +728,27 @@ class BayesianNetwork:
         do: Interventions = None,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
-        """``n`` independent cases, with a categorical column for each variable."""
+        """Draw independent cases: exactly, however rare the evidence.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+        random_seed : int or Generator, optional
+            Makes the result repeatable.
+
+        Returns
+        -------
+        DataFrame
+            A categorical column for each variable.
+
+        Examples
+        --------
+        >>> garden.simulate(3, evidence={"grass": "wet"}, random_seed=1)["grass"].tolist()
+        ['wet', 'wet', 'wet']
+        """
         case = read_case(self.nodes, evidence, soft_evidence, do)
         return simulate(self._engine, case, _whole("n", n, least=0), np.random.default_rng(random_seed))
 
@@ -326,18 +775,54 @@ class BayesianNetwork:
         weight: float | None = None,
         random_seed: Seed = None,
     ) -> Self:
-        """A network with these states and edges, learned from a table, chunks or a Dask DataFrame.
+        """Learn the tables from rows, keeping the states and edges. Incomplete rows are used by EM.
 
-        The prior is ``pseudo_count`` in every cell (1 by default, 0 for maximum likelihood), or else
-        ``weight`` imagined rows from ``prior``: ``"bdeu"`` or a network. Incomplete rows are used by EM,
-        which draws its start with ``random_seed`` only if a variable is never observed.
+        Parameters
+        ----------
+        table : DataFrame, iterable of chunks or Dask DataFrame
+            A column for each variable.
+        pseudo_count : float, optional
+            The prior count in every cell: 1 by default, or 0 for maximum likelihood.
+        prior : "bdeu" or BayesianNetwork, optional
+            In place of ``pseudo_count``, imagined rows: spread evenly, or as that network expects.
+        weight : float, optional
+            How many rows ``prior`` is worth.
+        random_seed : int or Generator, optional
+            For the start of EM, which is random only if a variable is never observed.
+
+        Returns
+        -------
+        BayesianNetwork
+            With the posterior mean tables, and their counts.
+
+        Examples
+        --------
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.table("rain").to_numpy()
+        array([[0.4, 0.6]])
         """
         source = prior.nodes if isinstance(prior, BayesianNetwork) else prior
         counts = learning.prior_counts(self._engine, pseudo_count, source, weight)
         return self._refitted(counts, learning.count_rows(self._engine.nodes, table), random_seed)
 
     def update(self, table: Source, *, random_seed: Seed = None) -> Self:
-        """A learned network with more rows: the same as one ``fit`` to all of them."""
+        """Add rows to a learned network: the same as one ``fit`` to all of them.
+
+        Parameters
+        ----------
+        table, random_seed
+            As in ``fit``.
+
+        Returns
+        -------
+        BayesianNetwork
+
+        Examples
+        --------
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.update({"rain": ["no"], "grass": ["dry"]}).counts("rain").to_numpy()
+        array([[2., 4.]])
+        """
         learned = require_learned(self._learned, "update")
         rows = learned.rows + learning.count_rows(self._engine.nodes, table)
         return self._refitted(learned.prior, rows, random_seed)
@@ -357,13 +842,43 @@ class BayesianNetwork:
         do: Interventions = None,
         random_seed: Seed = None,
     ) -> xr.DataTree:
-        """Draws of ``query``'s answer under the posterior of the learned tables, by chain, draw and state."""
-        from bayes_ppl.networks.learning.uncertainty import query_posterior
+        """Draws of ``query``'s answer under the posterior of the learned tables.
 
-        learned = require_learned(self._learned, "query_posterior")
+        Parameters
+        ----------
+        target : str or list of str
+            The variable, or several for their joint distribution.
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+        draws, chains : int
+            The draws in each chain, and the number of chains.
+        random_seed : int or Generator, optional
+            One whole number gives the same drawn tables whatever is asked.
+
+        Returns
+        -------
+        DataTree
+            Its ``posterior`` holds the target by chain, draw and state.
+
+        Examples
+        --------
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.query_posterior("rain", {"grass": "wet"}, random_seed=1).posterior["rain"].dims
+        ('chain', 'draw', 'state')
+        """
         targets, case = read_targets(self.nodes, target), read_case(self.nodes, evidence, soft_evidence, do)
-        sizes = _whole("draws", draws), _whole("chains", chains)
-        return query_posterior(self._engine, learned, case, targets, *sizes, random_seed)
+        return self._posterior_draws("query_posterior", targets, [case], draws, chains, random_seed)
+
+    def _posterior_draws(
+        self, purpose: str, targets: tuple[str, ...], cases: list[Case], draws: int, chains: int, seed: Seed
+    ) -> xr.DataTree:
+        from bayes_ppl.networks.learning.uncertainty import posterior_draws
+
+        learned, sizes = (
+            require_learned(self._learned, purpose),
+            (_whole("draws", draws), _whole("chains", chains)),
+        )
+        return posterior_draws(self._engine, learned, cases, targets, *sizes, seed)
 
     def marginal_intervals(
         self,
@@ -376,7 +891,30 @@ class BayesianNetwork:
         draws: int = 2000,
         random_seed: Seed = None,
     ) -> pd.DataFrame:
-        """The posterior ``mean``, ``lower`` and ``upper`` bound of each marginal of a learned network."""
+        """A credible interval for every marginal probability of a learned network.
+
+        Parameters
+        ----------
+        evidence, soft_evidence, do : mapping, optional
+            As in ``query``.
+        ci_prob : float, optional
+            The probability inside an interval; by default ArviZ's.
+        ci_kind : {"eti", "hdi"}, optional
+            Equal-tailed or highest-density; by default ArviZ's.
+        draws, random_seed
+            As in ``query_posterior``.
+
+        Returns
+        -------
+        DataFrame
+            The ``mean``, ``lower`` and ``upper`` bound by ``(variable, state)``.
+
+        Examples
+        --------
+        >>> fitted = garden.fit({"rain": ["yes", "no", "no"], "grass": ["wet", "dry", "wet"]})
+        >>> fitted.marginal_intervals(random_seed=1).loc["rain", "mean"].round(1).tolist()
+        [0.4, 0.6]
+        """
         from bayes_ppl.networks.learning.uncertainty import marginal_intervals
 
         learned = require_learned(self._learned, "marginal_intervals")
@@ -389,17 +927,71 @@ class BayesianNetwork:
     # The graph
 
     def d_separated(self, first: Names, second: Names, given: Names | None = None) -> bool:
-        """Whether the graph makes ``first`` and ``second`` independent once ``given`` is observed."""
+        """Whether the graph makes two groups of variables independent, once some others are observed.
+
+        Parameters
+        ----------
+        first, second : str or list of str
+            The two groups.
+        given : str or list of str, optional
+            The observed variables.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> garden.d_separated("rain", "grass")
+        False
+        """
         return independence.d_separated(self.nodes, first, second, given)
 
     def markov_blanket(self, name: str) -> list[str]:
-        """The variables that shield this one from all others: its parents, children and their parents."""
+        """The variables that shield one from all others: its parents, children and their parents.
+
+        Parameters
+        ----------
+        name : str
+            The variable.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> garden.markov_blanket("rain")
+        ['grass']
+        """
         return independence.markov_blanket(self.nodes, name)
 
     def explain_independence(
         self, first: str, second: str, given: Names | None = None, max_paths: int = 20
     ) -> independence.Explanation:
-        """The paths between two variables, each with the rule that opens or blocks it."""
+        """The paths between two variables, each with the rule that opens or blocks it.
+
+        Parameters
+        ----------
+        first, second : str
+            The two variables.
+        given : str or list of str, optional
+            The observed variables.
+        max_paths : int
+            The most paths to list; open and short ones go first.
+
+        Returns
+        -------
+        Explanation
+            It prints as text, and has ``d_separated``, ``paths`` and ``complete``.
+
+        Examples
+        --------
+        >>> garden.explain_independence("rain", "grass")
+        rain and grass are dependent: a path is open.
+        Open: rain -> grass
+          a direct edge is always open
+        """
         return independence.explain_independence(self.nodes, first, second, given, max_paths)
 
     def plot(

@@ -4,7 +4,9 @@ import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
 
 import numpy as np
 
@@ -34,6 +36,56 @@ class Node:
     parents: tuple[str, ...]
     #: Axes are ``(*parents, self)``, so the last axis sums to one.
     table: Array
+
+
+class TableLayout:
+    """The cells of all tables as one vector: each table flattened, in the order of the nodes."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes = nodes
+        sizes = [node.table.size for node in nodes.values()]
+        self.size = sum(sizes)
+        self.starts = dict(zip(nodes, accumulate(sizes, initial=0), strict=False))
+        self._row_lengths = np.concatenate(
+            [np.full(node.table.size // len(node.states), len(node.states)) for node in nodes.values()]
+        )
+        self._row_starts = self._row_lengths.cumsum() - self._row_lengths
+
+    def tables(self) -> Array:
+        """The nodes' own tables."""
+        return np.concatenate([node.table.ravel() for node in self.nodes.values()])
+
+    def part(self, values: Array, name: str) -> Array:
+        """One node's part of the last axis, shaped like its table."""
+        start, table = self.starts[name], self.nodes[name].table
+        return values[..., start : start + table.size].reshape(values.shape[:-1] + table.shape)
+
+    def split(self, values: Array) -> dict[str, Array]:
+        """Every node's ``part``."""
+        return {name: self.part(values, name) for name in self.nodes}
+
+    def row_sums(self, values: Array) -> Array:
+        """For each cell, the sum over the states of its node, with the parents as they are."""
+        return np.add.reduceat(values, self._row_starts, axis=-1).repeat(self._row_lengths, axis=-1)
+
+    def other_sums(self, values: Array) -> Array:
+        """As ``row_sums`` without the cell itself; nothing is subtracted, so a small sum stays precise."""
+        sums = np.zeros(values.shape)
+        for rows in self.rows_by_length:
+            sums[..., rows[:, 1:]] = values[..., rows[:, :-1]].cumsum(axis=-1)
+            sums[..., rows[:, -2::-1]] += values[..., rows[:, :0:-1]].cumsum(axis=-1)
+        return sums
+
+    def normalised(self, counts: Array) -> Array:
+        """The probabilities that counts give; a row without any is uniform."""
+        filled = np.where(self.row_sums(counts) > 0, counts, 1.0)
+        return filled / self.row_sums(filled)
+
+    @cached_property
+    def rows_by_length(self) -> list[Array]:
+        """The cells of all rows of each length, as a matrix."""
+        lengths = np.unique(self._row_lengths)
+        return [self._row_starts[self._row_lengths == length, None] + np.arange(length) for length in lengths]
 
 
 def validated(nodes: Iterable[Node]) -> dict[str, Node]:

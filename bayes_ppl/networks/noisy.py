@@ -1,4 +1,4 @@
-"""Noisy-OR and noisy-MAX: tables in which each parent acts on its own."""
+"""The arithmetic of a noisy-MAX table. It needs NumPy alone, so that reading a file starts quickly."""
 
 from collections.abc import Sequence
 

@@ -49,7 +49,7 @@ def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
     is_free[numbers] = False
     values = np.zeros((*unobserved.shape[:-1], len(engine.all_states)))
     values[..., is_free.repeat(engine.n_states)] = unobserved
-    values[..., (engine.n_states.cumsum() - engine.n_states)[numbers] + case.codes[0]] = 1
+    values[..., engine.first_states[numbers] + case.codes[0]] = 1
     return values
 
 

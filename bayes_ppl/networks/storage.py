@@ -15,8 +15,8 @@ from bayes_ppl.files import PathLike
 from bayes_ppl.networks.evidence import CODE
 from bayes_ppl.networks.formats.files import read_contents, write_contents
 from bayes_ppl.networks.formats.records import Extras, JsonObject, from_json, to_json
-from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout
-from bayes_ppl.networks.nodes import Node, Nodes, validated
+from bayes_ppl.networks.learning.counts import Learned, RowCounts
+from bayes_ppl.networks.nodes import Node, Nodes, TableLayout, validated
 
 if TYPE_CHECKING:
     import xarray as xr

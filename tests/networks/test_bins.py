@@ -66,7 +66,7 @@ def test_a_column_of_numbers_is_binned_as_pandas_does(dtype):
     assert_frame_equal(ours.counts("age"), theirs.counts("age"))
 
 
-@pytest.mark.parametrize("value", [10, -np.inf, "5", True, "thin", "(10, 20]"])
+@pytest.mark.parametrize("value", [10, -np.inf, "5", True, "(10, 20]"])
 def test_a_value_outside_every_bin_is_named(value):
     message = r"lies in no single bin of 'bmi', which has \(10.0, 18.5\], "
     with pytest.raises(ValueError, match=message):
@@ -94,7 +94,7 @@ def test_draws_and_the_pymc_model():
 
 def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(command, "_read", lambda *_: NETWORK.nodes)
-    (tmp_path / "cases.csv").write_text("bmi\n12\n31.5\n")
+    (tmp_path / "cases.csv").write_text("id;bmi\na;12\nb;31,5\n")
     assert main(["query", "bins.bif", "age", "--given", "bmi=22.5"]) == 0
     assert capsys.readouterr().out == "P(age | bmi=22.5)\n[0, 20)    0.3\n[20, 120)  0.7\n"
     assert main(["query", "bins.bif", "age", "--cases", str(tmp_path / "cases.csv")]) == 0

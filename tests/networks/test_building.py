@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -33,7 +34,15 @@ def test_rows_by_name_in_any_order():
         ({}, {"a": {"x": 1.0}}, "leave out the state 'y'"),
         ({}, {"b": {"x": [1, 0], ("x",): [1, 0]}}, "given twice"),
         ({}, {"b": {"xx": [1, 0]}}, "Row 'xx' of 'b'.*Did you mean 'x'"),
-        ({}, {"b": [[0.9, 0.1], [0.2, 0.8]]}, "must map each state of its parents"),
+        ({}, {"b": [0.9, 0.1]}, r"shape \(2,\). It needs \(2, 2\)"),
+        ({}, {"b": [[0.9, 0.1], [1]]}, "rows of equal length"),
+        ({}, {"b": {...: [1]}}, r"Row \.\.\. of 'b'"),
+        ({}, {"b": lambda a: 0.3}, "Unknown state of 'b': 0.3"),
+        ({}, {"b": lambda a, c: "u"}, r"takes \(a, c\), but its parents are"),
+        ({}, {"b": pd.DataFrame([[1, 0], [0, 1]], columns=["u", "v"])}, "Unknown state of 'a': 0"),
+        ({}, {"b": pd.DataFrame([[1, 0], [0, 1]], ["x", "x"], ["u", "v"])}, "given twice"),
+        ({"b": ["a", "a"]}, {}, "the parent 'a' more than once"),
+        ({"b": ["b"]}, {}, "itself as a parent"),
         ({"b": ["aa"]}, {}, "parent of 'b'.*Did you mean 'a'"),
         ({}, {"c": [1]}, "Unknown variable 'c'"),
     ],

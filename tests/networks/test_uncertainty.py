@@ -1,4 +1,5 @@
 import itertools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,16 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayes_ppl as bp
+from models.asia import network as asia
 from models.sprinkler import network as sprinkler
-from tests.networks.oracle import enumerate_joint, margin, random_network, random_states, root_with_children
+from tests.networks.oracle import (
+    enumerate_joint,
+    margin,
+    random_network,
+    random_states,
+    root_with_children,
+    with_gaps,
+)
 
 PAIR = bp.BayesianNetwork(
     {"a": ["x", "y"], "b": ["u", "v", "w"]},
@@ -173,6 +182,51 @@ def test_layout_seed_summary_and_saving(tmp_path):
     assert list(bp.summary(tree).index) == ["rain[yes]", "rain[no]"]
     tree.to_netcdf(tmp_path / "draws.nc", engine="h5netcdf")
     assert xr.load_datatree(tmp_path / "draws.nc", engine="h5netcdf").equals(tree)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+@pytest.mark.parametrize("prior", [{}, {"prior": "bdeu", "weight": 0.01}])
+def test_one_seed_gives_the_same_tables_whatever_is_asked(gaps, prior):
+    """Only then do the laws of probability hold between the answers, draw by draw."""
+    rows = with_gaps(asia.simulate(300, random_seed=0), gaps, np.random.default_rng(0))
+    fitted = asia.fit(rows, **prior)
+
+    def ask(target, draws=1500, **given):
+        return first_state(fitted.query_posterior(target, draws=draws, **given, random_seed=1))
+
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        smoke, dysp, both = ask("smoke"), ask("dysp"), ask(["smoke", "dysp"])[::2]
+        assert_allclose(ask("smoke", evidence={"dysp": "yes"}) * dysp, both)
+        assert_allclose(ask("dysp", do={"smoke": "yes"}) * smoke, both)
+        assert fitted.marginal_intervals(draws=1500, random_seed=1)["mean"]["dysp", "yes"] == pytest.approx(
+            dysp.mean()
+        )
+        fitted.memory_limit = 100_000  # Smaller batches.
+        assert_allclose(ask("dysp", draws=300), dysp[:300])
+
+
+def test_an_effect_is_the_difference_of_two_known_betas():
+    draws = first_state(PAIR.fit(ROWS).effect("b", {"a": "x"}, versus={"a": "y"}, random_seed=1))
+    rng = np.random.default_rng(2)
+    assert stats.ks_2samp(draws, rng.beta(4, 5, 20_000) - rng.beta(2, 4, 20_000)).pvalue > 1e-3
+
+
+def test_both_sides_of_an_effect_share_their_tables():
+    fitted = asia.fit(asia.simulate(300, random_seed=0))
+    tree = fitted.effect("dysp", do={"asia": "no"}, chains=2, random_seed=1)
+    sides = [fitted.query_posterior("dysp", do=do, chains=2, random_seed=1) for do in ({"asia": "no"}, None)]
+    assert_allclose(first_state(tree), first_state(sides[0]) - first_state(sides[1]), atol=1e-15)
+    assert np.abs(np.quantile(first_state(tree), [0.05, 0.95])).max() < 0.005
+    assert list(bp.summary(tree).index) == ["dysp[yes]", "dysp[no]"]
+    assert_allclose(first_state(fitted.effect("smoke", do={"lung": "no"}, draws=50)), 0, atol=1e-15)
+
+
+def test_without_a_posterior_an_effect_is_the_plain_difference():
+    effect = sprinkler.effect("wet", {"sprinkler": "on"}, {"sprinkler": "off"}, {"rain": "yes"})
+    assert effect.to_dict() == pytest.approx({"yes": 0.09, "no": -0.09})
+    assert PAIR.fit(ROWS, pseudo_count=0).effect("b", {"a": "x"})["u"] == pytest.approx(3 / 6 - 4 / 9)
+    with pytest.raises(ValueError, match="needs an intervention"):
+        sprinkler.effect("wet", {})
 
 
 def test_everything_observed_leaves_nothing_uncertain():

@@ -21,9 +21,11 @@ from bayes_ppl.progress import with_progress
 
 # Multiplications in one task for a thread, and in a job long enough for a progress bar.
 _TASK, _LONG_JOB = 10**7, 10**10
+# A long job is cut into no more tasks than this.
+_MOST_TASKS = 256
 # An operation costs as much as this many multiplications before it has made one.
 _OVERHEAD = 30
-# The max pass shares its kernel with the random one, and draws nothing.
+# The max pass draws nothing, but shares its kernel, and so this argument, with the sampling pass.
 _UNUSED = np.random.default_rng(0)
 
 
@@ -31,14 +33,14 @@ class MemoryLimitError(InputError):
     """A query's tables would not fit in the network's ``memory_limit``."""
 
 
-def require_memory(nbytes: int, limit: float) -> None:
+def require_memory(nbytes: int, limit: float, remedy: str | None = None) -> None:
     """Refuse a job that needs more bytes than ``limit``."""
     limit = min(limit, LARGEST_PROGRAM)
     if nbytes > limit:
-        remedy = "Raise the network's memory_limit, or ask" if nbytes <= LARGEST_PROGRAM else "Ask"
+        ask = "Raise the network's memory_limit, or ask" if nbytes <= LARGEST_PROGRAM else "Ask"
         raise MemoryLimitError(
             f"This needs {_in_units(nbytes)} of tables, but the memory limit is {_in_units(limit)}. "
-            f"{remedy} about fewer variables at once."
+            + (remedy or f"{ask} about fewer variables at once.")
         )
 
 
@@ -67,25 +69,28 @@ class Passes:
             self._redo_in_logs(case, answers)
         return answer
 
-    def run(self, cases: Array) -> Array:
-        """For each case, its log probability and then the plan's outputs; -inf and NaN if impossible."""
+    def run(self, cases: Array, store: Array | None = None, logs: Array | None = None) -> Array:
+        """For each case, its log probability and then the plan's outputs; -inf and NaN if impossible.
+
+        A plan that is not ``constant`` takes other tables as a ``store``, and their ``logs`` if known.
+        """
         answers = np.empty((len(cases), len(self.program.results)))
         lanes = self.lanes_for(len(cases))
         workers = self.workers_for(lanes)
-        length = lanes * math.ceil(max(_TASK / self.cost, len(cases) / 256) / lanes)
+        length = lanes * math.ceil(max(_TASK / self.cost, len(cases) / _MOST_TASKS) / lanes)
 
         def task(number: int) -> None:
             rows = slice(number * length, (number + 1) * length)
-            self.run_into(answers[rows], cases[rows], lanes)
+            self.run_into(answers[rows], cases[rows], lanes, store, logs)
 
-        is_long = len(cases) * self.cost > _LONG_JOB
+        is_long = store is None and len(cases) * self.cost > _LONG_JOB
         list(run_tasks(task, math.ceil(len(cases) / length), workers, "Cases" if is_long else None))
         return answers
 
     def run_into(
         self, answers: Array, cases: Array, lanes: int, store: Array | None = None, logs: Array | None = None
     ) -> None:
-        """Run on this thread. An unfolded program takes another ``store``, and its ``logs`` if known."""
+        """As ``run``, on this thread."""
         program = self.program
         kernel = kernels.run_singly if lanes == 1 else kernels.run_in_lanes
         work = _aligned(lanes * program.work_size)
@@ -101,7 +106,7 @@ class Passes:
 
     def workers_for(self, lanes: int, extra: int = 0) -> int:
         """How many threads to use, each running that many cases side by side."""
-        return int(max(1, min(numba.config.NUMBA_NUM_THREADS, self._room_for(extra) / lanes)))
+        return int(max(1, min(thread_count(), self._room_for(extra) / lanes)))
 
     def most_probable(self, case: Array) -> tuple[Array, Array]:
         """The max pass of a traced plan: the best completion's log probability, and the cells it uses."""
@@ -147,6 +152,11 @@ class Passes:
         return Passes(
             replace(self.plan, workload=Workload(1, constant=False)), self.tables, self.memory_limit
         ).program
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless ``NUMBA_NUM_THREADS`` sets another number."""
+    return numba.config.NUMBA_NUM_THREADS
 
 
 def run_tasks[T](

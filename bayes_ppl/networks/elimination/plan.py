@@ -90,28 +90,40 @@ def forward_plan(
 def add_backward_pass(plan: Plan, wanted: Sequence[Axes]) -> None:
     """Extend a plan without targets to report the distribution of each group of variables in ``wanted``.
 
-    A group must lie within one given table. What the rest of the network says about a slot is the
-    derivative of the total by it, which is one more product of two tables.
+    A group must lie within one given table. Its distribution comes from the smallest table that holds it,
+    times the derivative of the total by that table.
     """
-    consumers, smallest_first = {}, defaultdict(list)
-    for result, (left, right) in plan.steps.items():
-        consumers[left], consumers[right] = (result, right), (result, left)
+    smallest_first, derivatives = defaultdict(list), Derivatives(plan)
     for slot in sorted(range(len(plan.scopes)), key=lambda slot: (plan.size(plan.scopes[slot]), -slot)):
         for variable in plan.scopes[slot]:
             smallest_first[variable].append(slot)
-    rest = {plan.total: plan.one}
     for group in wanted:
         if not group:
             plan.outputs.append((plan.total, ()))
             continue
         slot = next(slot for slot in smallest_first[group[0]] if plan.scopes[slot].issuperset(group))
-        path = [slot]
-        while path[-1] not in rest:
-            path.append(consumers[path[-1]][0])
+        plan.outputs.append((plan.add_step(slot, derivatives.by(slot), group), group))
+
+
+class Derivatives:
+    """The backward pass: the derivative of the total by any slot is one more product of two tables."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._known = plan, {plan.total: plan.one}
+        #: For each slot, the product that it enters and the other operand there.
+        self._consumers = {}
+        for result, (left, right) in plan.steps.items():
+            self._consumers[left], self._consumers[right] = (result, right), (result, left)
+
+    def by(self, slot: int) -> int:
+        """The slot of the derivative by ``slot``, after adding the steps that it needs to the plan."""
+        plan, path = self._plan, [slot]
+        while path[-1] not in self._known:
+            path.append(self._consumers[path[-1]][0])
         for operand in reversed(path[:-1]):
-            result, other = consumers[operand]
-            rest[operand] = plan.add_step(rest[result], other, plan.scopes[operand])
-        plan.outputs.append((plan.add_step(slot, rest[slot], group), group))
+            result, other = self._consumers[operand]
+            self._known[operand] = plan.add_step(self._known[result], other, plan.scopes[operand])
+        return self._known[slot]
 
 
 def _operand(table: Array, axes: Axes, n_columns: int, workload: Workload) -> Operand:

@@ -1,7 +1,4 @@
-"""What learning keeps of the data: a count for each cell of each table, and the rows that have gaps.
-
-The cells of all tables are laid end to end in one vector, in the order of the nodes.
-"""
+"""What learning keeps of the data: a count for each cell of each table, and the rows that have gaps."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,44 +12,6 @@ from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables import as_frame, cell_error
 from bayes_ppl.tables.columns import Table
-
-
-class TableLayout:
-    """Where each node's table, and each row of it, lies in the vector of all cells."""
-
-    def __init__(self, nodes: Nodes) -> None:
-        self.nodes = nodes
-        sizes = [node.table.size for node in nodes.values()]
-        self.starts, self.size = np.cumsum([0, *sizes[:-1]]), sum(sizes)
-        self._row_lengths = np.concatenate(
-            [np.full(node.table.size // len(node.states), len(node.states)) for node in nodes.values()]
-        )
-        self._row_starts = self._row_lengths.cumsum() - self._row_lengths
-
-    def tables(self) -> Array:
-        """The nodes' own tables."""
-        return np.concatenate([node.table.ravel() for node in self.nodes.values()])
-
-    def split(self, values: Array) -> dict[str, Array]:
-        """Each node's part of the last axis, shaped like its table."""
-        return {
-            name: values[..., start : start + node.table.size].reshape(values.shape[:-1] + node.table.shape)
-            for start, (name, node) in zip(self.starts, self.nodes.items(), strict=True)
-        }
-
-    def row_sums(self, values: Array) -> Array:
-        """For each cell, the sum over the states of its node, with the parents as they are."""
-        return np.add.reduceat(values, self._row_starts, axis=-1).repeat(self._row_lengths, axis=-1)
-
-    def normalised(self, counts: Array) -> Array:
-        """The probabilities that counts give; a row without any is uniform."""
-        filled = np.where(self.row_sums(counts) > 0, counts, 1.0)
-        return filled / self.row_sums(filled)
-
-    def rows_by_length(self) -> list[Array]:
-        """The cells of all rows of each length, as a matrix."""
-        lengths = np.unique(self._row_lengths)
-        return [self._row_starts[self._row_lengths == length, None] + np.arange(length) for length in lengths]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +75,11 @@ class Learned:
     @property
     def counts(self) -> Array:
         return self.known + self.expected
+
+    @property
+    def has_posterior(self) -> bool:
+        """False after maximum likelihood."""
+        return bool(self.prior.any())
 
     @property
     def n_incomplete(self) -> int:

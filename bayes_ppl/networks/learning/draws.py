@@ -1,126 +1,184 @@
-"""Answers under the Dirichlet posterior of the tables: one plan, run along a batch of drawn tables."""
+"""Answers under the Dirichlet posterior of the tables: one plan, run along a batch of drawn tables.
+
+Each node draws its whole table from a random stream of its own, one draw after another. So a seed gives
+the same tables whichever nodes a question needs, and however the draws are cut into batches.
+"""
 
 import itertools
-import math
-from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy.special import log_softmax
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.distributions import Dirichlet
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches
 from bayes_ppl.networks.elimination.numba_internals import LANES
-from bayes_ppl.networks.elimination.passes import Passes, require_memory, run_tasks, safe_log
+from bayes_ppl.networks.elimination.passes import Passes, require_memory, run_tasks, safe_log, thread_count
 from bayes_ppl.networks.elimination.plan import add_backward_pass, forward_plan
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import CODE, Case
 from bayes_ppl.networks.factors import factors_for
-from bayes_ppl.networks.learning.counts import Learned, TableLayout
-from bayes_ppl.networks.learning.gibbs import NO_COUNT, completed_counts
+from bayes_ppl.networks.learning.counts import Learned
+from bayes_ppl.progress import with_progress
 
-# A block of draws holds about this many probabilities; a job with this many shows a progress bar.
-_BLOCK, _LONG_JOB = 2**17, 10**8
-# Drawing a table holds this many copies of it.
-_COPIES = 4
+# A batch holds about this many probabilities for each table, which hides the cost of a call for it.
+_VALUES_PER_TABLE = 10_000
+# From this many probabilities in a batch, drawing them repays the start of threads.
+_WORTH_THREADS = 50_000
+# A batch is held as drawn, as the store of a plan, and as the logarithms of both.
+_BYTES_PER_VALUE = 4 * 8
 # A probability with a smaller count than this is often drawn below 1e-308, so its logarithm is drawn.
 _SMALL_COUNT = 0.05
+# The Gibbs sampler starts at EM's estimate, in the bulk of the posterior, and needs only to forget it.
+_WARM_UP = 200
 
 
-class AnswerDraws:
-    """Draws of the joint distribution of the targets, or without targets of all unobserved marginals."""
+def draw_answers(
+    engine: Engine,
+    learned: Learned,
+    cases: Sequence[Case],
+    targets: tuple[str, ...],
+    draws: int,
+    rng: np.random.Generator,
+) -> list[Array]:
+    """One chain of answers in each case, a row for each draw, all under the same drawn tables.
+
+    An answer is the joint distribution of the targets; without any, all the unobserved marginals.
+    """
+    parts = [_Answers(engine, case, targets) for case in cases]
+    sizes = {name: engine.nodes[name].table.size for part in parts for name in part.drawn}
+    width = engine.layout.size if learned.n_incomplete else sum(sizes.values())
+    length = min(draws, _batch_length(width, len(sizes), engine.memory_limit))
+    plans = [part.passes(length, draws) for part in parts]
+    widths = [len(passes.program.results) for passes in plans]
+    nbytes = sum(passes.nbytes for passes in plans) + 8 * draws * sum(widths)
+    require_memory(nbytes, engine.memory_limit, "Ask for fewer draws, or raise the network's memory_limit.")
+    answers = [np.empty((draws, count - 1)) for count in widths]
+    tables = _TableDraws(engine, learned, sizes, rng)
+    for rows in with_progress(list(batches(draws, 1, length)), "Draws"):
+        count = rows.stop - rows.start
+        drawn, numbers = tables.next(count), np.arange(count, dtype=CODE)[:, None]
+        for part, passes, own in zip(parts, plans, answers, strict=True):
+            store = part.store(drawn, length, in_logs=tables.in_logs)
+            stores = (np.exp(store), store) if tables.in_logs else (store, None)
+            own[rows] = passes.run(numbers, *stores)[:, 1:]
+    return answers
+
+
+def _batch_length(width: int, n_tables: int, memory_limit: float) -> int:
+    """The draws in a batch: whole groups of lanes, at least one for each thread, as far as memory allows."""
+    groups = max(BATCH_VALUES, _VALUES_PER_TABLE * n_tables) // (LANES * (1 + width))
+    # Half of the memory is left for the plans and the answers.
+    fitting = memory_limit / (2 * _BYTES_PER_VALUE * (1 + width))
+    return max(1, int(min(LANES * max(groups, thread_count()), fitting)))
+
+
+class _TableDraws:
+    """Draws of some nodes' tables, or of their logarithms if ``in_logs``."""
 
     def __init__(
-        self, engine: Engine, learned: Learned, case: Case, targets: tuple[str, ...], draws: int
+        self, engine: Engine, learned: Learned, sizes: Mapping[str, int], rng: np.random.Generator
     ) -> None:
-        self.engine, self.learned, self.codes, self.draws = engine, learned, case.codes[0], draws
-        self.cells = TableLayout(engine.nodes)
-        self.in_logs = bool(((learned.prior > 0) & (learned.known < _SMALL_COUNT)).any())
-        factors = factors_for(engine.nodes, case.pattern, targets, prune=bool(targets))
-        self.factors = factors = factors.split(targets or factors.unobserved())[0]
-        self.tables = [factors.sliced(k, table, self.codes) for k, table in enumerate(factors.tables)]
-        #: The tables as the case slices them, end to end; a draw replaces all but the fixed ones.
-        self.template = np.concatenate([np.zeros(0), *self.tables], axis=None)
-        self.rows = self._rows_to_draw(dict(case.pattern.do))
-        self.n_cells = self.cells.size if learned.n_incomplete else len(self.template)
-        #: The number of draws in a block.
-        self.length = self._block_length()
-        key = ("draws", case.pattern, targets, self.length, draws)
-        self.passes = engine.remember(key, lambda: self._planned(targets))
+        self.layout, self.sizes, self.known = engine.layout, sizes, learned.known
+        self.in_logs = bool(((learned.prior > 0) & (self.known < _SMALL_COUNT)).any())
+        entropy = rng.integers(2**63, size=2).tolist()
+        self.streams = {name: np.random.default_rng([*entropy, engine.numbers[name]]) for name in sizes}
+        self.completed = _completed_counts(engine, learned, rng) if learned.n_incomplete else None
 
-    def chain(self, rng: np.random.Generator) -> Array:
-        """The answers, a row for each draw."""
-        passes, n_blocks = self.passes, math.ceil(self.draws / self.length)
-        shape = (n_blocks, self.length, len(passes.program.results))
-        require_memory(passes.nbytes + 8 * math.prod(shape), self.engine.memory_limit)
-        answers, cases = np.empty(shape), np.arange(self.length, dtype=CODE)[:, None]
-        lanes, generators, counts = passes.lanes_for(self.length), rng.spawn(n_blocks), self._counts(rng)
-
-        def block(number: int) -> None:
-            passes.run_into(answers[number], cases, lanes, *self._store(next(counts), generators[number]))
-
-        # A Markov chain has to be drawn in order.
-        is_chain = self.learned.n_incomplete > 0
-        workers = 1 if is_chain else passes.workers_for(lanes, _COPIES * self.n_cells * self.length // lanes)
-        is_long = is_chain or self.draws * (self.n_cells + passes.cost / 100) > _LONG_JOB
-        list(run_tasks(block, n_blocks, workers, "Draws" if is_long else None))
-        return answers.reshape(-1, shape[-1])[: self.draws, 1:]
-
-    def _block_length(self) -> int:
-        """Whole groups of lanes where they fit, and few enough draws that several threads get a block."""
-        fitting = self.engine.memory_limit / (2 * 8 * _COPIES * (1 + self.n_cells))
-        wanted = LANES * max(1, min(_BLOCK // (1 + self.n_cells), 1024) // LANES)
-        return max(1, int(min(self.draws, wanted, fitting)))
-
-    def _rows_to_draw(self, held: Container[str]) -> list[tuple[Array, Array]]:
-        """The Dirichlet rows of each length: where their counts are, and where their draws go."""
-        by_node, start = self.cells.split(np.arange(self.cells.size)), 0
-        by_length: defaultdict[int, list[Array]] = defaultdict(list)
-        for number, (node, table) in enumerate(zip(self.factors.nodes, self.tables, strict=False)):
-            cells = self.factors.sliced(number, by_node[node.name], self.codes)
-            rows = np.stack([cells, start + np.arange(table.size).reshape(table.shape)])
-            start += table.size
-            if self.factors.axis[node.name] < self.factors.n_columns:
-                # The other states of an observed node merge into one, whose draw goes to a spare place.
-                others = np.stack([cells + self.cells.size, np.full(cells.shape, len(self.template))])
-                rows = np.stack([rows, others], axis=-1)
-            if node.name not in held:
-                by_length[rows.shape[-1]].append(rows.reshape(2, -1, rows.shape[-1]))
-        return [tuple(np.concatenate(parts, axis=1)) for parts in by_length.values()]
-
-    def _counts(self, rng: np.random.Generator) -> Iterator[list[Array]]:
-        """For each block, the counts of its rows: the same for all its draws, or with an axis for them."""
-        if not self.learned.n_incomplete:
-            return itertools.repeat(self._of_rows(self.learned.known))
-        chain = completed_counts(self.engine, self.learned, rng)
-        return (
-            self._of_rows(np.array(list(itertools.islice(chain, self.length)))) for _ in itertools.count()
+    def next(self, count: int) -> dict[str, Array]:
+        """The next ``count`` draws of each table, along a first axis."""
+        counts = (
+            self.known if self.completed is None else np.array([*itertools.islice(self.completed, count)])
         )
+        names = sorted(self.sizes, key=self.sizes.__getitem__, reverse=True)
+        workers = thread_count() if count * sum(self.sizes.values()) > _WORTH_THREADS else 1
+        draw = _log_dirichlet if self.in_logs else _dirichlet
 
-    def _of_rows(self, counts: Array) -> list[Array]:
-        with_others = np.concatenate([counts, self.cells.row_sums(counts) - counts], axis=-1)
-        return [np.maximum(with_others[..., cells], NO_COUNT) for cells, _ in self.rows]
+        def share(worker: int) -> dict[str, Array]:
+            return {
+                name: draw(
+                    self.layout.part(counts, name),
+                    (count, *self.layout.nodes[name].table.shape),
+                    self.streams[name],
+                )
+                for name in names[worker::workers]
+            }
 
-    def _store(self, counts: list[Array], rng: np.random.Generator) -> tuple[Array, Array | None]:
-        """The store for a block of draws; also its logarithms, if those were drawn."""
-        size = None if self.learned.n_incomplete else self.length
-        store = np.empty((len(self.template) + 1, self.length))
-        store[:-1] = (safe_log(self.template) if self.in_logs else self.template)[:, None]
-        for alpha, (_, places) in zip(counts, self.rows, strict=True):
-            draw = Dirichlet(alpha).log_rvs if self.in_logs else Dirichlet(alpha).rvs
-            store[places] = np.moveaxis(draw(size, rng), 0, -1)
-        # The spare place is where a store ends with the number one.
-        store[-1] = 0.0 if self.in_logs else 1.0
-        return (np.exp(store).ravel(), store.ravel()) if self.in_logs else (store.ravel(), None)
+        return {name: table for part in run_tasks(share, workers, workers) for name, table in part.items()}
 
-    def _planned(self, targets: tuple[str, ...]) -> Passes:
-        """The plan whose only case column is the number of the draw, the last axis of every table."""
-        # That column takes the number 0, so every other axis moves up by one.
-        factors, workload = self.factors, Workload(self.draws, constant=False)
-        sources = [(*(axis + 1 for axis in factors.variables(k)), 0) for k in range(len(self.tables))]
-        tables = [np.broadcast_to(table[..., None], (*table.shape, self.length)) for table in self.tables]
-        kept = tuple(factors.axis[name] + 1 for name in targets)
-        plan = forward_plan(tables, sources, [self.length, *factors.sizes], 1, kept, workload)
-        if not targets:
-            add_backward_pass(plan, [(factors.axis[name] + 1,) for name in factors.unobserved()])
-        return Passes(plan, tables, self.engine.memory_limit)
+
+class _Answers:
+    """What one case needs of the drawn tables, and the plan that answers it."""
+
+    def __init__(self, engine: Engine, case: Case, targets: tuple[str, ...]) -> None:
+        self.engine, self.case, self.targets = engine, case, targets
+        factors = factors_for(engine.nodes, self.case.pattern, self.targets, prune=bool(self.targets))
+        self.factors = factors = factors.split(self.targets or factors.unobserved())[0]
+        self.tables = [factors.sliced(k, table, self.case.codes[0]) for k, table in enumerate(factors.tables)]
+        held = dict(self.case.pattern.do)
+        #: The place among the factors of each table that is drawn. Interventions and likelihoods are fixed.
+        self.drawn = {node.name: k for k, node in enumerate(factors.nodes) if node.name not in held}
+
+    def passes(self, length: int, draws: int) -> Passes:
+        """The plan whose only case column is the number of the draw, the first axis of every table."""
+
+        def make() -> Passes:
+            # That column takes the number 0, so every other axis moves up by one.
+            factors, workload = self.factors, Workload(draws, constant=False)
+            sources = [(0, *(axis + 1 for axis in factors.variables(k))) for k in range(len(self.tables))]
+            tables = [np.broadcast_to(table, (length, *table.shape)) for table in self.tables]
+            kept = tuple(factors.axis[name] + 1 for name in self.targets)
+            plan = forward_plan(tables, sources, [length, *factors.sizes], 1, kept, workload)
+            if not kept:
+                add_backward_pass(plan, [(factors.axis[name] + 1,) for name in factors.unobserved()])
+            return Passes(plan, tables, self.engine.memory_limit)
+
+        return self.engine.remember(("draws", self.case.pattern, self.targets, length, draws), make)
+
+    def store(self, drawn: Mapping[str, Array], length: int, *, in_logs: bool) -> Array:
+        """The store of that plan: ``length`` draws of each table end to end, and then the number one."""
+        tables = [safe_log(table) for table in self.tables] if in_logs else self.tables.copy()
+        for name, k in self.drawn.items():
+            tables[k] = self.factors.sliced(k, drawn[name], self.case.codes[0])
+        store, start = np.zeros(length * sum(table.size for table in self.tables) + 1), 0
+        count = min(map(len, drawn.values()), default=length)
+        for table, fixed in zip(tables, self.tables, strict=True):
+            store[start : start + count * fixed.size].reshape(count, *fixed.shape)[...] = table
+            start += length * fixed.size
+        store[-1] = 0.0 if in_logs else 1.0
+        return store
+
+
+def _completed_counts(engine: Engine, learned: Learned, rng: np.random.Generator) -> Iterator[Array]:
+    """Gibbs sampling of gaps and tables: an endless chain of counts, each with every gap filled by a draw."""
+    layout, known = engine.layout, learned.known
+    pattern, cases = learned.rows.as_cases(engine.nodes)
+    passes = engine.traced(pattern)
+    store = passes.program.store.copy()
+    for sweep in itertools.count():
+        counts = known + passes.complete_at_random(cases, learned.rows.repeats, store, rng)[: layout.size]
+        for rows in layout.rows_by_length:
+            draws = counts[rows]
+            if draws.max(axis=1).min() < _SMALL_COUNT:
+                store[rows] = np.exp(_log_dirichlet(draws, rows.shape, rng))
+            else:
+                store[rows] = _dirichlet(draws, rows.shape, rng)
+        if sweep >= _WARM_UP:
+            yield counts
+
+
+# Unlike those of ``conjugate.Dirichlet``, these draws allow counts of zero, and each takes its random
+# numbers in one run, so that a stream gives the same draws in batches of any length.
+
+
+def _dirichlet(counts: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    weights = rng.standard_gamma(counts, shape)
+    weights /= np.einsum("...k->...", weights)[..., None]  # On a short axis, several times quicker than sum.
+    return weights
+
+
+def _log_dirichlet(counts: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """A Gamma(a) variable is Gamma(a + 1) times exp(-Gamma(1) / a), whose logarithm cannot underflow."""
+    pairs = rng.standard_gamma(np.stack([counts + 1, np.ones_like(counts)], axis=-1), (*shape, 2))
+    with np.errstate(divide="ignore", over="ignore"):
+        return log_softmax(np.log(pairs[..., 0]) - pairs[..., 1] / counts, axis=-1)

@@ -13,7 +13,7 @@ from bayes_ppl.networks.elimination.workload import MANY_USES, Workload
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import EvidencePattern, read_case
 from bayes_ppl.networks.factors import factors_for
-from bayes_ppl.networks.learning.counts import RowCounts, TableLayout
+from bayes_ppl.networks.learning.counts import RowCounts
 from bayes_ppl.progress import with_progress
 
 _MOST_ROUNDS = 1000
@@ -35,7 +35,7 @@ class EStep:
         self.passes = Passes(plan, factors.tables, engine.memory_limit)
         # The cell of an output is where the case's slice of that table begins, plus a fixed offset.
         self.slices = np.zeros((len(cases), len(factors.nodes)), np.int64)
-        offsets, layout = [], TableLayout(engine.nodes)
+        offsets, layout = [], engine.layout
         for number, cell in enumerate(layout.split(np.arange(layout.size)).values()):
             axes = factors.sources[number]
             offsets.append(
@@ -84,7 +84,7 @@ def expected_counts(engine: Engine, rows: RowCounts, known: Array, start: Array)
     It ends where the tables are the mean of the Dirichlet counts, ``known`` and expected together.
     """
     layout, expectation = (
-        TableLayout(engine.nodes),
+        engine.layout,
         EStep(engine, *rows.as_cases(engine.nodes), rows.repeats),
     )
     counted = known > 0

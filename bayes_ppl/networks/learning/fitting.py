@@ -13,9 +13,9 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import CODE, EvidencePattern
-from bayes_ppl.networks.learning.counts import Learned, RowCounts, TableLayout
+from bayes_ppl.networks.learning.counts import Learned, RowCounts
 from bayes_ppl.networks.learning.em import EStep, expected_counts
-from bayes_ppl.networks.nodes import Node, Nodes, find_node
+from bayes_ppl.networks.nodes import Node, Nodes, TableLayout, find_node
 from bayes_ppl.networks.states import state_index
 from bayes_ppl.tables import fold, is_one_shot
 from bayes_ppl.tables.chunks import Source
@@ -33,7 +33,7 @@ def prior_counts(
         if weight is not None:
             raise InputError('weight goes with a prior: give prior="bdeu" or prior=a_network.')
         count = 1.0 if pseudo_count is None else _amount("pseudo_count", pseudo_count)
-        return np.full(TableLayout(nodes).size, count)
+        return np.full(engine.layout.size, count)
     if pseudo_count is not None:
         raise InputError("Give either pseudo_count or prior, not both.")
     if weight is None or _amount("weight", weight) == 0:
@@ -52,7 +52,7 @@ def count_rows(nodes: Nodes, source: Source) -> RowCounts:
 
 def learn(engine: Engine, prior: Array, rows: RowCounts, random_seed: Seed) -> tuple[list[Node], Learned]:
     """The nodes with the mean tables of their Dirichlet counts, and those counts."""
-    layout = TableLayout(engine.nodes)
+    layout = engine.layout
     learned = Learned(prior, rows, np.zeros(layout.size))
     if not (prior.any() or rows.complete.any() or learned.n_incomplete):
         raise InputError("Maximum likelihood needs at least one row.")
@@ -97,7 +97,7 @@ def _aligned(prior: Nodes, nodes: Nodes) -> Nodes:
 
 def _cell_probabilities(engine: Engine) -> Array:
     """The probability of each cell: the expected counts of one row that is all gaps."""
-    layout = TableLayout(engine.nodes)
+    layout = engine.layout
     tables = layout.tables()
     joint, _ = EStep(engine, EvidencePattern(), np.empty((1, 0), CODE), np.ones(1, np.int64))(tables)
     return np.maximum(layout.row_sums(joint), _LEAST_SHARE) * tables

@@ -13,23 +13,23 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case
 from bayes_ppl.networks.learning.counts import Learned
-from bayes_ppl.networks.learning.draws import AnswerDraws
+from bayes_ppl.networks.learning.draws import draw_answers
 from bayes_ppl.networks.queries import log_evidence, with_observed
 
 _ENOUGH_EFFECTIVE_DRAWS = 100
 
 
-def query_posterior(
+def posterior_draws(
     engine: Engine,
     learned: Learned,
-    case: Case,
+    cases: list[Case],
     targets: tuple[str, ...],
     draws: int,
     chains: int,
     seed: Seed,
 ) -> xr.DataTree:
-    """Draws of the joint distribution of the targets."""
-    values = _draws(engine, learned, case, targets, draws, chains, seed)
+    """Draws of the targets' joint distribution in one case; given two, of the first less the second."""
+    values = _draws(engine, learned, cases, targets, draws, chains, seed)
     # A slash would be read as the path to another group.
     names = [str(name).replace("/", "_") for name in targets]
     dims = ["state"] if len(names) == 1 else [f"{name}_state" for name in names]
@@ -55,7 +55,7 @@ def marginal_intervals(
     """The posterior mean and credible interval of every marginal probability."""
     from arviz_stats.base import array_stats
 
-    values = with_observed(engine, case, _draws(engine, learned, case, (), draws, 1, seed)[0])
+    values = with_observed(engine, case, _draws(engine, learned, [case], (), draws, 1, seed)[0])
     bounds = getattr(array_stats, interval.kind)(values, interval.prob, axis=0)
     columns = {"mean": values.mean(axis=0), "lower": bounds[:, 0], "upper": bounds[:, 1]}
     return pd.DataFrame(columns, engine.all_states.view())
@@ -64,18 +64,19 @@ def marginal_intervals(
 def _draws(
     engine: Engine,
     learned: Learned,
-    case: Case,
+    cases: list[Case],
     targets: tuple[str, ...],
     draws: int,
     chains: int,
     seed: Seed,
 ) -> Array:
-    if not learned.prior.any():
+    if not learned.has_posterior:
         raise InputError("Maximum likelihood gives no posterior. Fit with a pseudo_count or a prior.")
-    # This raises for evidence that the mean tables rule out, as every draw then does.
-    log_evidence(engine, case)
-    answers = AnswerDraws(engine, learned, case, targets, draws)
-    values = np.stack([answers.chain(rng) for rng in np.random.default_rng(seed).spawn(chains)])
+    for case in cases:
+        log_evidence(engine, case)  # Raises if the mean tables, and so all draws, rule the case out.
+    generators = np.random.default_rng(seed).spawn(chains)
+    by_chain = (draw_answers(engine, learned, cases, targets, draws, rng) for rng in generators)
+    values = np.stack([first - sum(second) for first, *second in by_chain])
     if learned.n_incomplete:
         _warn_if_unmixed(values)
     return values
@@ -93,5 +94,5 @@ def _warn_if_unmixed(values: Array) -> None:
             f"The draws of the gaps and tables are worth only {least:.0f} independent ones, too few to "
             "trust an interval. Ask for more draws.",
             RuntimeWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
