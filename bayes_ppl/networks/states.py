@@ -4,7 +4,7 @@ A state that is a ``pd.Interval`` is a bin, and a number stands for the bin that
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -35,7 +35,7 @@ def find_states(states: Sequence[State], values: Sequence[object]) -> Array:
     labels = Labels(states)
     positions = np.array([_find_label(labels, value) for value in values], np.int64)
     if (unknown := np.flatnonzero(positions < 0)).size and bins_of(states):
-        positions[unknown] = find_bins(states, np.array([_as_number(values[k]) for k in unknown]))
+        positions[unknown] = find_bins(states, np.array([_as_number(values[k]) for k in unknown.tolist()]))
     return positions
 
 
@@ -134,7 +134,7 @@ def _find_label(labels: Labels, value: object) -> int:
 
 def _as_number(value: Any) -> float:
     """A number, or its text, as a float; anything else as NaN."""
-    if not isinstance(value, bool | np.bool_) and isinstance(value, Hashable):
+    if not isinstance(value, bool | np.bool_):
         with suppress(TypeError, ValueError, OverflowError):
             return float(value)
     return np.nan
