@@ -48,6 +48,7 @@ def jobs(n_rows):
         (np.ones(len(words)), (np.arange(n_texts).repeat(100), words)), (n_texts, n_words)
     )
     yield "multinomial, sparse", counts, y[:n_texts], "multinomial", MultinomialNB()
+    yield "multinomial, chosen by default", counts, y[:n_texts], None, MultinomialNB()
 
 
 def fit_and_predict(estimator, X, y):

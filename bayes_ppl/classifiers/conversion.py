@@ -5,16 +5,16 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import Family
+from bayes_ppl.classifiers.families.base import FeatureFamily
 from bayes_ppl.classifiers.families.bernoulli import Bernoulli
 from bayes_ppl.classifiers.families.categorical import Categorical
-from bayes_ppl.classifiers.model import Model
+from bayes_ppl.classifiers.model import FittedModel
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.network import BayesianNetwork
 from bayes_ppl.networks.nodes import Node
 
 
-def to_network(model: Model, target: str) -> BayesianNetwork:
+def to_network(model: FittedModel, target: str) -> BayesianNetwork:
     """The network whose tables are the model's predictive probabilities."""
     tables = dict(table for family in model.families for table in _tables(family))
     nodes = [Node(target, tuple(model.classes.tolist()), (), np.exp(model.log_prior))]
@@ -26,7 +26,7 @@ def to_network(model: Model, target: str) -> BayesianNetwork:
     return BayesianNetwork.from_nodes(nodes)
 
 
-def _tables(family: Family) -> Iterator[tuple[Hashable, tuple[Sequence[Hashable], Array]]]:
+def _tables(family: FeatureFamily) -> Iterator[tuple[Hashable, tuple[Sequence[Hashable], Array]]]:
     for position, name in enumerate(family.columns):
         if isinstance(family, Categorical):
             yield name, (family.categories[name], family.shares[name].log_p)
@@ -35,5 +35,5 @@ def _tables(family: Family) -> Iterator[tuple[Hashable, tuple[Sequence[Hashable]
         else:
             raise InputError(
                 f"A network holds only categorical and bernoulli columns, but {name!r} is "
-                f"{type(family).__name__.lower()}. Bin it, or name its family with families=."
+                f"{family.name}. Bin it, or name its family with families=."
             )

@@ -5,43 +5,44 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arrays import Array, Seed, batches
 from bayes_ppl.arviz_conventions import Interval, element_labels
-from bayes_ppl.classifiers.blocks import map_blocks
 from bayes_ppl.classifiers.families.base import Parameter
-from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.model import Model, probabilities
+from bayes_ppl.classifiers.families.counts import Counts
+from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.matrices import canonical
+from bayes_ppl.classifiers.model import FittedModel, probabilities
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError
 
-_DRAWN_CELLS = 2**24
-_MAX_CONTRIBUTIONS = 250_000_000
+_DRAWN_CELLS = 2**24  # Probabilities held at a time: 128 MB.
+_MAX_DRAWN_CELLS = 2**28  # Those of one row cannot be split: 2 GB.
+_MAX_CONTRIBUTIONS = 250_000_000  # 2 GB.
 
 
 def probability_intervals(
-    model: Model, features: Features, interval: Interval, draws: int, random_seed: Seed
+    model: FittedModel, features: Features, interval: Interval, draws: int, random_seed: Seed
 ) -> pd.DataFrame:
     """Each row's predicted probabilities, with their bounds over posterior draws of the parameters."""
     if not model.estimate.is_bayes:
         raise InputError("Credible intervals need a posterior: fit with estimate='bayes'.")
     n_rows, n_classes = len(features), len(model.classes)
-    if not isinstance(draws, int | np.integer) or not 2 <= draws <= 16 * _DRAWN_CELLS // n_classes:
-        raise InputError(f"draws must be from 2 to {16 * _DRAWN_CELLS // n_classes:,}, got {draws!r}.")
+    if not isinstance(draws, int | np.integer) or not 2 <= draws <= _MAX_DRAWN_CELLS // n_classes:
+        raise InputError(f"draws must be from 2 to {_MAX_DRAWN_CELLS // n_classes:,}, got {draws!r}.")
     table = np.empty((n_rows, n_classes, 3))
     model.predict(features, probabilities, table[..., 0])
     # Every block sees the same draws, so a row's interval does not depend on the other rows.
     seed = np.random.default_rng(random_seed).integers(2**63)
     width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in model.families)
-    length = max(1, int(_DRAWN_CELLS / (draws * n_classes + width)))
-    for start in range(0, n_rows, length):
-        rows = slice(start, start + length)
+    for rows in batches(n_rows, draws * n_classes + round(width), _DRAWN_CELLS):
         table[rows, :, 1:] = _bounds(_draw_probabilities(model, features.take(rows), draws, seed), interval)
     index = _extended(pd.Index(features.rows).repeat(n_classes), {"class": np.tile(model.classes, n_rows)})
     return pd.DataFrame(table.reshape(-1, 3), index, ["probability", *interval.columns])
 
 
-def _draw_probabilities(model: Model, features: Features, draws: int, seed: Any) -> Array:
+def _draw_probabilities(model: FittedModel, features: Features, draws: int, seed: Any) -> Array:
     rng, cells = np.random.default_rng(seed), model.read(features)
     drawn = np.empty((len(features), len(model.classes), draws))
     for draw in range(draws):
@@ -55,47 +56,84 @@ def _bounds(drawn: Array, interval: Interval) -> Array:
     return getattr(array_stats, interval.kind)(drawn, interval.prob, axis=-1)
 
 
-def contributions(model: Model, features: Features, of: Any, against: Any) -> pd.DataFrame:
-    """The terms of the log odds of one class against another."""
-    n_classes, n_columns = len(model.classes), len(model.names)
-    if n_classes < 2:
+def contributions(
+    model: FittedModel, features: Features, of: Any, against: Any, names: Names | None
+) -> pd.DataFrame:
+    """The terms of the log odds of one class against another; sparse for sparse features."""
+    if len(model.classes) < 2:
         raise InputError("Log odds need two classes, and the classifier has seen one.")
-    if len(features) * n_columns > _MAX_CONTRIBUTIONS:
+    names = model.names if names is None else list(names)
+    if len(names) != len(model.names):
+        raise InputError(f"feature_names has {len(names)} names, but X has {len(model.names)} features.")
+    is_sparse = sparse.issparse(features.data)
+    width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in model.families)
+    if len(features) * (width if is_sparse else len(names)) > _MAX_CONTRIBUTIONS:
         raise InputError(
-            f"{len(features):,} rows of {n_columns:,} features make more than {_MAX_CONTRIBUTIONS:,} "
+            f"{len(features):,} rows of {len(names):,} features make more than {_MAX_CONTRIBUTIONS:,} "
             "contributions. Ask for fewer rows at a time."
         )
-    first, second = _rivals(model, features, of, against)
-    table = np.zeros((len(features), 1 + n_columns))
-    table[:, 0] = model.log_prior[first] - model.log_prior[second]
-    position_of = {name: position for position, name in enumerate(model.names, start=1)}
-    positions = [[position_of[name] for name in family.columns] for family in model.families]
+    first, second, log_odds = _rivals(model, features, of, against)
+    position_of = {name: position for position, name in enumerate(model.names)}
+    positions = [np.array([position_of[name] for name in family.columns]) for family in model.families]
 
-    def fill(rows: slice) -> None:
+    def gaps(rows: slice) -> Iterator[tuple[Array, Array, Array]]:
+        """For each family, some rows and columns that broadcast together, and their contributions."""
         block = features.take(rows)
-        each = np.arange(len(block))
+        where: tuple[Array, ...]
         for family, values, columns in zip(model.families, model.read(block), positions, strict=True):
+            if sparse.issparse(values):
+                cells = sparse.coo_array(values := canonical(values))
+                row, columns, where = rows.start + cells.row, columns[cells.col], (np.arange(cells.nnz),)
+            else:
+                where = np.ix_(np.arange(len(block)), np.arange(len(columns)))
+                row = rows.start + where[0]
             terms = family.terms(values)
-            table[rows, columns] = terms[first[rows], each] - terms[second[rows], each]
+            yield row, columns, terms[first[row], *where] - terms[second[row], *where]
 
-    list(map_blocks(fill, len(features), n_classes * n_columns))
+    parts = (
+        part for rows in batches(len(features), round(len(model.classes) * width)) for part in gaps(rows)
+    )
+    whole = {"(prior)": model.log_prior[first] - model.log_prior[second]}
+    if is_sparse:
+        flat = [np.reshape(np.broadcast_arrays(*part), (3, -1)) for part in parts]
+        row, column, cells = np.hstack([np.empty((3, 0)), *flat])
+        table = sparse.csc_array((cells, (row.astype(int), column.astype(int))), (len(features), len(names)))
+        if any(isinstance(family, Counts) for family in model.families):
+            whole["(zeros)"] = log_odds - whole["(prior)"] - table.sum(axis=1)
+        result = _sparse_frame(sparse.hstack([np.column_stack([*whole.values()]), table], format="csc"))
+    else:
+        table = np.zeros((len(features), 1 + len(names)))
+        table[:, 0] = whole["(prior)"]
+        for row, column, cells in parts:
+            table[row, 1 + column] = cells
+        result = pd.DataFrame(table, copy=False)
     index = _extended(pd.Index(features.rows), {"of": model.classes[first], "against": model.classes[second]})
-    return pd.DataFrame(table, index, ["(prior)", *model.names], copy=False)
+    return result.set_axis(index).set_axis([*whole, *names], axis=1)
 
 
-def _rivals(model: Model, features: Features, of: Any, against: Any) -> tuple[Array, Array]:
-    """The two classes to compare in each row; where not named, the most probable that are left."""
+def _sparse_frame(table: sparse.csc_array) -> pd.DataFrame:
+    """pandas' own conversion would show each zero as NaN."""
+    columns = {position: cells.array for position, cells in pd.DataFrame.sparse.from_spmatrix(table).items()}
+    for cells in columns.values():
+        cells.fill_value = 0.0
+    return pd.DataFrame(columns, copy=False)
+
+
+def _rivals(model: FittedModel, features: Features, of: Any, against: Any) -> tuple[Array, Array, Array]:
+    """The two classes to compare in each row, and their log odds. Unless named, the most probable."""
     n_rows, n_classes = len(features), len(model.classes)
     if of is None and against is None and n_classes == 2:
         of = model.classes[1]
     if of is not None and of == against:
         raise InputError(f"of and against must be different classes, got {of!r} for both.")
-    scores = model.predict(features, np.nan_to_num, np.empty((n_rows, n_classes)))
+    joint = model.predict(features, np.nan_to_num, np.empty((n_rows, n_classes)))
+    scores, rows = joint.copy(), np.arange(n_rows)
     if against is not None:
         scores[:, model.position_of(against)] = -np.inf
     first = scores.argmax(axis=1) if of is None else np.full(n_rows, model.position_of(of))
-    scores[np.arange(n_rows), first] = -np.inf
-    return first, scores.argmax(axis=1) if against is None else np.full(n_rows, model.position_of(against))
+    scores[rows, first] = -np.inf
+    second = scores.argmax(axis=1) if against is None else np.full(n_rows, model.position_of(against))
+    return first, second, joint[rows, first] - joint[rows, second]
 
 
 def _extended(rows: pd.Index, levels: dict[str, Array]) -> pd.MultiIndex:
@@ -103,7 +141,7 @@ def _extended(rows: pd.Index, levels: dict[str, Array]) -> pd.MultiIndex:
     return pd.MultiIndex.from_arrays([*own, *levels.values()], names=[*rows.names, *levels])
 
 
-def parameter_table(model: Model, interval: Interval) -> pd.DataFrame:
+def parameter_table(model: FittedModel, interval: Interval) -> pd.DataFrame:
     """A row for each parameter. A point estimate fills only the column ``mean``."""
     parts = [
         pd.DataFrame(
@@ -118,7 +156,7 @@ def _described(value: Distribution | Array, interval: Interval) -> dict[str, Arr
     return value.describe(interval) if isinstance(value, Distribution) else {"mean": value}
 
 
-def _labelled_parameters(model: Model) -> Iterator[tuple[list[str], Distribution | Array]]:
+def _labelled_parameters(model: FittedModel) -> Iterator[tuple[list[str], Distribution | Array]]:
     def labels(parameter: Parameter) -> list[str]:
         coords = {"class": model.classes, "label": parameter.labels}
         return element_labels(parameter.name, [len(axis) for axis in coords.values()], list(coords), coords)

@@ -10,12 +10,14 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.matrices import Matrix, dense, row_slice, stored, with_stored
+from bayes_ppl.classifiers.matrices import Matrix, canonical, dense, row_slice, stored, with_stored
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import as_frame, cell_error, find_column, is_chunked, numbers
 
 type Names = Sequence[Any]
 
+# A block has at least the rows of a table this wide: columns that are stored apart are visited one by one,
+# which very few rows would not repay.
 _WIDEST_ROW = 512
 
 
@@ -64,7 +66,6 @@ class Features:
         """How many numbers it takes to work on one row of some columns."""
         if keeps_sparse and sparse.issparse(self.data):
             return self.data.nnz / max(len(self), 1)
-        # Separate columns are visited one by one, which a block of very few rows would not repay.
         return len(names) if self.is_matrix else min(len(names), _WIDEST_ROW)
 
     def matched_to(self, names: Names) -> "Features":
@@ -122,11 +123,8 @@ class Features:
             values = np.empty((len(self), len(self.names)), order="F")
             for position, (name, column) in enumerate(zip(self.names, self.data, strict=True)):
                 values[:, position] = self._column_numbers(name, column)
-        elif sparse.issparse(self.data) and not self.data.has_canonical_format:
-            values = self.data.astype(float)
-            values.sum_duplicates()
         else:
-            values = self.data.astype(float, copy=False)
+            values = canonical(with_stored(self.data, stored(self.data).astype(float, copy=False)))
         self.refuse(values, np.isinf(stored(values)), "is not finite")
         return values
 
@@ -165,9 +163,11 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _contents(frame: pd.DataFrame) -> Array | list[Any]:
+def _contents(frame: pd.DataFrame) -> Matrix | list[Any]:
     """The one array that a DataFrame wraps, if it does; or else its columns."""
     dtypes = frame.dtypes.tolist()
+    if frame.size and all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return sparse.csr_array(frame.sparse.to_coo())
     if frame.size and all(_is_plain(dtype) and dtype == dtypes[0] for dtype in dtypes):
         # pandas hands out views of an array that it wraps, and copies of columns that it must join.
         first_row = frame.iloc[:1]

@@ -1,13 +1,20 @@
-"""The few operations in which dense and sparse matrices differ."""
+"""Dense and sparse matrices behind the same few operations, and work on them in blocks of rows."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from scipy import sparse
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches
 
 type Matrix = Array | sparse.csr_array
+
+# More threads would only queue for memory, and each holds a block.
+_MAX_THREADS = 4
 
 
 def dense(values: Any) -> Array:
@@ -23,8 +30,18 @@ def stored(values: Any) -> Array:
 def with_stored(values: Any, cells: Array) -> Matrix:
     """A matrix like ``values`` that stores ``cells``."""
     if sparse.issparse(values):
-        return sparse.csr_array((cells, values.indices, values.indptr), shape=values.shape)
+        changed = copy(values)
+        changed.data = cells
+        return changed
     return cells
+
+
+def canonical(values: Any) -> Matrix:
+    """The matrix with each cell stored once, in order. A sparse one may hold a cell as several parts."""
+    if sparse.issparse(values) and not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    return values
 
 
 def without_gaps(values: Matrix) -> Matrix:
@@ -34,10 +51,27 @@ def without_gaps(values: Matrix) -> Matrix:
 
 
 def row_slice(values: Any, rows: slice) -> Matrix:
-    """``values[rows]``, without SciPy's inspection of every cell."""
+    """``values[rows]`` as a view. SciPy would inspect and copy every cell."""
     if not sparse.issparse(values):
         return values[rows]
     starts = values.indptr[rows.start : rows.stop + 1]
     cells = slice(starts[0], starts[-1])
-    shape = len(starts) - 1, values.shape[1]
-    return sparse.csr_array((values.data[cells], values.indices[cells], starts - starts[0]), shape=shape)
+    part = sparse.csr_array((len(starts) - 1, values.shape[1]))
+    part.data, part.indices, part.indptr = values.data[cells], values.indices[cells], starts - starts[0]
+    return part
+
+
+def map_blocks[T](
+    work: Callable[[slice], T], n_rows: int, row_cells: float, fixed_cells: int = 0
+) -> Iterator[T]:
+    """Yield ``work(rows)`` for consecutive blocks of rows, computed on several threads.
+
+    A row takes ``row_cells`` numbers. A block also costs ``fixed_cells`` whatever its length, and
+    is made long enough to be worth that.
+    """
+    blocks = list(batches(n_rows, round(row_cells), max(BATCH_VALUES, 2 * fixed_cells)))
+    if len(blocks) <= 1:
+        yield from map(work, blocks)
+        return
+    with ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
+        yield from pool.map(work, blocks)

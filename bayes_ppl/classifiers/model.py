@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.blocks import map_blocks
+from bayes_ppl.classifiers.choosing import NUMBERS, fit_numbers
 from bayes_ppl.classifiers.families import FAMILIES
-from bayes_ppl.classifiers.families.base import Estimate, Family, Shares
+from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Shares
 from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.matrices import map_blocks
 from bayes_ppl.classifiers.training import Training
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class FittedModel:
     """Class probabilities and the families of the columns. Results have the classes on their first axis."""
 
     classes: Array
@@ -27,12 +28,12 @@ class Model:
     log_prior: Array
     #: The posterior of the class probabilities, unless they are given or a point estimate.
     class_posterior: Dirichlet | None
-    families: list[Family]
+    families: list[FeatureFamily]
 
     @classmethod
     def fitted(cls, training: Training, estimate: Estimate, class_prior: Any) -> Self:
         """Estimate the parameters from the statistics."""
-        classes, counts = training.rows.classes, training.rows.statistics[:, 0]
+        classes, counts = training.rows.classes, training.rows.values[:, 0]
         if not counts.any():
             raise InputError("There is nothing to learn from: X has no rows, or every weight is zero.")
         posterior = None
@@ -44,7 +45,9 @@ class Model:
                 log_prior = np.log(
                     counts / counts.sum() if class_prior is None else _given(class_prior, classes)
                 )
-        families = [FAMILIES[name](tally, estimate) for name, tally in training.tallies.items()]
+        families: list[FeatureFamily] = []
+        for name, stats in training.by_family.items():
+            families += fit_numbers(stats, estimate) if name == NUMBERS else [FAMILIES[name](stats, estimate)]
         informative = [family for family in families if family.columns]
         return cls(classes, training.names, estimate, log_prior, posterior, informative)
 
@@ -68,17 +71,17 @@ class Model:
 
         n_classes = len(self.classes)
         width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in self.families)
-        list(map_blocks(fill, len(features), n_classes + width, n_classes * len(self.names)))
+        list(map_blocks(fill, len(features), n_classes + width, 2 * n_classes * len(self.names)))
         return out
 
-    def drawn(self, rng: np.random.Generator) -> "Model":
+    def drawn(self, rng: np.random.Generator) -> "FittedModel":
         """The model with every parameter fixed at one draw from the posterior."""
         log_prior = self.log_prior
         if self.class_posterior is not None:
             with np.errstate(divide="ignore"):
                 log_prior = np.log(self.class_posterior.rvs(random_seed=rng))
         families = [family.drawn(rng) for family in self.families]
-        return Model(self.classes, self.names, self.estimate, log_prior, None, families)
+        return FittedModel(self.classes, self.names, self.estimate, log_prior, None, families)
 
     def position_of(self, label: Any) -> int:
         """Where a class stands among the classes."""

@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.matrices import Matrix
 from bayes_ppl.errors import InputError
 
 
@@ -40,17 +39,25 @@ class Targets:
         """The weight of each class."""
         return np.bincount(self.codes, self.weights, len(self.classes))[: len(self.classes)].astype(float)
 
-    def sums(self, values: Matrix) -> Array:
+    def sums(self, values: Any) -> Array:
         """Weighted column sums by class, of shape (classes, columns)."""
         if sparse.issparse(values):
-            return self._sparse_sums(values)
+            return self.slot_sums(values, self.slots(values), values.data)
         return self._membership @ values
 
-    def _sparse_sums(self, values: sparse.csr_array) -> Array:
-        lengths, shape = np.diff(values.indptr), (len(self.classes), values.shape[1])
-        slots = (self.codes * np.intp(shape[1])).repeat(lengths) + values.indices
-        cells = values.data if self.weights is None else values.data * self.weights.repeat(lengths)
-        return np.bincount(slots, cells, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+    def slots(self, values: sparse.csr_array) -> Array:
+        """Where each stored cell belongs in a flattened array by class and column."""
+        slots = (self.codes * np.intp(values.shape[1])).repeat(np.diff(values.indptr))
+        slots += values.indices
+        return slots
+
+    def slot_sums(self, values: sparse.csr_array, slots: Array, cells: Array) -> Array:
+        """``sums`` of a matrix like ``values`` that stores ``cells``."""
+        n_rows, shape = len(self.codes), (len(self.classes), values.shape[1])
+        # The parts are set directly, since SciPy's constructor would inspect and copy them.
+        spread = sparse.csc_array((shape[0] * shape[1], n_rows))
+        spread.data, spread.indices, spread.indptr = cells, slots, values.indptr.astype(np.intp)
+        return (spread @ (np.ones(n_rows) if self.weights is None else self.weights)).reshape(shape)
 
     @cached_property
     def _membership(self) -> sparse.csc_array:
@@ -65,12 +72,27 @@ def sorted_classes(*groups: Any) -> Array:
     arrays = [_natural_type(np.asarray(group)) for group in groups if len(group)] or [np.empty(0)]
     if len({array.dtype.kind in "biuf" for array in arrays}) > 1:
         raise InputError(f"The class labels mix numbers and text: {arrays[0][0]} and {arrays[-1][0]}.")
+    if len({array.dtype for array in arrays}) > 1 and arrays[0].dtype.kind in "biuf":
+        return np.unique(_exact_array([label for array in arrays for label in array.tolist()]))
     return np.unique(np.concatenate(arrays))
+
+
+def _exact_array(labels: list[Any]) -> Array:
+    """Labels as an array. NumPy would round large integers that stand beside a float, and so merge them."""
+    array = np.array(labels)
+    if array.dtype.kind != "f" or array.tolist() == labels or (array != np.rint(array)).any():
+        return array
+    whole = [int(label) for label in labels]
+    if (array := np.array(whole)).dtype.kind not in "iu":
+        raise InputError(
+            f"The class labels {min(whole)} to {max(whole)} fit no integer type. Give them as text."
+        )
+    return array
 
 
 def _natural_type(labels: Array) -> Array:
     if labels.dtype.kind == "O" and not all(isinstance(label, str) for label in labels):
-        labels = np.array(labels.tolist())
+        labels = _exact_array([label.item() if isinstance(label, np.number) else label for label in labels])
         if labels.dtype.kind not in "biuf" or labels.ndim != 1:
             raise InputError("Unknown label type: class labels must be all text or all whole numbers.")
     if labels.dtype.kind == "f" and (odd := np.isinf(labels) | (labels != np.rint(labels))).any():
@@ -83,8 +105,8 @@ def _natural_type(labels: Array) -> Array:
 def _factorize(y: Any, n_rows: int) -> tuple[Array, Array]:
     if y is None:
         raise InputError("NaiveBayes requires y to be passed, but the target y is None.")
-    if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U" and set(map(type, y)) != {str}:
-        # NumPy would turn NaN among text into the class "nan".
+    if isinstance(y, list | tuple) and np.asarray(y).dtype.kind in "Uf" and len(set(map(type, y))) > 1:
+        # NumPy would turn NaN among text into the class "nan", and round large integers among floats.
         y = np.asarray(y, dtype=object)
     if not (isinstance(y, pd.Series | np.ndarray) and y.ndim == 1):
         y = column_or_1d(y, warn=True)

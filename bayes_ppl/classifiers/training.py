@@ -3,18 +3,18 @@
 import operator
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.blocks import map_blocks
-from bayes_ppl.classifiers.choosing import FamilyChoice, choose_families
+from bayes_ppl.classifiers.choosing import NUMBERS, FamilyChoice, choose_families
+from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families import FAMILIES
 from bayes_ppl.classifiers.features import Features, Names, comes_in_chunks
-from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.matrices import map_blocks
 from bayes_ppl.classifiers.targets import Targets, sorted_classes
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import as_frame, column, fold
@@ -28,31 +28,25 @@ class Training:
 
     names: Names
     #: The weight of each class.
-    rows: Tally
+    rows: ClassStats
     #: By family. A column can be in two, if it was all gaps in a chunk and so looked like numbers.
-    tallies: dict[str, Tally]
+    by_family: dict[str, ClassStats]
 
     def __add__(self, other: "Training") -> "Training":
         if self.names != other.names and (odd := set(self.names) ^ set(other.names)):
             listed = ", ".join(sorted(map(repr, odd))[:10])
             raise InputError(f"Every chunk needs the same columns, but only some have {listed}.")
-        tallies = self.tallies | other.tallies
-        for family in self.tallies.keys() & other.tallies.keys():
-            tallies[family] = self.tallies[family] + other.tallies[family]
-        _require_one_family(tallies)
-        return Training(self.names, self.rows + other.rows, tallies)
+        by_family = self.by_family | other.by_family
+        for family in self.by_family.keys() & other.by_family.keys():
+            by_family[family] = self.by_family[family] + other.by_family[family]
+        _require_one_family(by_family)
+        return Training(self.names, self.rows + other.rows, by_family)
 
     def among(self, classes: Any) -> "Training":
-        """With a row of statistics in every tally for each class, seen or in ``classes``."""
+        """With a row of statistics in every stats for each class, seen or in ``classes``."""
         every = sorted_classes(self.rows.classes, classes) if len(classes) else self.rows.classes
-        tallies = {family: tally.widened(every, tally.keys) for family, tally in self.tallies.items()}
-        return Training(self.names, self.rows.widened(every, _ROWS), tallies)
-
-    def family_of(self) -> dict[Any, str]:
-        """The family of each column."""
-        usual = "gaussian" if "gaussian" in self.tallies else "categorical"
-        seen = {name: family for family, tally in self.tallies.items() for name in _seen(family, tally)}
-        return {name: seen.get(name, usual) for name in self.names}
+        by_family = {family: stats.widened(every, stats.keys) for family, stats in self.by_family.items()}
+        return Training(self.names, self.rows.widened(every, _ROWS), by_family)
 
 
 def summarise(X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None) -> Training:
@@ -90,12 +84,12 @@ def _summarise_chunk(
     if not features.names:
         raise InputError("X has no feature columns.")
     targets = Targets.of(y, sample_weight, len(features))
-    tallies = {
-        family: _tally(family, features, columns, targets)
+    by_family = {
+        family: _collect(family, features, columns, targets)
         for family, columns in choose_families(features, choice).items()
         if len(targets.classes)
     }
-    return Training(features.names, Tally(targets.classes, _ROWS, targets.counts()[:, None]), tallies)
+    return Training(features.names, ClassStats(targets.classes, _ROWS, targets.counts()[:, None]), by_family)
 
 
 def _without_column(table: Any, name: Any) -> tuple[pd.DataFrame, pd.Series]:
@@ -104,32 +98,34 @@ def _without_column(table: Any, name: Any) -> tuple[pd.DataFrame, pd.Series]:
     return frame.drop(columns=values.name), values
 
 
-def _tally(family: str, features: Features, columns: Names, targets: Targets) -> Tally:
-    kind = FAMILIES[family]
+def _collect(family: str, features: Features, columns: Names, targets: Targets) -> ClassStats:
+    kind = FAMILIES["gaussian" if family == NUMBERS else family]
 
-    def of_block(rows: slice) -> Tally:
+    def of_block(rows: slice) -> ClassStats:
         block, labels = features.take(rows).select(columns), targets.take(rows)
         if labels.weights is not None and not labels.weights.all():
             counted: Array = np.flatnonzero(labels.weights)
             block, labels = block.take(counted), labels.take(counted)
-        return kind.tally(block, labels)
+        return kind.collect(block, labels)
 
-    width = features.row_cells(columns, kind.keeps_sparse)
-    return reduce(
-        operator.add, map_blocks(of_block, len(features), width, len(targets.classes) * len(columns))
+    width = features.row_cells(columns, keeps_sparse=family != "categorical")
+    # Adding two blocks' moments takes about ten passes over them.
+    fixed_cells = len(targets.classes) * len(columns) * (10 if kind is FAMILIES["gaussian"] else 2)
+    return reduce(operator.add, map_blocks(of_block, len(features), width, fixed_cells))
+
+
+def _seen(family: str, stats: ClassStats) -> set[Any]:
+    """The columns of a stats, less those whose family was only a guess, as they held nothing but gaps."""
+    if family == "categorical":
+        return {name for name, _ in stats.keys}
+    return set(
+        compress(stats.keys, stats.values.moments.count.any(axis=0)) if family == NUMBERS else stats.keys
     )
 
 
-def _seen(family: str, tally: Tally) -> set[Any]:
-    """The columns of a tally, less those whose family was only a guess, as they held nothing but gaps."""
-    if family == "categorical":
-        return {name for name, _ in tally.keys}
-    return set(tally.where(tally.statistics.count.any(axis=0)).keys if family == "gaussian" else tally.keys)
-
-
-def _require_one_family(tallies: dict[str, Tally]) -> None:
-    for first, second in combinations(tallies, 2):
-        if both := _seen(first, tallies[first]) & _seen(second, tallies[second]):
+def _require_one_family(by_family: dict[str, ClassStats]) -> None:
+    for first, second in combinations(by_family, 2):
+        if both := _seen(first, by_family[first]) & _seen(second, by_family[second]):
             name = min(both, key=str)
             raise InputError(
                 f"Column {name!r} is {first} in some chunks and {second} in others. Read it with one "

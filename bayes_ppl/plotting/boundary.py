@@ -19,7 +19,7 @@ _TIE = 1e-9
 
 
 @dataclass(frozen=True)
-class Axis:
+class FeatureAxis:
     """One feature's grid and the positions of the rows. With ``labels``, position ``i`` is ``labels[i]``."""
 
     name: object
@@ -30,7 +30,12 @@ class Axis:
 
 @styled()
 def plot_regions(
-    x: Axis, y: Axis, log_p: Array, classes: Sequence[object], codes: Array | None, ax: Axes | None = None
+    x: FeatureAxis,
+    y: FeatureAxis,
+    log_p: Array,
+    classes: Sequence[object],
+    codes: Array | None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Shade by the most probable class, deeper where it is surer; ``log_p`` has the axes (class, y, x)."""
     ax = new_axes(ax, (6.0, 4.4))
@@ -51,7 +56,7 @@ def plot_regions(
     return ax
 
 
-def _draw_boundaries(ax: Axes, x: Axis, y: Axis, log_p: Array) -> None:
+def _draw_boundaries(ax: Axes, x: FeatureAxis, y: FeatureAxis, log_p: Array) -> None:
     """Outline where each class leads. The last outline would only repeat the others."""
     for position in range(len(log_p) - 1):
         lead = np.clip(log_p[position] - np.delete(log_p, position, axis=0).max(axis=0), -1e6, 1e6)
@@ -60,7 +65,7 @@ def _draw_boundaries(ax: Axes, x: Axis, y: Axis, log_p: Array) -> None:
 
 
 def _draw_rows(
-    ax: Axes, x: Axis, y: Axis, classes: Sequence[object], codes: Array | None, colours: Array
+    ax: Axes, x: FeatureAxis, y: FeatureAxis, classes: Sequence[object], codes: Array | None, colours: Array
 ) -> None:
     rng = np.random.default_rng(0)
     shown = rng.permutation(len(x.points))[:_MAX_POINTS]

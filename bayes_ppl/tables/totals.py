@@ -46,7 +46,8 @@ def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> 
     if not (_mostly(matches, values)[labelled].all() and of_several[labelled].any()):
         labelled, matches = called.copy(), _sums_of_runs(values, called)[0]
     doubts = dict.fromkeys(
-        np.flatnonzero(labelled & ~matches.any(axis=1)), "is labelled as a total, but is no sum of other rows"
+        np.flatnonzero(labelled & ~matches.any(axis=1)).tolist(),
+        "is labelled as a total, but is no sum of other rows",
     )
     kept = possible & ~labelled
     for row in (row for row in ends if not labelled[row]):
@@ -88,7 +89,7 @@ def _ends_with_own_label(table: pd.DataFrame, among: Array) -> list[int]:
             return cells.iloc[rows].isna().sum() == 1
         return isinstance(cell, str) and is_all_names([cell]) and (cells == cell).sum() == 1
 
-    ends = rows[[0, -1]] if len(rows) > 2 else []
+    ends = rows[[0, -1]].tolist() if len(rows) > 2 else []
     return [row for row in ends if any(is_own(cells, row) for _, cells in table.items())]
 
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.features import Features, Names
-from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
@@ -18,8 +18,6 @@ from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 # Stands for the logarithm of a zero count. Its exponential is exactly 0, yet a row that rules out
 # every class still has an answer: the limit of ever less smoothing.
 LOG_ZERO = -1e4
-# Below this many terms NumPy takes a millisecond or so, and loading a compiled kernel would not pay.
-KERNEL_TERMS = 120_000
 
 
 @dataclass(frozen=True)
@@ -41,34 +39,38 @@ class Parameter:
     value: Distribution | Array
 
 
-class Family(ABC):
+class FeatureFamily(ABC):
     """The fitted class-conditional distributions of the columns of one family.
 
     Log likelihoods may leave out terms that are the same for every class. A gap adds nothing.
     """
 
+    #: What ``families=`` calls it.
+    name: ClassVar[str]
     #: Whether sparse input is read without filling in its zeros.
-    keeps_sparse: ClassVar[bool] = False
+    keeps_sparse = False
     #: The columns that carry evidence. Only these are read when predicting.
     columns: Names
 
     @classmethod
     @abstractmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
         """The sufficient statistics of some training rows."""
 
     @abstractmethod
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
         """Fit to the statistics of all training rows."""
 
-    @staticmethod
     @abstractmethod
-    def read(features: Features) -> Any:
+    def read(self, features: Features) -> Any:
         """Validate the cells, and return them as ``log_likelihood`` and ``terms`` take them."""
 
     @abstractmethod
     def terms(self, values: Any) -> Array:
-        """The log likelihood of each cell, of shape (classes, rows, columns)."""
+        """The log likelihood of each cell, of shape (classes, rows, columns).
+
+        For a sparse matrix, that of each stored cell, of shape (classes, cells).
+        """
 
     @abstractmethod
     def log_likelihood(self, values: Any) -> Array:

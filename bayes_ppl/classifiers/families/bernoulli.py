@@ -6,17 +6,19 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families.base import Estimate, Parameter, Shares
-from bayes_ppl.classifiers.families.counts import Counts, sums_and_rows
+from bayes_ppl.classifiers.families.counts import Counts, remainder, sums_and_rows
 from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.matrices import Matrix, stored
-from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.matrices import Matrix, dense, stored, with_stored
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.beta import Trials
 
 
 class Bernoulli(Counts):
     """The probability of a 1 for each class and column."""
+
+    name = "bernoulli"
 
     @staticmethod
     def read(features: Features) -> Matrix:
@@ -27,13 +29,12 @@ class Bernoulli(Counts):
         return values
 
     @classmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
         ones, rows = sums_and_rows(cls.read(features), targets)
-        zeros = np.where(rows - ones > 1e-12 * rows, rows - ones, 0.0)
-        return Tally(targets.classes, features.names, Trials(ones, zeros))
+        return ClassStats(targets.classes, features.names, Trials(ones, remainder(rows, ones)))
 
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
-        self.columns, trials = tally.keys, tally.statistics
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+        self.columns, trials = stats.keys, stats.values
         #: Has the axes (classes, columns, value).
         self.shares = Shares(np.stack([trials.failures, trials.successes], axis=-1), estimate)
         self._at_zero, self._log_odds = _split(self.shares.log_p)
@@ -52,6 +53,21 @@ class Bernoulli(Counts):
         posterior = self.shares.posterior
         ones = np.exp(self.shares.log_p[..., 1]) if posterior is None else posterior.marginals()[..., 1]
         yield Parameter("p", self.columns, ones)
+
+
+class InferredBernoulli(Bernoulli):
+    """Columns that held two values in training, or nearly always the same. Any number is read as 0 or 1."""
+
+    def __init__(self, stats: ClassStats, estimate: Estimate, thresholds: Array | None = None) -> None:
+        """A value above its column's threshold is a 1. Without thresholds, any value but zero is."""
+        super().__init__(stats, estimate)
+        self._thresholds, self.keeps_sparse = thresholds, thresholds is None
+
+    def read(self, features: Features) -> Matrix:  # type: ignore[override]
+        values = features.numbers()
+        if self._thresholds is None:
+            return with_stored(values, np.abs(np.sign(stored(values))))
+        return np.heaviside(dense(values) - self._thresholds, 0)
 
 
 def _split(log_p: Array) -> tuple[Array, Array]:

@@ -7,23 +7,24 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import Estimate, Family, Parameter, Shares
-from bayes_ppl.classifiers.families.categories import Cells, encode
+from bayes_ppl.classifiers.class_stats import ClassStats
+from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter, Shares
+from bayes_ppl.classifiers.families.categories import CategoryCodes, encode
 from bayes_ppl.classifiers.families.lookup import sum_rows
 from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables.labels import UNKNOWN, Labels
 
 
-class Categorical(Family):
+class Categorical(FeatureFamily):
     """Category probabilities for each class and column. A category never met counts as a gap."""
 
+    name = "categorical"
     read = staticmethod(encode)
 
     @classmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
         cells = encode(features)
         n_classes, n_pairs = len(targets.classes), len(cells.pairs)
         slots = cells.codes + targets.codes[:, None] * np.intp(n_pairs)
@@ -32,24 +33,24 @@ class Categorical(Family):
         exists = counts.any(axis=0) & [category is not None for _, category in cells.pairs]
         for pairs in cells.declared:
             exists[pairs] = True
-        return Tally(targets.classes, tuple(cells.pairs), counts.astype(float)).where(exists)
+        return ClassStats(targets.classes, tuple(cells.pairs), counts.astype(float)).where(exists)
 
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
         positions: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
-        for position, (name, category) in enumerate(tally.keys):
+        for position, (name, category) in enumerate(stats.keys):
             positions[name][category] = position
         self.columns = tuple(positions)
         self.categories = {name: _in_order(name, list(known)) for name, known in positions.items()}
         self.shares = {
-            name: Shares(tally.statistics[:, [positions[name][each] for each in categories]], estimate)
+            name: Shares(stats.values[:, [positions[name][each] for each in categories]], estimate)
             for name, categories in self.categories.items()
         }
         pairs = [(name, each) for name, categories in self.categories.items() for each in categories]
         self._row_of = {pair: row for row, pair in enumerate(pairs, start=1)}
         self._labels: dict[Hashable, Labels] = {}
-        self._table = _stacked([shares.log_p for shares in self.shares.values()], len(tally.classes))
+        self._table = _stacked([shares.log_p for shares in self.shares.values()], len(stats.classes))
 
-    def _lookup(self, cells: Cells) -> Array:
+    def _lookup(self, cells: CategoryCodes) -> Array:
         """The log probabilities of each pair, of shape (pairs, classes)."""
         return self._table[[self._row_of.get(pair) or self._row_by_spelling(*pair) for pair in cells.pairs]]
 
@@ -62,10 +63,10 @@ class Categorical(Family):
         position = self._labels[name].position(category)
         return 0 if position == UNKNOWN else self._row_of[name, self.categories[name][position]]
 
-    def terms(self, values: Cells) -> Array:
+    def terms(self, values: CategoryCodes) -> Array:
         return self._lookup(values).T[:, values.codes]
 
-    def log_likelihood(self, values: Cells) -> Array:
+    def log_likelihood(self, values: CategoryCodes) -> Array:
         return sum_rows(self._lookup(values), values.codes)
 
     def drawn(self, rng: np.random.Generator) -> Self:

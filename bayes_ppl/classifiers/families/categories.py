@@ -16,7 +16,7 @@ type Pair = tuple[Hashable, Hashable]
 
 
 @dataclass(frozen=True)
-class Cells:
+class CategoryCodes:
     """The cell at ``[row, column]`` is ``pairs[codes[row, column]]``. A gap is the category None."""
 
     codes: Array
@@ -26,7 +26,7 @@ class Cells:
     declared: list[slice]
 
 
-def encode(features: Features) -> Cells:
+def encode(features: Features) -> CategoryCodes:
     """Number the categories of each column."""
     if features.is_matrix and len(features) and (cells := _encode_small_integers(features)):
         return cells
@@ -40,7 +40,7 @@ def encode(features: Features) -> Cells:
         pairs += [(name, category) for category in [None, *categories]]
         if isinstance(column.dtype, pd.CategoricalDtype):
             declared.append(slice(first, len(pairs)))
-    return Cells(np.ascontiguousarray(codes), pairs, declared)
+    return CategoryCodes(np.ascontiguousarray(codes), pairs, declared)
 
 
 def _factorize(column: Any) -> tuple[Array, list[Hashable]]:
@@ -50,7 +50,7 @@ def _factorize(column: Any) -> tuple[Array, list[Hashable]]:
     return codes, categories.tolist()
 
 
-def _encode_small_integers(features: Features) -> Cells | None:
+def _encode_small_integers(features: Features) -> CategoryCodes | None:
     """Whole numbers in a narrow range are their own codes, which spares hashing them."""
     values = dense(features.data)
     low, high = values.min().item(), values.max().item()
@@ -61,4 +61,4 @@ def _encode_small_integers(features: Features) -> Cells | None:
         return None
     categories = np.arange(int(low), int(high) + 1).astype(values.dtype).tolist()
     codes += np.arange(values.shape[1], dtype=np.int32) * len(categories) - int(low)
-    return Cells(codes, list(product(features.names, categories)), [])
+    return CategoryCodes(codes, list(product(features.names, categories)), [])

@@ -1,16 +1,18 @@
 """What the families of counts share: cells that may be sparse, where a zero is a value and NaN a gap."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import Family
-from bayes_ppl.classifiers.matrices import Matrix, dense, stored, with_stored, without_gaps
+from bayes_ppl.classifiers.families.base import FeatureFamily
+from bayes_ppl.classifiers.matrices import Matrix, stored, with_stored, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 
 
-class Counts(Family):
+class Counts(FeatureFamily):
     """Independent columns, each with the log likelihood of a zero plus a gain from a higher count."""
 
     keeps_sparse = True
@@ -25,10 +27,10 @@ class Counts(Family):
     def _sum_gains(self, counts: Matrix) -> Array:
         """The sum of ``_gain`` over each row, of shape (classes, rows)."""
 
-    def terms(self, values: Matrix) -> Array:
-        cells = dense(values)
-        gains = self._gain(np.arange(cells.shape[1])[None], without_gaps(cells))
-        return np.where(np.isnan(cells), 0.0, self._at_zero[:, None] + gains)
+    def terms(self, values: Any) -> Array:
+        columns = values.indices if sparse.issparse(values) else np.arange(values.shape[1])[None]
+        terms = self._at_zero[:, columns] + self._gain(columns, stored(without_gaps(values)))
+        return np.where(np.isnan(stored(values)), 0.0, terms)
 
     def log_likelihood(self, values: Matrix) -> Array:
         counts = without_gaps(values)
@@ -42,9 +44,12 @@ def sums_and_rows(values: Matrix, targets: Targets) -> tuple[Array, Array]:
     sums = targets.sums(counts)
     if counts is values:
         return sums, np.repeat(rows, sums.shape[1], axis=1)
-    observed = rows - targets.sums(_gaps(values))
-    # Fractional weights leave rounding behind in a column that is all gaps.
-    return sums, np.where(observed > 1e-12 * rows, observed, 0.0)
+    return sums, remainder(rows, targets.sums(_gaps(values)))
+
+
+def remainder(whole: Array, part: Array) -> Array:
+    """``whole - part`` for weights of rows; exactly zero where fractional weights leave only rounding."""
+    return np.where(whole - part > 1e-12 * whole, whole - part, 0.0)
 
 
 def _gaps(values: Matrix) -> Matrix:

@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import KERNEL_TERMS, Estimate, Family, Parameter
+from bayes_ppl.classifiers.class_stats import ClassStats
+from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter
 from bayes_ppl.classifiers.families.gaussian_prior import Pooled, class_variances, weak_prior
+from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_log_densities
+from bayes_ppl.classifiers.families.number_stats import NumberStats
 from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.matrices import dense, without_gaps
-from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.matrices import dense, stored
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import normal
 from bayes_ppl.conjugate.distributions import Normal, StudentT
@@ -20,7 +22,9 @@ from bayes_ppl.errors import InputError
 
 # Further out than this many scales, a value is as decisive as it will get, and its square would overflow.
 _FAR = 1e100
-_LARGEST = 1e150
+_LARGEST = 1e150  # Its square is near the largest float.
+# Under "mle", a class with no spread gets this share of its column's variance, as in scikit-learn.
+_SPIKE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -65,39 +69,48 @@ class Curves:
         """The sum of ``terms`` over columns."""
         if len(self.origin) * values.size < KERNEL_TERMS:
             return np.einsum("krc->kr", self.terms(values))
-        from bayes_ppl.classifiers.families.gaussian_kernel import sum_log_densities
-
         sums = np.empty((len(self.origin), len(values)))
         curves = self.origin, self.slope, self.shift, self.peak, self.power
-        sum_log_densities(values, *curves, self.heavy_tails, sums)
+        # One layout for every input, so that the kernel is compiled once.
+        compiled(sum_log_densities)(
+            np.require(values, requirements=["C", "W"]),
+            *map(np.ascontiguousarray, curves),
+            self.heavy_tails,
+            sums,
+        )
         if (overflowed := ~np.isfinite(sums).all(axis=0)).any():
             sums[:, overflowed] = self.terms(values[overflowed]).sum(axis=-1)
         return sums
 
 
-class Gaussian(Family):
+class Gaussian(FeatureFamily):
     """A mean and a variance for each class and column."""
+
+    name = "gaussian"
 
     @staticmethod
     def read(features: Features) -> Array:
         return dense(features.numbers())
 
     @classmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
-        values = np.ascontiguousarray(cls.read(features))
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
+        values = features.numbers()
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = _moments(values, targets)
+            found = NumberStats.collect(values, targets)
+        moments = found.moments
         if not (moments.squares < _LARGEST**2).all() or (np.abs(moments.mean) > _LARGEST).any():
-            features.refuse(values, np.abs(values) > _LARGEST / len(values), "is too large to square")
-        return Tally(targets.classes, features.names, moments)
+            features.refuse(
+                values, np.abs(stored(values)) > _LARGEST / len(features), "is too large to square"
+            )
+        return ClassStats(targets.classes, features.names, found)
 
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
-        pooled = Pooled.of(tally.statistics)
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+        pooled = Pooled.of(stats.values.moments)
         if not (varies := pooled.varies()).all():
-            _refuse_underflow(tally.where(~varies))
-            tally = tally.where(varies)
-            pooled = Pooled.of(tally.statistics)
-        self.columns, moments = tally.keys, tally.statistics
+            _refuse_underflow(stats.where(~varies))
+            stats = stats.where(varies)
+            pooled = Pooled.of(stats.values.moments)
+        self.columns, moments = stats.keys, stats.values.moments
         origin = np.where(moments.count > 0, moments.mean, pooled.origin)
         centre = (pooled.origin - origin) + pooled.offset
         variances = class_variances(moments, pooled)
@@ -108,7 +121,7 @@ class Gaussian(Family):
             self._curves = Curves.of(origin, self._posterior.predictive())
         else:
             # A class with no values borrows the column's; one with no spread gets a narrow spike.
-            stand_in = pooled.variance * np.where(moments.count > 0, 1e-9, 1)
+            stand_in = pooled.variance * np.where(moments.count > 0, _SPIKE, 1)
             mean = np.where(moments.count > 0, moments.rounding, centre)
             self._law = Normal(mean, np.sqrt(np.where(variances > 0, variances, stand_in)))
             self._curves = Curves.of(origin, self._law)
@@ -134,27 +147,8 @@ class Gaussian(Family):
             yield Parameter("variance", self.columns, self._law.var())
 
 
-def _refuse_underflow(constant: Tally) -> None:
+def _refuse_underflow(constant: ClassStats) -> None:
     """A column of tiny values only looks constant, as its squares are zero."""
-    sizes = np.abs(constant.statistics.mean).max(axis=0)
+    sizes = np.abs(constant.values.moments.mean).max(axis=0)
     if tiny := constant.where((sizes > 0) & (sizes < 1 / _LARGEST)).keys:
         raise InputError(f"The values of column {tiny[0]!r} are too small to square. Rescale it.")
-
-
-def _moments(values: Array, targets: Targets) -> Moments:
-    """Two passes over rows that are in the cache: a rough mean, then the deviations from it."""
-    sums = targets.sums(values)
-    gaps = np.isnan(values) if np.isnan(sums).any() else None
-    if gaps is None:
-        count = np.multiply.outer(targets.counts(), np.ones(values.shape[1]))
-    else:
-        count, sums = targets.sums(~gaps), targets.sums(without_gaps(values))
-    divisor = np.where(count > 0, count, 1)
-    rough = sums / divisor
-    deviations = rough.take(targets.codes, axis=0)
-    np.subtract(values, deviations, out=deviations)
-    if gaps is not None:
-        deviations[gaps] = 0
-    rounding = targets.sums(deviations) / divisor
-    squares = targets.sums(np.square(deviations, out=deviations)) - count * rounding**2
-    return Moments(count, count, rough, np.maximum(squares, 0), rounding)

@@ -16,6 +16,7 @@ _PRIOR_WIDTH = 2.0
 _POOLED_ROWS = 2.0
 
 _EPSILON = np.finfo(float).eps
+_NO_SPREAD = 1e-28  # Of the column's variance: an sd of some 50 roundings.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Pooled:
 def class_variances(moments: Moments, pooled: Pooled) -> Array:
     """Squared deviations over the count; exactly zero where they are only rounding."""
     variances = moments.squares / np.where(moments.count > 0, moments.count, 1)
-    noise = np.maximum((_EPSILON * moments.mean) ** 2, 1e-28 * pooled.variance)
+    noise = np.maximum((_EPSILON * moments.mean) ** 2, _NO_SPREAD * pooled.variance)
     return np.where(variances > noise, variances, 0.0)
 
 

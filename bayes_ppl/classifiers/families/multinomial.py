@@ -1,86 +1,128 @@
 """Word counts, which together are one multinomial draw; Dirichlet-multinomial once it is integrated out."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from scipy import sparse, special
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.families.base import KERNEL_TERMS, Estimate, Family, Parameter, Shares
+from bayes_ppl.classifiers.class_stats import ClassStats
+from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter, Shares
+from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_log_rising
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
 from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.matrices import Matrix, dense, stored, without_gaps
-from bayes_ppl.classifiers.tally import Tally
+from bayes_ppl.classifiers.matrices import Matrix, canonical, stored, with_stored, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.special import log_rising
 
+_LARGEST_COUNT = np.float64(2**63)
+_TABULATED = 50  # The most counts of one word whose terms are worked out in advance.
 
-class Multinomial(Family):
+
+class Multinomial(FeatureFamily):
     """Each class's probabilities of the words.
 
     The predictive is ``conjugate.dirichlet.log_evidence``, taken apart so that only the words
     which occur are visited: a rising factorial for each word, over one for the row's length.
     """
 
+    name = "multinomial"
     keeps_sparse = True
 
+    @classmethod
+    def read(cls, features: Features) -> Matrix:
+        if sparse.issparse(features.data):
+            cells = features.data.data.astype(float, copy=False)
+            # Read as integers, the bits of negative numbers, NaN and infinity exceed those of any count.
+            if cells.view(np.uint64).max(initial=0) <= _LARGEST_COUNT.view(np.uint64):
+                return with_stored(features.data, cells)
+        return cls._checked(features, without_gaps(features.numbers()))
+
     @staticmethod
-    def read(features: Features) -> Matrix:
-        values = features.numbers()
-        bad = (stored(values) < 0) | (stored(values) > 2**63)
+    def _checked(features: Features, values: Matrix) -> Matrix:
+        bad = (stored(values) < 0) | (stored(values) > _LARGEST_COUNT)
         features.refuse(values, bad, "is not a count, as the multinomial family needs")
-        return without_gaps(values)
+        return values
 
     @classmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
-        return Tally(targets.classes, features.names, targets.sums(cls.read(features)))
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
+        return ClassStats(targets.classes, features.names, targets.sums(cls.read(features)))
 
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
-        self.columns = tally.keys
-        self._shares = Shares(tally.statistics, estimate)
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+        self.columns = stats.keys
+        self._shares = Shares(stats.values, estimate)
         self._log_p = self._shares.log_p
         #: The posterior's pseudo-counts, or None when the probabilities are fixed.
         self._a = None if self._shares.posterior is None else self._shares.posterior.a
-        self._by_word = None if self._a is None else np.ascontiguousarray(self._a.T)
 
     def _word_terms(self, columns: Array, counts: Array) -> Array:
         assert self._a is not None
         return log_rising(self._a.take(columns, axis=1), counts)
 
-    def _word_sums(self, values: Any) -> Array:
-        if not sparse.issparse(values) or len(self._log_p) * values.nnz < KERNEL_TERMS:
-            return sum_count_terms(self._word_terms, values)
-        from bayes_ppl.classifiers.families.multinomial_kernel import sum_log_rising
+    @cached_property
+    def _word_table(self) -> tuple[Array, Array, Array]:
+        """The pseudo-counts by word, and the table and offsets that ``sum_log_rising`` takes."""
+        assert self._a is not None
+        a = np.ascontiguousarray(self._a.T)
+        # A frequent word recurs within a row, so it gets more counts. The root keeps the table small.
+        sizes = 2 + np.minimum(np.sqrt(self._a.sum(axis=0)) / 4, _TABULATED).astype(np.intp)
+        offsets = np.append(0, sizes.cumsum())
+        table, words, terms = np.empty((offsets[-1], a.shape[1])), np.arange(len(a)), np.log(a)
+        table[offsets[:-1]] = special.gammaln(a)
+        for count in range(1, sizes.max()):
+            table[offsets[words] + count] = terms
+            has_more = sizes[words] > count + 1
+            words = words[has_more]
+            terms = terms[has_more] + np.log(a[words] + count)
+        return a, table, offsets
 
-        sums = np.zeros((values.shape[0], len(self._log_p)))
-        sum_log_rising(values.indptr, values.indices, values.data, self._by_word, sums)
-        return sums.T
+    def _word_sums_and_lengths(self, values: Any) -> tuple[Array, Array]:
+        # The table is worth building only for more cells than there are words.
+        if sparse.issparse(values) and values.nnz > max(KERNEL_TERMS, 2 * values.shape[1]):
+            sums = np.zeros((values.shape[0], len(self._log_p) + 1))
+            if compiled(sum_log_rising)(values.indptr, values.indices, values.data, *self._word_table, sums):
+                return sums.T[:-1], sums.T[-1]
+        return sum_count_terms(self._word_terms, canonical(values)), values.sum(axis=1)
 
     def _length_terms(self, lengths: Array) -> Array:
         assert self._a is not None
-        distinct, codes = np.unique(lengths, return_inverse=True)
+        codes, distinct = pd.factorize(lengths)
         return log_rising(self._a.sum(axis=1, keepdims=True), distinct)[:, codes]
 
-    def terms(self, values: Matrix) -> Array:
-        counts = dense(values)
+    def terms(self, values: Any) -> Array:
+        cells = sparse.coo_array(values)
         if self._a is None:
-            return self._log_p[:, None] * counts
-        lengths = counts.sum(axis=1)
-        # The length's term is shared among the words in proportion to their counts.
-        per_word = self._length_terms(lengths) / np.where(lengths > 0, lengths, 1)
-        terms = -per_word[..., None] * counts
-        rows, columns = counts.nonzero()
-        terms[:, rows, columns] += self._word_terms(columns, counts[rows, columns])
-        return terms
+            terms = self._log_p[:, cells.col] * cells.data
+        else:
+            lengths = values.sum(axis=1)
+            # The length's term is shared among the words in proportion to their counts.
+            per_word = self._length_terms(lengths) / np.where(lengths > 0, lengths, 1)
+            terms = self._word_terms(cells.col, cells.data) - per_word[:, cells.row] * cells.data
+        if sparse.issparse(values):
+            return terms
+        filled = np.zeros((len(terms), *values.shape))
+        filled[:, cells.row, cells.col] = terms
+        return filled
 
     def log_likelihood(self, values: Matrix) -> Array:
         if self._a is None:
             return (values @ self._log_p.T).T
-        return self._word_sums(values) - self._length_terms(values.sum(axis=1))
+        sums, lengths = self._word_sums_and_lengths(values)
+        return sums - self._length_terms(lengths)
 
     def drawn(self, rng: np.random.Generator) -> Self:
         return self._with(_a=None, _log_p=self._shares.draw_log_p(rng))
 
     def parameters(self) -> Iterator[Parameter]:
         yield Parameter("p", self.columns, self._shares.fitted())
+
+
+class InferredMultinomial(Multinomial):
+    """Columns that looked like words in training. Nobody promised that, so a negative value is a gap."""
+
+    @staticmethod
+    def _checked(features: Features, values: Matrix) -> Matrix:
+        return with_stored(values, np.clip(stored(values), 0, _LARGEST_COUNT))

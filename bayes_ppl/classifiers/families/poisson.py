@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families.base import Estimate, Parameter, floored_log
 from bayes_ppl.classifiers.families.counts import Counts, sums_and_rows
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
 from bayes_ppl.classifiers.features import Features
 from bayes_ppl.classifiers.matrices import Matrix, stored
-from bayes_ppl.classifiers.tally import Tally
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import gamma
 from bayes_ppl.conjugate.distributions import Gamma
@@ -19,6 +19,8 @@ from bayes_ppl.conjugate.distributions import Gamma
 
 class Poisson(Counts):
     """A rate for each class and column. The prior adds ``alpha`` events at the column's overall rate."""
+
+    name = "poisson"
 
     @staticmethod
     def read(features: Features) -> Matrix:
@@ -29,20 +31,20 @@ class Poisson(Counts):
         return values
 
     @classmethod
-    def tally(cls, features: Features, targets: Targets) -> Tally:
+    def collect(cls, features: Features, targets: Targets) -> ClassStats:
         events = gamma.Events(*sums_and_rows(cls.read(features), targets))
-        return Tally(targets.classes, features.names, events)
+        return ClassStats(targets.classes, features.names, events)
 
-    def __init__(self, tally: Tally, estimate: Estimate) -> None:
-        tally = tally.where(tally.statistics.count.any(axis=0))
-        self.columns, events = tally.keys, tally.statistics
+    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+        stats = stats.where(stats.values.count.any(axis=0))
+        self.columns, events = stats.keys, stats.values
         overall = events.count.sum(axis=0) / events.exposure.sum(axis=0)
         self._rate: Gamma | Array
         if estimate.alpha > 0:
             posterior = gamma.update(Gamma(estimate.alpha, estimate.alpha / overall), events)
             self._rate = posterior if estimate.is_bayes else posterior.mean()
         else:
-            borrowed = np.tile(overall, (len(tally.classes), 1))
+            borrowed = np.tile(overall, (len(stats.classes), 1))
             self._rate = np.divide(events.count, events.exposure, out=borrowed, where=events.exposure > 0)
         self._at_zero = gamma.log_predictive(self._rate, 0) if isinstance(self._rate, Gamma) else -self._rate
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,26 +13,26 @@ from bayes_ppl.classifiers.targets import sorted_classes
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ClassStats:
     """Statistics with a row for each class and a column for each key."""
 
     classes: Array
     #: Column names, or (column name, category) pairs.
     keys: Names
     #: An array, or a record of arrays from ``conjugate``. Zeros stand for no rows.
-    statistics: Any
+    values: Any
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ClassStats") -> "ClassStats":
         same_classes = self.classes is other.classes
         classes = self.classes if same_classes else sorted_classes(self.classes, other.classes)
         keys = self.keys if self.keys == other.keys else tuple(dict.fromkeys([*self.keys, *other.keys]))
-        mine, theirs = (tally.widened(classes, keys).statistics for tally in (self, other))
-        return Tally(classes, keys, mine + theirs)
+        mine, theirs = (stats.widened(classes, keys).values for stats in (self, other))
+        return ClassStats(classes, keys, mine + theirs)
 
-    def widened(self, classes: Array, keys: Names) -> "Tally":
+    def widened(self, classes: Array, keys: Names) -> "ClassStats":
         """The same statistics among more classes and keys."""
         if len(classes) == len(self.classes) and keys == self.keys:
-            return Tally(classes, keys, self.statistics)
+            return ClassStats(classes, keys, self.values)
         rows = np.searchsorted(classes, self.classes.astype(classes.dtype))
         cells = np.ix_(rows, _positions(self.keys, keys))
 
@@ -40,14 +41,16 @@ class Tally:
             wide[cells] = array
             return wide
 
-        return Tally(classes, keys, _on_arrays(widen, self.statistics))
+        return ClassStats(classes, keys, _on_arrays(widen, self.values))
 
-    def where(self, keep: Array) -> "Tally":
+    def where(self, keep: Array) -> "ClassStats":
         """The keys that ``keep`` marks."""
         if keep.all():
             return self
-        keys = tuple(self.keys[position] for position in np.flatnonzero(keep).tolist())
-        return Tally(self.classes, keys, self.statistics[:, keep])
+        keys = tuple(compress(self.keys, keep.tolist()))
+        return ClassStats(
+            self.classes, keys, _on_arrays(lambda array: array.compress(keep, axis=1), self.values)
+        )
 
 
 def _positions(some: Names, keys: Names) -> Array:
@@ -57,7 +60,7 @@ def _positions(some: Names, keys: Names) -> Array:
     return np.fromiter(map(position_of.__getitem__, some), np.intp, len(some))
 
 
-def _on_arrays(change: Callable[[Array], Array], statistics: Any) -> Any:
-    if isinstance(statistics, np.ndarray):
-        return change(statistics)
-    return type(statistics)(*(change(getattr(statistics, field.name)) for field in fields(statistics)))
+def _on_arrays(change: Callable[[Array], Array], values: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return change(values)
+    return type(values)(*(_on_arrays(change, getattr(values, field.name)) for field in fields(values)))
