@@ -1047,7 +1047,7 @@ class BayesianNetwork:
         picture = Picture(self.nodes, case, variables, target, direction)
         marginals = self.marginals(evidence, soft_evidence=soft_evidence, do=do) if bars else None
         learned, intervals = self._learned, None
-        if bars and learned is not None and learned.prior.any() and not learned.n_withheld:
+        if bars and learned is not None and learned.has_posterior and not learned.n_withheld:
             bounds = self.marginal_intervals(
                 evidence,
                 soft_evidence=soft_evidence,
