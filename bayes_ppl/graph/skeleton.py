@@ -1,34 +1,42 @@
 """A log density split into its structure, which is compiled, and its numbers, which are passed in.
 
-The compiler is given the ``Skeleton`` and nothing else. So a program cached under a skeleton holds no number
+The compiler is given the ``Skeleton`` and nothing else. So code cached under a skeleton holds no number
 of any model, and cannot be stale.
 """
 
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pytensor
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
+from pytensor.compile.mode import get_mode
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import All, Dot, variadic_add
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op
+from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, upstream
 from bayes_ppl.graph.static import StaticEvaluator
 
 # An axis this short may be part of the structure; a longer one is taken to count rows.
 _SMALL = 32
+# From this many terms of one structure, a loop over them compiles sooner than their sum.
+_REPEATS = 4
+_CHEAP = (Elemwise, DimShuffle, Subtensor, ViewOp, CheckAndRaise, ScalarFromTensor, MakeVector, All)
 _MATRIX_TAGS = ("lower_triangular", "upper_triangular", "symmetric", "psd")
 
 
@@ -93,13 +101,89 @@ class Skeleton:
             vars(made[position][0].tag).update(dict.fromkeys(step.tags, True))
         return made[-1], made[len(self.steps) - 1][0]
 
+    def with_gradient(self, check_bounds: bool) -> FunctionGraph:
+        """The log density and its slope in each parameter, rewritten for Numba as PyMC would."""
+        inputs, logp = self.build()
+        logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+        slopes = pytensor.grad(logp, inputs[: self.n_free], disconnected_inputs="ignore")
+        checks = "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
+        mode = get_mode("NUMBA").including(checks)
+        return pytensor.function(inputs, [logp, *slopes], mode=mode, on_unused_input="ignore").maker.fgraph
 
-def split_numbers(logp: Variable, parameters: Sequence[Variable]) -> tuple[Skeleton, list[Array]]:
-    """The structure of a log density, and the values of everything in it that no parameter affects.
+
+@dataclass(frozen=True)
+class TermInputs:
+    """What one term passes to its skeleton: some parameters, by their position in the model, and numbers."""
+
+    parameters: list[int]
+    numbers: list[Array]
+
+
+def split_terms(
+    terms: Sequence[Variable], parameters: Sequence[Variable]
+) -> dict[Skeleton, list[TermInputs]]:
+    """Skeletons whose values, each for all its inputs, add up to the sum of the terms.
+
+    Terms that repeat one structure, as variables declared in a loop do, share a skeleton. Compiling then
+    costs the same however many they are. All other terms make up one skeleton together.
 
     Raises ``NotImplementedError`` for a graph that cannot be described by its structure alone.
     """
-    graph = StaticEvaluator()
+    graph, positions = StaticEvaluator(), {x: position for position, x in enumerate(parameters)}
+    terms = _without_copies(terms)
+
+    def split(logp: Variable) -> tuple[Skeleton, TermInputs]:
+        used = sorted(positions[x] for x in upstream([logp]) if x in positions)
+        skeleton, numbers = split_numbers(logp, [parameters[k] for k in used], graph)
+        return skeleton, TermInputs(used, numbers)
+
+    alike: dict[Skeleton, dict[int, TermInputs]] = defaultdict(dict)
+    for position in _separable(terms, positions) if len(terms) > _REPEATS else []:
+        skeleton, inputs = split(terms[position].sum())
+        alike[skeleton][position] = inputs
+    repeated = {skeleton: found for skeleton, found in alike.items() if len(found) >= _REPEATS}
+    result = {skeleton: list(found.values()) for skeleton, found in repeated.items()}
+    taken = {position for found in repeated.values() for position in found}
+    if rest := [term.sum() for position, term in enumerate(terms) if position not in taken]:
+        is_constant = positions.keys().isdisjoint(upstream(rest))
+        skeleton, inputs = split(variadic_add(*rest, *([0 * parameters[0].sum()] if is_constant else [])))
+        result.setdefault(skeleton, []).append(inputs)
+    return result
+
+
+def _without_copies(terms: Sequence[Variable]) -> list[Variable]:
+    """PyMC gives each term its own copy of an expression that several use; make those one again.
+
+    PyTensor's own merging would also join constants that are equal by chance, and so change the structure.
+    """
+    merged: dict[Variable, Variable] = {}
+    first: dict[tuple[Hashable, ...], Apply] = {}
+    for node in toposort(terms):
+        inputs = [merged.get(x, x) for x in node.inputs]
+        if (key := (node.op, *inputs)) not in first:
+            first[key] = node if inputs == node.inputs else node.clone_with_new_inputs(inputs)
+        merged.update(zip(node.outputs, first[key].outputs, strict=True))
+    return [merged.get(term, term) for term in terms]
+
+
+def _separable(terms: Sequence[Variable], parameters: Collection[Variable]) -> list[int]:
+    """The terms that depend on a parameter, and share no costly step that each would have to repeat."""
+    varying = set(parameters)
+    for node in toposort(terms):
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
+    costly = [
+        [x for x in upstream([term]) if x in varying and x.owner and not isinstance(x.owner.op, _CHEAP)]
+        for term in terms
+    ]
+    users = Counter(x for steps in costly for x in steps)
+    return [k for k, term in enumerate(terms) if term in varying and all(users[x] == 1 for x in costly[k])]
+
+
+def split_numbers(
+    logp: Variable, parameters: Sequence[Variable], graph: StaticEvaluator
+) -> tuple[Skeleton, list[Array]]:
+    """The structure of a log density, and the values of everything in it that no parameter affects."""
     splitter = _Splitter(logp, parameters, graph, keeps_shapes=False)
     if not all(
         isinstance(getattr(step.op, "core_op", step.op), _INDIFFERENT_TO_SHAPES) for step in splitter.steps
@@ -122,11 +206,11 @@ class _Splitter:
         self._varying = set(parameters)
         for node in toposort([logp]):
             if is_random(node.outputs[-1]):
-                raise NotImplementedError("The log density draws random numbers.")
+                raise NotImplementedError("the log density draws random numbers")
             if not self._varying.isdisjoint(node.inputs):
                 self._varying.update(node.outputs)
         if logp not in self._varying:
-            raise NotImplementedError("The log density is constant.")
+            raise NotImplementedError("the log density is constant")
         for x in inputs_first(logp, self._needed, self.places):
             self._add(x)
 
@@ -142,7 +226,7 @@ class _Splitter:
         node = x.owner
         core = getattr(node.op, "core_op", getattr(node.op, "scalar_op", node.op))
         if type(core).__module__.partition(".")[0] not in ("pytensor", "pymc"):
-            raise NotImplementedError(f"{core} may hold numbers of its own.")
+            raise NotImplementedError(f"{core} may hold numbers of its own")
         operands = tuple(self._operand(node, position) for position in range(len(node.inputs)))
         op, exact = node.op, None
         if isinstance(op, FusibleSymbolicOp):
@@ -179,7 +263,7 @@ class _Splitter:
             return self.places[x]
         if type(x.type) is not pt.TensorType:
             if not isinstance(x, Constant) or not isinstance(x.data, Hashable):
-                raise NotImplementedError(f"{x} is no dense array.")
+                raise NotImplementedError(f"{x} is no dense array")
             return Literal(x.type, x.data)
         value = np.asarray(self.graph.value(x))
         if scalar_op(node.outputs[0]) and any(i.dtype.startswith("float") for i in node.inputs):
@@ -228,7 +312,8 @@ def _is_structural(node: Apply, position: int, number: float) -> bool:
                 position == 0 or isinstance(scalar_op(node.inputs[0]), scalar.Exp | scalar.Add)
             )
         case scalar.Switch():
-            return position > 0 and number in (0, -np.inf)
+            is_computed = scalar_op(node.inputs[position]) is not None  # Then it may vary with the data.
+            return position > 0 and number in (0, -np.inf) and not is_computed
     return False
 
 

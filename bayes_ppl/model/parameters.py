@@ -1,21 +1,16 @@
 """A model's free variables as one unconstrained vector, and the way back to what users see."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.nodes import Variable, operands
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes, split_nodes
 from bayes_ppl.model.view import ModelView
-
-_log = logging.getLogger(__name__)
 
 
 class Parameters:
@@ -103,25 +98,3 @@ class Parameters:
     def _function(self, variables: Sequence[Variable]) -> VectorizedFunction:
         graph = self.view.graph.with_inputs(dict(zip(self.inputs, self.shapes, strict=True)))
         return VectorizedFunction(graph, self.inputs, variables, self.constrained)
-
-
-def read_parameters(model: pm.Model, initvals: Any = None) -> Parameters | None:
-    """None if the initial point cannot be found without compiling or drawing."""
-    try:
-        parameters = Parameters(model, initvals if isinstance(initvals, Mapping) else None)
-        parameters.free_values(parameters.centre[None])
-    except Exception:  # A model may hold any operation; pm.sample copes with it, or explains why not.
-        _log.debug("Cannot read the initial point", exc_info=True)
-        return None
-    return parameters
-
-
-def known_support(model: pm.Model, rv: Variable) -> tuple[Array, Array] | None:
-    """Moved: use ``view.support(rv).box``."""
-    from bayes_ppl.graph.support import Support
-
-    return (
-        Support(StaticEvaluator(), rv, model.rvs_to_transforms[rv]).box
-        if model.rvs_to_transforms[rv]
-        else None
-    )

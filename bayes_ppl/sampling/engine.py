@@ -1,64 +1,119 @@
 """Drawing from a model as it stands: by the cached sampler where that can, else by ``pm.sample``."""
 
-import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from joblib import cpu_count
 from xarray import DataTree
 
-from bayes_ppl.graph.at_draws import require_memory
+from bayes_ppl.arrays import Array, require_memory
+from bayes_ppl.errors import InputError
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.model.log_density import COMPILED, LogDensity
 from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.reduction.likelihoods import first_line, with_likelihoods
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.progress import is_watched
-from bayes_ppl.sampling.nuts import Run, run_nuts
+from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity
+from bayes_ppl.sampling.nutpie_backend.nuts import Run, chains_to_keep, run_nuts
 from bayes_ppl.sampling.options import Settings
-from bayes_ppl.sampling.program import Program
-from bayes_ppl.sampling.trace import trace_of
+from bayes_ppl.sampling.trace import note_fallback, record_support, trace_of
 
-_log = logging.getLogger(__name__)
-
+# How many starting points are tried in search of one with a finite log density.
 _TRIAL_STARTS = 20
+
+
+class NeedsPyMC(Exception):
+    """Why the cached sampler cannot take a model or its options."""
+
+
+def read_parameters(model: pm.Model | ModelView, initvals: object = None) -> Parameters | None:
+    """None for a model that we cannot read. A fault in the model itself is an ``InputError``."""
+    try:
+        view = model if isinstance(model, ModelView) else ModelView(model)
+        parameters = Parameters(view, initvals if isinstance(initvals, Mapping) else None)
+        parameters.free_values(parameters.centre[None])
+    except InputError:
+        raise
+    except Exception:  # A model may hold any operation; pm.sample copes with it, or says why not.
+        return None
+    return parameters
 
 
 def draw(
     model: pm.Model,
+    terms: Mapping[Variable, Variable],
     parameters: Parameters | None,
     names: Sequence[str],
     options: Mapping[str, Any],
     seed: int,
 ) -> DataTree:
-    """A trace of all free variables and the Deterministics among ``names``."""
-    settings = Settings.read(options)
-    if settings and parameters and (run := try_cached(model, parameters, names, settings, seed)):
-        trace = trace_of(run, parameters, names, not settings.discard_tuned_samples)
-        trace["posterior"].attrs["sampler"] = "cached nutpie"
-        return trace
-    return draw_by_pymc(model, names, options, seed)
+    """A trace of all free variables and the Deterministics among ``names``.
 
-
-def try_cached(
-    model: pm.Model, parameters: Parameters, names: Sequence[str], settings: Settings, seed: int
-) -> Run | None:
-    """None for a model that needs more than NUTS on a graph of PyTensor's own operations."""
-    if any(value.dtype != "float64" for value in model.value_vars):
-        return None
+    ``terms`` stand for the log likelihoods of some observed variables.
+    """
+    model = with_likelihoods(model, terms) if terms else model
     try:
+        run = run_cached(model, parameters, names, options, seed)
+    except NeedsPyMC as error:
+        run, reason = None, str(error)
+    if run and parameters:
+        trace = trace_of(run, parameters, names, not options.get("discard_tuned_samples", True))
+        trace["posterior"].attrs["sampler"] = "cached nutpie"
+    else:
+        trace = draw_by_pymc(model, names, options, seed)
+        trace["posterior"].attrs["sampler"] = "pm.sample"
+        note_fallback(trace, f"pm.sample ran instead of the cached sampler: {reason}.")
+    trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
+    if parameters:
+        record_support(trace, parameters.view)
+    chains, draws = (trace["posterior"].sizes[axis] for axis in ("chain", "draw"))
+    if chains < options["chains"] or draws < options["draws"]:
+        trace["posterior"].attrs["interrupted"] = (
+            f"The run was interrupted: the trace holds {chains} of {options['chains']} chains, "
+            f"with {draws:,} of {options['draws']:,} draws each."
+        )
+    return trace
+
+
+def run_cached(
+    model: pm.Model,
+    parameters: Parameters | None,
+    names: Sequence[str],
+    options: Mapping[str, Any],
+    seed: int,
+) -> Run:
+    """Raises ``NeedsPyMC`` for anything but NUTS on a graph of PyTensor's own operations."""
+    for value in model.value_vars:
+        if value.dtype != "float64":
+            raise NeedsPyMC(f"{model.values_to_rvs[value].name!r} is of type {value.dtype}")
+    if parameters is None:
+        raise NeedsPyMC("the model or its initial point cannot be read without running it")
+    try:
+        settings = Settings.read(options)
         wanted = [variable for variable in model.deterministics if variable.name in names]
         example = parameters.deterministics(wanted, parameters.centre[None])
-        program = Program(model, parameters.shapes)
-    except Exception:  # A model may hold any operation; pm.sample copes with it, or explains why not.
-        _log.debug("Cannot use the cached sampler", exc_info=True)
-        return None
+        density = CompiledDensity(model, parameters.shapes)
+        _verify(density, model, parameters)
+    except Exception as error:  # A model may hold any operation; pm.sample copes with it, or says why not.
+        raise NeedsPyMC(first_line(error)) from error
     shapes = {name: values.shape[1:] for name, values in example.items()}
-    require_memory(settings.draws * settings.chains, shapes | {"the free variables": (program.size,)})
+    require_memory(settings.draws * settings.chains, shapes | {"the free variables": (density.size,)})
+    return run_nuts(density, parameters, settings, seed)
+
+
+def _verify(density: CompiledDensity, model: pm.Model, parameters: Parameters) -> None:
+    """Hold the compiled value against the model's own, found with nothing compiled or cached."""
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
-    start = next((start for start in starts if np.isfinite(program(start)[0])), None)
-    if start is None or program.contradicts_model([piece[0] for piece in parameters.split(start[None])]):
-        _log.debug("The compiled log density is not finite, or not the model's")
-        return None
-    return run_nuts(program, parameters, settings, seed)
+    start = next((start for start in starts if np.isfinite(density(start)[0])), None)
+    if start is None:
+        raise NeedsPyMC("the compiled log density is not finite near the initial point")
+    own = LogDensity(parameters.view, [*model.basic_RVs, *model.potentials], parameters)
+    if own.offset(start[None], np.array(density(start)[0]), COMPILED) is None:
+        raise NeedsPyMC("the compiled log density is not the model's")
 
 
 def draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, Any], seed: int) -> DataTree:
@@ -67,6 +122,7 @@ def draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, An
     options = {
         "quiet": not progressbar,
         **options,
+        "cores": options.get("cores") or min(options["chains"], cpu_count()),
         "progressbar": progressbar,
         "compute_convergence_checks": False,
     }
@@ -76,5 +132,17 @@ def draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, An
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The effect of Potentials")
         trace = pm.sample(model=model, random_seed=seed, **options)
-    trace["posterior"].attrs["sampler"] = "pm.sample"
+    return _without_padding(trace, trace["posterior"][kept[0]].to_numpy(), options["draws"])
+
+
+def _without_padding(trace: DataTree, draws: Array, wanted: int) -> DataTree:
+    """After Ctrl-C, nutpie fills the shorter chains with NaN."""
+    made = (draws == draws).reshape(*draws.shape[:2], -1).all(axis=2).sum(axis=1)
+    if made.size and made.min() == draws.shape[1] > 0:
+        return trace
+    chains = chains_to_keep(made.tolist(), wanted)
+    for group in [name for name in trace.children if "chain" in trace[name].dims]:
+        length = None if group.startswith("warmup") else made[chains].min()
+        kept = trace[group].to_dataset().isel(chain=chains, draw=slice(length))
+        trace[group] = kept.assign_coords(chain=np.arange(len(chains)))
     return trace

@@ -1,11 +1,11 @@
 """The options of ``pm.sample``: which of them the cached sampler honours, and how."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.progress import is_watched
@@ -41,19 +41,17 @@ class Settings:
     nuts: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, options: Mapping[str, Any]) -> "Settings | None":
-        """The settings that options ask for, or None if only ``pm.sample`` itself can honour them."""
-        validate(options)
+    def read(cls, options: Mapping[str, Any]) -> "Settings":
+        """Raises ``NotImplementedError`` for options that only ``pm.sample`` itself can honour."""
         given = {name: value for name, value in options.items() if value not in _DEFAULTS.get(name, ())}
         nuts = dict(given.pop("nuts", None) or {})
         if "target_accept" in given and "target_accept" not in nuts:
             nuts["target_accept"] = given.pop("target_accept")
-        if given.keys() - {entry.name for entry in fields(cls)} or nuts.keys() - set(_NUTS):
-            return None
-        if isinstance(given.get("initvals"), Sequence) or nuts.get("adaptation") == "flow":
-            return None
-        if not 0 < nuts.get("target_accept", 0.8) < 1:
-            raise InputError(f"target_accept must lie between 0 and 1, got {nuts['target_accept']!r}.")
+        others = (given.keys() - {entry.name for entry in fields(cls)}) | (nuts.keys() - set(_NUTS))
+        others |= {"initvals by chain"} if isinstance(given.get("initvals"), Sequence) else set()
+        others |= {"adaptation"} if nuts.get("adaptation") == "flow" else set()
+        if others:
+            raise NotImplementedError(f"only it takes {', '.join(sorted(others))}")
         return cls(**given, nuts=nuts)
 
     @property
@@ -67,15 +65,18 @@ class Settings:
             "draws": int(self.draws),
             "chains": int(self.chains),
             "tune": None if self.tune is None else max(1, int(self.tune)),  # nutpie cannot skip tuning.
-            "cores": int(min(self.chains, self.cores or os.cpu_count() or 1)),
+            "cores": int(min(self.chains, self.cores or cpu_count())),
         }
 
 
 def validate(options: Mapping[str, Any]) -> None:
-    """Refuse counts that nutpie would answer with a panic."""
+    """Refuse values that nutpie would answer with a panic."""
     for name, least in (("draws", 1), ("chains", 1), ("cores", 1), ("tune", 0)):
         value = options.get(name)
         if value is not None and (not isinstance(value, int | np.integer) or value < least):
             raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    target = options.get("target_accept", (options.get("nuts") or {}).get("target_accept"))
+    if target is not None and not 0 < target < 1:
+        raise InputError(f"target_accept must lie between 0 and 1, got {target!r}.")
     if not options.get("return_inferencedata", True):
         raise InputError("sample always returns a DataTree; return_inferencedata=False is not supported.")

@@ -11,21 +11,22 @@ from xarray import DataTree
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import with_data
-from bayes_ppl.model.parameters import Parameters, read_parameters
-from bayes_ppl.model.reduction.likelihoods import Reduced, reduce_likelihoods, with_likelihoods
-from bayes_ppl.model.view import given_model
+from bayes_ppl.model.layout import check_dims
+from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
+from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.sampling.chunks import ChunkSummary, Summariser
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
-from bayes_ppl.sampling.engine import draw
+from bayes_ppl.sampling.engine import draw, read_parameters
 from bayes_ppl.sampling.options import validate
-from bayes_ppl.sampling.trace import add_data, record_support
+from bayes_ppl.sampling.trace import add_data, note_fallback
 from bayes_ppl.sampling.validation import check_outcomes, explained_failure
 from bayes_ppl.tables import fold, is_chunked
 
 
 def sample(
-    model: pm.Model | None = None,
+    model: pm.Model | ModelView | None = None,
     draws: int = 1000,
     *,
     chains: int | None = 4,
@@ -41,11 +42,15 @@ def sample(
     ----------
     model
         By default, that of the enclosing ``with`` block. It is left unchanged.
+    draws, chains
+        How many draws each chain keeps after tuning, and how many chains run.
     data
         A table whose columns replace the model's ``pm.Data``; or chunks of one, or a Dask DataFrame,
         which are read once and must have sufficient statistics.
     reduce
         Whether to replace rows by sufficient statistics where that gives the same log density.
+    random_seed
+        The same seed gives the same draws on any number of cores.
     var_names
         The variables to keep. By default all, Deterministics included.
     options
@@ -53,13 +58,29 @@ def sample(
 
     Returns
     -------
-    The trace, as from ``pm.sample``. A ``ConvergenceWarning`` and ``trace.posterior.attrs`` report problems.
+    DataTree
+        The trace, as from ``pm.sample``. A ``ConvergenceWarning`` and ``trace.posterior.attrs`` report
+        problems, an interruption by Ctrl-C among them.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Binomial("good", n=100, p=pm.Beta("p", 1, 1), observed=60)
+    ...     trace = bp.sample(random_seed=1)
+    >>> round(float(trace.posterior["p"].mean()), 1), trace.posterior.attrs["convergence"]
+    (0.6, 'No problems.')
     """
-    model = given_model(model)
+    view = model if isinstance(model, ModelView) else None
+    plain = view.model if view else given_model(model)
+    # A step method that the user built holds the log density of their own variables, as written.
+    has_step = options.get("step") is not None
+    model = pm.modelcontext(model) if has_step and not view else plain
     if not model.free_RVs:
         raise InputError("The model has no free variables to sample.")
     options |= {"draws": draws, "chains": 4 if chains is None else chains}
     validate(options)
+    if isinstance(starts := options.get("initvals"), Mapping):  # By name, they also fit a copy of the model.
+        options["initvals"] = {getattr(key, "name", key): value for key, value in starts.items()}
     names = _kept_names(model, var_names)
     seed = int(np.random.default_rng(random_seed).integers(2**30))
     if isinstance(data, ChunkSummary) or is_chunked(data):
@@ -69,9 +90,8 @@ def sample(
             )
         trace = _sample_chunks(model, data, names, options, seed)
     else:
-        model = model if data is None else with_data(model, data)
-        trace = _sample_rows(model, reduce, names, options, seed)
-    record_support(trace, model)
+        source = (view or model) if data is None else with_data(model, data)
+        trace = _sample_rows(source, reduce and not has_step, names, options, seed)
     problems = _record_convergence(trace, model)
     for group in trace.children.keys() & {"posterior", "warmup_posterior"}:
         for name in {rv.name for rv in model.free_RVs}.difference(names):
@@ -90,20 +110,26 @@ def _kept_names(model: pm.Model, var_names: str | Sequence[str] | None) -> list[
 
 
 def _sample_rows(
-    model: pm.Model, reduce: bool, names: list[str], options: dict[str, Any], seed: int
+    source: pm.Model | ModelView, reduce: bool, names: list[str], options: dict[str, Any], seed: int
 ) -> DataTree:
+    model = source.model if isinstance(source, ModelView) else source
     check_outcomes(model)
+    check_dims(model, model.data_vars, StaticEvaluator())
     idata_kwargs = dict(options.get("idata_kwargs") or {})
     log_likelihood = idata_kwargs.pop("log_likelihood", False)
     options = options | {"idata_kwargs": idata_kwargs}
-    parameters = read_parameters(model, options.get("initvals"))
-    # A step method that the user built holds the original log density already.
-    can_reduce = reduce and options.get("step") is None
-    reductions = reduce_likelihoods(model, parameters.probes()) if parameters and can_reduce else {}
+    parameters = read_parameters(source, options.get("initvals"))
+    reductions, failures = (
+        reduce_likelihoods(parameters.view, parameters.probes()) if parameters and reduce else ({}, [])
+    )
+    terms = {rv: reduced.terms for rv, reduced in reductions.items()}
     with explained_failure(model, parameters):
-        trace = _sample_reduced(model, parameters, reductions, names, options, seed)
+        trace = draw(model, terms, parameters, names, options, seed)
         if not _confirm_at_draws(trace, model, reductions):
-            trace = _sample_reduced(model, parameters, {}, names, options, seed)
+            failures.append("The reduced likelihood was dropped: at the draws it gave another log density.")
+            trace = draw(model, {}, parameters, names, options, seed)
+    for failure in failures:
+        note_fallback(trace, failure)
     add_data(trace, model)
     if log_likelihood:
         chosen = None if log_likelihood is True else log_likelihood
@@ -119,29 +145,16 @@ def _sample_chunks(
     model, terms, offset = summariser.restore(summary)
     names = [name for name in names if name not in summariser.needs_rows]
     parameters = read_parameters(model, options.get("initvals"))
-    trace = draw(with_likelihoods(model, terms), parameters, names, options, seed)
-    trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
+    trace = draw(model, terms, parameters, names, options, seed)
     _shift_log_density(trace, offset)
     for group in trace.children.keys() & {"observed_data", "constant_data"}:
         del trace[group]
     return trace
 
 
-def _sample_reduced(
-    model: pm.Model,
-    parameters: Parameters | None,
-    reductions: Mapping[Variable, Reduced],
-    names: list[str],
-    options: dict[str, Any],
-    seed: int,
-) -> DataTree:
-    terms = {rv: reduced.terms for rv, reduced in reductions.items()}
-    trace = draw(with_likelihoods(model, terms) if terms else model, parameters, names, options, seed)
-    trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
-    return trace
-
-
-def _confirm_at_draws(trace: DataTree, model: pm.Model, reductions: Mapping[Variable, Reduced]) -> bool:
+def _confirm_at_draws(
+    trace: DataTree, model: pm.Model, reductions: Mapping[Variable, ReducedLikelihood]
+) -> bool:
     """Verify the reductions where the posterior lies, which may be far from where they were first probed."""
     points = {
         rv.name: trace["posterior"].variables[rv.name].values[[0, -1], [0, -1]] for rv in model.free_RVs
@@ -164,5 +177,6 @@ def _record_convergence(trace: DataTree, model: pm.Model) -> tuple[str, ...]:
     free = {rv.name: trace["posterior"].variables[rv.name].values for rv in model.free_RVs}
     diverging = trace["sample_stats"].variables.get("diverging") if "sample_stats" in trace.children else None
     convergence = assess(free, 0 if diverging is None else int(diverging.values.sum()))
-    trace["posterior"].attrs.update(convergence.as_attrs())
-    return convergence.problems
+    attrs = trace["posterior"].attrs
+    attrs.update(convergence.as_attrs())
+    return (attrs["interrupted"], *convergence.problems) if "interrupted" in attrs else convergence.problems

@@ -6,12 +6,17 @@ import numpy as np
 import nutpie
 import pymc as pm
 from arviz_base import dict_to_dataset, make_attrs
-from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 from xarray import Dataset, DataTree
 
-from bayes_ppl.model.parameters import Parameters, known_support
+from bayes_ppl.graph.pymc_internals import (
+    coords_and_dims_for_inferencedata,
+    find_constants,
+    find_observations,
+)
+from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
-from bayes_ppl.sampling.nuts import Chains, Run
+from bayes_ppl.sampling.nutpie_backend.nuts import Chains, Run
 
 # Longer attributes do not fit in a netCDF header.
 _MOST_BOUNDS = 1000
@@ -37,13 +42,19 @@ def add_data(trace: DataTree, model: pm.Model) -> None:
         trace[group] = dict_to_dataset(values, inference_library=pm, coords=coords, dims=dims, sample_dims=[])
 
 
-def record_support(trace: DataTree, model: pm.Model) -> None:
+def note_fallback(trace: DataTree, sentence: str) -> None:
+    """Say in the trace that a slower path was taken, and why."""
+    attrs = trace["posterior"].attrs
+    attrs["fallback"] = f"{attrs.get('fallback', '')} {sentence}".strip()
+
+
+def record_support(trace: DataTree, view: ModelView) -> None:
     """Note each free variable's bounds, for ``histogram``."""
-    for rv in model.free_RVs:
-        variable = trace["posterior"].variables.get(rv.name)
-        if variable is None or (support := known_support(model, rv)) is None:
+    for rv in view.model.free_RVs:
+        support, variable = view.support(rv), trace["posterior"].variables[rv.name]
+        if support.transform is None or not np.isfinite(support.box).any():
             continue
-        for key, bound in zip(SUPPORT_ATTRS, support, strict=True):
+        for key, bound in zip(SUPPORT_ATTRS, support.box, strict=True):
             bounds = np.broadcast_to(bound, variable.shape[2:]).ravel()
             if len(np.unique(bounds)) == 1:
                 variable.attrs[key] = bounds[0]

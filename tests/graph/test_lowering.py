@@ -11,6 +11,7 @@ import bayes_ppl as bp
 from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.lowering import plain_twin
 from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.view import ModelView
 
 ROWS = 40
 COORDS = {"group": list("ABC"), "kind": ["u", "v"], "other": ["u", "v"], "row": range(ROWS)}
@@ -95,7 +96,7 @@ def test_the_twin_has_the_same_names_and_log_density(declare):
         model.named_vars_to_dims,
     )
     assert [x.name for x in twin.value_vars] == [x.name for x in model.value_vars]
-    parameters = Parameters(twin)
+    parameters = Parameters(ModelView(twin))
     point = [x[0] for x in parameters.split(parameters.jittered(np.random.default_rng(1), 1))]
     own = model.compile_fn(model.logp(), inputs=model.value_vars, point_fn=False, mode="FAST_COMPILE")
     assert compile_graph(twin.value_vars, [twin.logp()])(*point)[0] == pytest.approx(own(*point))
@@ -104,7 +105,7 @@ def test_the_twin_has_the_same_names_and_log_density(declare):
 @pytest.mark.parametrize("declare", [rates, regression, die, bounded])
 def test_exact_posteriors_equal_those_of_twins_written_by_hand(declare):
     table = pd.DataFrame({"g": list("ABCCB"), "x": X[:5], "outcome": Y[:5], "count": COUNT[:5]})
-    lowered, plain = plain_twin(build(declare)), build(declare, pm)
+    lowered, plain = build(declare), build(declare, pm)
     for data in (None, table[[name for name in table if name in plain.named_vars]]):
         found, expected = bp.exact(lowered, data=data), bp.exact(plain, data=data)
         assert found.method == expected.method
@@ -114,7 +115,7 @@ def test_exact_posteriors_equal_those_of_twins_written_by_hand(declare):
 
 @pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
 def test_a_softmax_is_sampled_reduced_and_cached():
-    trace = bp.sample(plain_twin(build(softmax)), 300, random_seed=1)
+    trace = bp.sample(build(softmax), 300, random_seed=1)
     assert (trace.posterior.attrs["sampler"], trace.posterior.attrs["reduced"]) == ("cached nutpie", "y")
     assert trace.posterior["scores"].dims == ("chain", "draw", "group", "kind")
     np.testing.assert_array_equal(trace.observed_data["y"], COUNT)

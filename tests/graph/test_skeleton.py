@@ -9,13 +9,15 @@ from pytensor.graph import rewrite_graph
 from scipy import stats
 
 from bayes_ppl.graph.evaluation import compile_graph
-from bayes_ppl.graph.skeleton import split_numbers
+from bayes_ppl.graph.skeleton import split_numbers, split_terms
+from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.view import ModelView
 from tests.sampling.zoo import REDUCIBLE, build
 
 
 def split(model):
-    return split_numbers(model.logp(), model.value_vars)
+    return split_numbers(model.logp(), model.value_vars, StaticEvaluator())
 
 
 def evaluate(skeleton, numbers, *values):
@@ -35,7 +37,7 @@ def test_one_models_structure_serves_anothers_numbers(name):
     (skeleton, _), (other, numbers) = split(first), split(second)
     assert skeleton == other
     assert hash(skeleton) == hash(other)
-    parameters = Parameters(second)
+    parameters = Parameters(ModelView(second))
     point = [np.asarray(x[0]) for x in parameters.split(parameters.jittered(np.random.default_rng(0), 1))]
     [expected] = compile_graph(second.value_vars, [second.logp()])(*point)
     assert evaluate(skeleton, numbers, *point) == pytest.approx(expected)
@@ -77,3 +79,11 @@ def test_a_cholesky_factor_is_not_factorised_again():
     _, logp = split(model)[0].build()
     assert "Cholesky{" in dprint(logp, file="str")
     assert "Cholesky{" not in dprint(rewrite_graph(logp), file="str")
+
+
+def test_terms_that_share_a_costly_step_are_compiled_together():
+    with pm.Model() as model:
+        scores = np.ones((5, 3)) @ pm.Normal("b", shape=3)
+        for k in range(5):
+            pm.Normal(f"y{k}", scores, observed=np.arange(5.0) + k)
+    assert list(map(len, split_terms(model.logp(sum=False), model.value_vars).values())) == [1]

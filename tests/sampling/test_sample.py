@@ -9,10 +9,10 @@ import xarray as xr
 from scipy import integrate, optimize, stats
 
 import bayes_ppl as bp
-from bayes_ppl.model.reduction.likelihoods import Reduced
+from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.diagnostics import effective_size
-from bayes_ppl.sampling.program import CACHE_SIZE, Program, compile_skeleton
+from bayes_ppl.sampling.nutpie_backend.compiled import CACHE_SIZE, CompiledDensity, compile_skeletons
 from bayes_ppl.sampling.refit import Refitter
 
 short_runs = pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
@@ -53,6 +53,7 @@ def test_draws_follow_the_posterior(fitted):
     assert_follows(posterior["p"], stats.beta([3, 61], [2, 41]))
     assert (posterior.attrs["sampler"], posterior.attrs["reduced"]) == ("cached nutpie", "y")
     assert posterior.attrs["converged"] == 1
+    assert not {"fallback", "interrupted"} & posterior.attrs.keys()
 
 
 def test_the_trace_is_that_of_the_users_model(fitted):
@@ -96,12 +97,12 @@ def test_a_seed_gives_the_same_draws_in_any_thread(fitted):
     ],
 )
 def test_other_numbers_reuse_the_sampler_and_get_their_own_answer(fitted, good, bad, prior, labels):
-    compiled = compile_skeleton.cache_info().misses
+    compiled = compile_skeletons.cache_info().misses
     posterior = bp.sample(reviews(good, bad, prior, labels), random_seed=1).posterior
-    assert compile_skeleton.cache_info().misses == compiled
+    assert compile_skeletons.cache_info().misses == compiled
     assert_follows(posterior["p"], stats.beta(np.add(good, prior[0]), np.add(bad, prior[1])))
     assert "".join(posterior["product"].values) == labels
-    assert compile_skeleton.cache_info().maxsize == CACHE_SIZE
+    assert compile_skeletons.cache_info().maxsize == CACHE_SIZE
 
 
 def test_data_changed_in_place_are_seen():
@@ -137,8 +138,9 @@ def test_reduce_false_samples_the_rows(fitted):
 
 def test_a_reduction_that_fails_at_the_draws_is_dropped(fitted, monkeypatch):
     answers = iter([0.0, None])
-    monkeypatch.setattr(Reduced, "offset", lambda self, points: next(answers))
-    assert bp.sample(fitted[0], random_seed=1).posterior.attrs["reduced"] == ""
+    monkeypatch.setattr(ReducedLikelihood, "offset", lambda self, points: next(answers))
+    attrs = bp.sample(fitted[0], random_seed=1).posterior.attrs
+    assert (attrs["reduced"], "was dropped" in attrs["fallback"]) == ("", True)
 
 
 def test_data_at_a_billion_converge():
@@ -239,7 +241,7 @@ def test_scalar_gradients_of_a_mixture_match_finite_differences():
         return stats.norm.logpdf(means, 3).sum() + np.log(stats.norm.pdf(y[:, None], means, 2).mean(1)).sum()
 
     point = np.array([0.0, 1.0])
-    value, gradient = Program(model, [(), ()])(point)
+    value, gradient = CompiledDensity(model, [(), ()])(point)
     assert value == pytest.approx(logp(point))
     np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
 
@@ -247,5 +249,6 @@ def test_scalar_gradients_of_a_mixture_match_finite_differences():
 def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
-    monkeypatch.setattr(Program, "__call__", lambda self, point: (0.0, np.zeros(1)))
-    assert bp.sample(model, random_seed=1).posterior.attrs["sampler"] == "pm.sample"
+    monkeypatch.setattr(CompiledDensity, "__call__", lambda self, point: (0.0, np.zeros(1)))
+    attrs = bp.sample(model, random_seed=1).posterior.attrs
+    assert (attrs["sampler"], "is not the model's" in attrs["fallback"]) == ("pm.sample", True)

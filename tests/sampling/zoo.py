@@ -95,6 +95,14 @@ REDUCIBLE = {
     "summed regression": (5, lambda d: pm.Normal("y", (d.z * d.X).sum(axis=1), 2, observed=d.real)),
     "weights": (3, lambda d: pm.Normal("y", d.a + d.b * d.x, tau=d.w * d.s, observed=d.real)),
     "polynomial": (4, lambda d: pm.Normal("y", d.u[0] + d.x * (d.u[1] + d.a * d.x), d.w, observed=d.real)),
+    "many blocks": (
+        14,
+        lambda d: pm.Normal(
+            "y",
+            d.X @ d.z + sum(d.table.ravel()[k] * np.sin((k + 1) * d.x) for k in range(9)),
+            observed=d.real,
+        ),
+    ),
     "shrunk": (5, lambda d: pm.Normal("y", pt.dot(d.X, d.z * d.scales), d.s, observed=d.real)),
     "intercepts": (7, lambda d: pm.Normal("y", d.a + d.s * d.z[d.g] + d.b * d.x, d.s, observed=d.real)),
     "slopes": (9, lambda d: pm.Normal("y", d.table[d.g, 0] + d.table[d.g, 1] * d.x, d.s, observed=d.real)),

@@ -1,28 +1,24 @@
 """An equivalent model whose cost does not depend on the number of rows, held against the original's logp."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.logprob.utils import ParameterValueError
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
-from pytensor.tensor.shape import Shape, Shape_i
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import compile_graph
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.factors import with_known_shapes
+from bayes_ppl.graph.logp import logp_expression
+from bayes_ppl.graph.nodes import Variable, operands, upstream
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.reduction.rules import logp_by_row, read_likelihood
-
-_log = logging.getLogger(__name__)
+from bayes_ppl.model.log_density import REDUCED, LogDensity
+from bayes_ppl.model.reduction.rules import read_likelihood
+from bayes_ppl.model.view import ModelView
 
 # Values of the free variables by name, each of shape (point, ...).
 type Points = Mapping[str, Array]
-# For each point, a log likelihood and the sum of its terms' magnitudes, which sets the rounding error.
 type Witness = Callable[[Points], Array]
 
 _RELATIVE_TOLERANCE = 1e-9
@@ -30,50 +26,63 @@ _ABSOLUTE_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
-class Reduced:
+class ReducedLikelihood:
     """The log likelihood of one observed variable, up to a constant, as a graph of the free variables."""
 
     terms: Variable
-    evaluate: Witness
-    original: Witness
+    density: LogDensity
+    original: LogDensity
 
     def offset(self, points: Points) -> float | None:
         """The original log likelihood minus this one, or None if that differs between the points."""
-        return constant_difference(self.original(points), self.evaluate(points))
+        return self.original.offset(points, self.density(points), REDUCED, up_to_constant=True)
 
 
-def reduce_likelihoods(model: pm.Model, points: Points) -> dict[Variable, Reduced]:
-    """Each observed variable that can be compressed to half its rows or fewer, verified at ``points``."""
-    graph, reductions = StaticEvaluator(), {}
+def reduce_likelihoods(
+    view: ModelView, points: Points
+) -> tuple[dict[Variable, ReducedLikelihood], list[str]]:
+    """Each observed variable that can be compressed to half its rows or fewer, verified at ``points``.
+
+    Also returns a sentence for each variable on which the attempt failed.
+    """
+    model, reductions, failures = view.model, {}, []
     for rv in leaf_observations(model, [*model.basic_RVs, *model.potentials, *model.deterministics]):
         try:
-            reduced = _reduce(model, rv, graph)
-            if reduced and reduced.offset(points) is not None:
+            reduced = _reduce(view, rv) if view.observed[rv].size > 1 else None
+            if reduced and reduced.offset(points) is None:
+                failures.append(f"{rv.name!r} was not reduced: its statistics gave another log density.")
+            elif reduced:
                 reductions[rv] = reduced
-        except Exception:  # A model may hold any operation, and can always be sampled as written.
-            _log.debug("Cannot reduce %s", rv.name, exc_info=True)
-    return reductions
+        except Exception as error:  # A model may hold any operation, and can always be sampled as written.
+            failures.append(f"{rv.name!r} was not reduced: {first_line(error)}.")
+    return reductions, failures
+
+
+def first_line(error: Exception) -> str:
+    """An error as a clause of a sentence."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def leaf_observations(model: pm.Model, others: Sequence[Variable]) -> list[Variable]:
     """The observed variables on which none of the ``others`` depends."""
-    used = set(ancestors([x for variable in others for x in variable.owner.inputs]))
+    used = set(upstream([x for variable in others for x in operands(variable)]))
     return [rv for rv in model.observed_RVs if rv not in used]
 
 
-def _reduce(model: pm.Model, rv: Variable, graph: StaticEvaluator) -> Reduced | None:
-    likelihood = read_likelihood(model, rv, graph)
+def _reduce(view: ModelView, rv: Variable) -> ReducedLikelihood | None:
+    # Copies of the evaluator, so that the view keeps no value from before the rows were compressed.
+    likelihood = read_likelihood(view.model, rv, view.graph.with_inputs({}))
     most = len(likelihood.table) / 2
     table = likelihood.table.compressed(most)
     if len(table) > most:
         return None
-    terms = with_known_shapes(likelihood.loaded(table).terms, StaticEvaluator())
-    return Reduced(terms, witness(model, terms, StaticEvaluator()), original_witness(model, rv, graph))
+    terms = with_known_shapes(likelihood.loaded(table).terms, view.graph.with_inputs({}))
+    return ReducedLikelihood(terms, LogDensity(view, [terms]), LogDensity(view, [rv]))
 
 
 def original_witness(model: pm.Model, rv: Variable, graph: StaticEvaluator) -> Witness:
     """PyMC's own log likelihood of an observed variable, over all its rows."""
-    return witness(model, logp_by_row(model, rv), graph)
+    return witness(model, logp_expression(model, rv, model.rvs_to_values[rv]), graph)
 
 
 def witness(model: pm.Model, terms: Variable, graph: StaticEvaluator) -> Witness:
@@ -93,13 +102,6 @@ def witness(model: pm.Model, terms: Variable, graph: StaticEvaluator) -> Witness
             return np.array([at(*map(np.asarray, point)) for point in zip(*by_variable, strict=True)])
 
     return evaluate
-
-
-def with_known_shapes(terms: Variable, graph: StaticEvaluator) -> Variable:
-    """A mixture's logp asks for the shapes of its components, which must not be drawn to find them."""
-    lengths = [x for x in ancestors([terms]) if x.owner and isinstance(x.owner.op, Shape | Shape_i)]
-    known = {x: pt.constant(graph.value(x)) for x in lengths if graph.sources(x.owner.inputs[0])}
-    return graph_replace(terms, known, strict=False) if known else terms
 
 
 def constant_difference(original: Array, reduced: Array) -> float | None:
@@ -125,28 +127,22 @@ def with_likelihoods(
     Others may take new ``outcomes``.
     """
     terms, outcomes = terms or {}, outcomes or {}
-    view = pm.Model(model=None, check_bounds=model.check_bounds)
-    view.coords.update(model.coords)
-    view.dim_lengths.update(model.dim_lengths)
-    view.free_RVs += model.free_RVs
-    view.observed_RVs += [rv for rv in model.observed_RVs if rv not in terms]
-    view.potentials += model.potentials
-    view.deterministics += model.deterministics
-    view.rvs_to_initial_values.update(model.rvs_to_initial_values)
-    for rv in view.basic_RVs:
-        value = _constant_like(rv, outcomes[rv.name]) if rv.name in outcomes else model.rvs_to_values[rv]
-        view.rvs_to_values[rv], view.values_to_rvs[value] = value, rv
-        view.rvs_to_transforms[rv] = model.rvs_to_transforms[rv]
-    _name_all(view, [*view.basic_RVs, *view.potentials, *view.deterministics], model.named_vars_to_dims)
+    new = pm.Model(model=None, check_bounds=model.check_bounds)
+    new.coords.update(model.coords)
+    new.dim_lengths.update(model.dim_lengths)
+    new.free_RVs += model.free_RVs
+    new.observed_RVs += [rv for rv in model.observed_RVs if rv not in terms]
+    new.potentials += model.potentials
+    new.deterministics += model.deterministics
+    new.rvs_to_initial_values.update(model.rvs_to_initial_values)
+    for rv in new.basic_RVs:
+        value = model.rvs_to_values[rv]
+        if rv.name in outcomes:
+            value = rv.type.filter_variable(np.asarray(outcomes[rv.name], rv.dtype))
+        new.rvs_to_values[rv], new.values_to_rvs[value] = value, rv
+        new.rvs_to_transforms[rv] = model.rvs_to_transforms[rv]
+    for variable in [*new.basic_RVs, *new.potentials, *new.deterministics]:
+        new.add_named_variable(variable, model.named_vars_to_dims.get(variable.name))
     for rv, reduced in terms.items():
-        pm.Potential(rv.name, reduced, model=view)
-    return view
-
-
-def _constant_like(rv: Variable, values: Array) -> Variable:
-    return rv.type.filter_variable(np.asarray(values, rv.dtype))
-
-
-def _name_all(view: pm.Model, variables: Sequence[Variable], dims: Mapping[str, Sequence[str]]) -> None:
-    for variable in variables:
-        view.add_named_variable(variable, dims.get(variable.name))
+        pm.Potential(rv.name, reduced, model=new)
+    return new

@@ -12,17 +12,15 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytensor.tensor.random.basic as families
-from pytensor.compile import SharedVariable
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.factors import read_predictor, split_scale
+from bayes_ppl.graph.logp import logp_expression
+from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.graph.row_picking import RowPicker, placeholder
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.reduction.factors import read_affine, split_scale
-from bayes_ppl.model.reduction.tables import SquaresTable, Table
+from bayes_ppl.model.reduction.tables import CellSquares, CellSums
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,11 @@ class Likelihood:
     """A log likelihood by row of a table, for whichever table of the same layout was loaded last."""
 
     terms: Variable
-    table: Table
-    keys: Sequence[SharedVariable]
-    values: SharedVariable
+    table: CellSums
+    keys: Sequence[Variable]
+    values: Variable
 
-    def loaded(self, table: Table) -> "Likelihood":
+    def loaded(self, table: CellSums) -> "Likelihood":
         """Point the terms at another table."""
         for holder, array in zip([*self.keys, self.values], [*table.keys, table.values], strict=True):
             holder.set_value(array, borrow=True)
@@ -43,28 +41,16 @@ class Likelihood:
 
 def read_likelihood(model: pm.Model, rv: Variable, graph: StaticEvaluator) -> Likelihood:
     """An observed variable's log likelihood over a table that is ready to be compressed."""
-    op, observed = rv.owner.op, graph.value(model.rvs_to_values[rv])
+    op, observed = op_of(rv), graph.value(model.rvs_to_values[rv])
     batch = observed.shape[: observed.ndim - op.ndim_supp] or (1,)
     reader = _Reader(RowPicker(graph, batch), rv)
     rule = next((rule for family, rule in _RULES.items() if isinstance(op, family)), None)
     rows = reader.picker.column(observed, observed.shape[observed.ndim - op.ndim_supp :])
     with np.errstate(all="ignore"):
-        terms = rule(reader, rows, *op.dist_params(rv.owner)) if rule else None
+        terms = rule(reader, rows, *parameters(rv)) if rule else None
     if terms is None:  # Any likelihood gains from rows that repeat.
-        terms = reader.sums()[0] * reader.picker.rows(logp_by_row(model, rv))
+        terms = reader.sums()[0] * reader.picker.rows(logp_expression(model, rv, model.rvs_to_values[rv]))
     return reader.finish(terms)
-
-
-def logp_by_row(model: pm.Model, rv: Variable, given: dict[Variable, Variable] | None = None) -> Variable:
-    """PyMC's own log density of a variable, as a graph of those not ``given``; by default the free ones."""
-    given = {x: model.rvs_to_values[x] for x in model.observed_RVs} if given is None else given
-    # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.
-    others = [x for x in model.basic_RVs if x is not rv]
-    parents = {x: x.type() for x in ancestors([rv], blockers=others) if x in others}
-    value = rv.type()
-    logp = pm.logp(graph_replace(rv, parents), value, warn_rvs=False)
-    values = {stand_in: given.get(x, x) for x, stand_in in (parents | {rv: value}).items()}
-    return graph_replace(logp, values, strict=False)
 
 
 class _Reader:
@@ -72,7 +58,7 @@ class _Reader:
 
     def __init__(self, picker: RowPicker, rv: Variable) -> None:
         self.picker = picker
-        self.op = rv.owner.op
+        self.op = op_of(rv)
         self._local: int | None = None
 
     def known(self, x: Variable) -> Array | None:
@@ -96,19 +82,19 @@ class _Reader:
         ]
 
     def squares(self, blocks: list[Array], local: int) -> list[Variable]:
-        """The count, and blocks of columns that keep their sums of squares; see ``SquaresTable``."""
+        """The count, and blocks of columns that keep their sums of squares; see ``CellSquares``."""
         self._local = local
         return self.sums(*blocks)
 
     def finish(self, terms: Variable) -> Likelihood:
         keys = tuple(key.get_value(borrow=True) for key in self.picker.keys)
         values = self._values.get_value(borrow=True)
-        table = Table(keys, values) if self._local is None else SquaresTable(keys, values, self._local)
+        table = CellSums(keys, values) if self._local is None else CellSquares(keys, values, self._local)
         return Likelihood(terms, table, self.picker.keys, self._values)
 
 
-def _logp(family: RandomVariable, value: Variable, *parameters: Variable | float) -> Variable:
-    node = family.make_node(pytensor.shared(np.random.default_rng(0)), None, *parameters)
+def _logp(family: RandomVariable, value: Variable, *arguments: Variable | float) -> Variable:
+    node = family.make_node(pytensor.shared(np.random.default_rng(0)), None, *arguments)
     return pm.logp(node.outputs[-1], value)
 
 
@@ -192,7 +178,7 @@ def _normal(reader: _Reader, y: Array, mu: Variable, sigma: Variable) -> Variabl
     """Also LogNormal, on the log scale."""
     y = np.log(y) if isinstance(reader.op, families.LogNormalRV) else y
     factor, sigma = reader.scaled(sigma)
-    mean = read_affine(mu, reader.picker)
+    mean = read_predictor(mu, reader.picker)
     parts = [*mean.local, *mean.shared]
     blocks = [*(columns for columns, _ in parts), (y - mean.offset)[:, None]]
     if (factor != 1).any():

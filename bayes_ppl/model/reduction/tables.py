@@ -1,18 +1,19 @@
-"""Rows of data compressed cell by cell. Tables add, so they can be built from chunks."""
+"""Sufficient statistics for each cell: a set of rows whose parameters are equal whatever the unknowns are.
 
-from collections.abc import Sequence
+They add, so they can be built from chunks.
+"""
+
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.conjugate.least_squares import sum_by_group, triangular_factor
 
 
 @dataclass(frozen=True)
-class Table:
+class CellSums:
     """Rows that agree in every key form a cell, and the cell's ``values`` are the sums of theirs."""
 
     keys: tuple[Array, ...]
@@ -31,12 +32,11 @@ class Table:
 
     def compressed(self, most_cells: float = np.inf) -> Self:
         """An equivalent table with few rows for each cell, or this one if there are too many cells."""
-        cell, size = _number_cells(self.keys, len(self), most_cells)
-        if size > most_cells:
+        columns = (column for key in self.keys for column in key.reshape(len(self), -1).T)
+        cell, member = distinct_rows(columns, len(self), most_cells)
+        if len(member) > most_cells:
             return self
-        member = np.zeros(size, np.intp)
-        member[cell] = np.arange(len(cell))
-        values, cells = self._compress(cell, size)
+        values, cells = self._compress(cell, len(member))
         return replace(self, keys=tuple(key[member[cells]] for key in self.keys), values=values)
 
     def _compress(self, cell: Array, size: int) -> tuple[Array, Array]:
@@ -45,12 +45,12 @@ class Table:
 
 
 @dataclass(frozen=True)
-class SquaresTable(Table):
-    """After the count, the columns matter only through sums of squares of their linear combinations.
+class CellSquares(CellSums):
+    """Statistics of a Gaussian likelihood: a QR factor of the covariates and the outcome.
 
-    The first ``local`` columns have other multipliers in each cell; the rest have the same in all. An
-    orthogonal map of a cell's rows changes no such sum, and leaves ``local`` rows that are the cell's own.
-    What remains is pooled over cells and triangularised.
+    After the count, the columns enter the likelihood only through squared residuals, which a rotation of
+    a cell's rows leaves unchanged. The first ``local`` columns have other slopes in each cell, so each cell
+    keeps that many rows. The rest have the same slopes in all, so one triangle holds what remains of them.
     """
 
     local: int = 0
@@ -85,14 +85,4 @@ def _eliminate_first(columns: Array, cell: Array, size: int) -> tuple[Array, Arr
     return np.hstack([length, along]), rest
 
 
-def _number_cells(keys: Sequence[Array], rows: int, most: float) -> tuple[Array, int]:
-    """The cell of each row and the number of cells. Counting stops once that passes ``most``."""
-    cell, size = np.zeros(rows, np.intp), 1
-    for column in (column for key in keys for column in key.reshape(rows, -1).T):
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        if size > 1:
-            codes, distinct = pd.factorize(cell * len(distinct) + codes)
-        cell, size = codes, len(distinct)
-        if size > most:
-            break
-    return cell, size
+Table = CellSums

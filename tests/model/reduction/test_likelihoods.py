@@ -9,16 +9,18 @@ from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction import rules as reduction_rules
 from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods
-from bayes_ppl.model.reduction.tables import SquaresTable
+from bayes_ppl.model.reduction.tables import CellSquares
+from bayes_ppl.model.view import ModelView
 from tests.sampling.zoo import IRREDUCIBLE, REDUCIBLE, build
 
 
 def reduced(model):
-    return reduce_likelihoods(model, Parameters(model).probes()).get(model["y"])
+    view = ModelView(model)
+    return reduce_likelihoods(view, Parameters(view).probes())[0].get(model["y"])
 
 
 def fresh_points(model, count=4):
-    parameters = Parameters(model)
+    parameters = Parameters(ModelView(model))
     return parameters.free_values(parameters.jittered(np.random.default_rng(7), count))
 
 
@@ -30,7 +32,7 @@ def test_a_few_rows_reproduce_the_likelihood(name, shared):
     model = build(declare, shared=shared)
     found, points = reduced(model), fresh_points(model)
     assert StaticEvaluator().size(found.terms) <= most_rows
-    differences = found.original(points)[:, 0] - found.evaluate(points)[:, 0]
+    differences = found.original(points) - found.density(points)
     np.testing.assert_allclose(differences, differences[0], atol=1e-6)
     assert np.isfinite(differences).all()
 
@@ -46,7 +48,7 @@ def test_terms_and_offset_give_scipys_log_likelihood():
     g, flag = model["g"].get_value(), model["flag"].get_value()
     p = special.expit(points["a"][:, None] + points["s"][:, None] * points["z"][:, g])
     expected = stats.bernoulli.logpmf(flag, p).sum(axis=1)
-    np.testing.assert_allclose(found.evaluate(points)[:, 0] + found.offset(points), expected)
+    np.testing.assert_allclose(found.density(points) + found.offset(points), expected)
 
 
 def test_data_far_from_zero_keep_their_spread():
@@ -59,7 +61,7 @@ def test_data_far_from_zero_keep_their_spread():
         "sigma": np.array([1, 0.97, 1.02]),
     }
     expected = stats.norm.logpdf(y, points["mu"][:, :1], points["sigma"][:, None]).sum(axis=1)
-    np.testing.assert_allclose(np.diff(reduced(model).evaluate(points)[:, 0]), np.diff(expected), atol=1e-4)
+    np.testing.assert_allclose(np.diff(reduced(model).density(points)), np.diff(expected), atol=1e-4)
 
 
 def test_a_wrong_rule_is_caught(monkeypatch):
@@ -81,7 +83,7 @@ def test_tables_of_parts_add_up_to_the_same_squares(seed, local, cut):
     cell, columns = rng.integers(5, size=62), rng.normal(size=(62, 4))
     columns[:, 1] = columns[:, 0]  # Dependent columns must do no harm.
     values = np.column_stack([np.ones(62), columns])
-    parts = [SquaresTable((cell[rows],), values[rows], local).compressed() for rows in np.s_[:cut, cut:]]
+    parts = [CellSquares((cell[rows],), values[rows], local).compressed() for rows in np.s_[:cut, cut:]]
     total = parts[0] + parts[1]
     multipliers = np.where(np.arange(4) < local, rng.normal(size=(5, 4)), rng.normal(size=4))
     squares = ((total.values[:, 1:] * multipliers[total.keys[0]]).sum(axis=1) ** 2).sum()

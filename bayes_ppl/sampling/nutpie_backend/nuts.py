@@ -1,7 +1,7 @@
-"""Running nutpie's NUTS on a compiled program."""
+"""Running nutpie's NUTS on a compiled log density."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +17,8 @@ from pymc.progress_bar import NutpieProgressBarManager
 from bayes_ppl.arrays import Array
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.progress import in_notebook
+from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity
 from bayes_ppl.sampling.options import Settings
-from bayes_ppl.sampling.program import Program
 from bayes_ppl.sampling.starts import approach
 
 _DOUBLES = types.CPointer(types.double)
@@ -46,22 +46,24 @@ class Chains:
 
 @dataclass(frozen=True)
 class Run:
+    """One run of all chains. After Ctrl-C it has fewer chains or draws than were asked for."""
+
     warmup: Chains
     kept: Chains
     seconds: float
 
 
-def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed: int) -> Run:
-    """Tune and draw. An interrupt keeps the draws that all started chains have made."""
+def run_nuts(density: CompiledDensity, parameters: Parameters, settings: Settings, seed: int) -> Run:
+    """Tune and draw. nutpie answers Ctrl-C by returning the draws so far."""
 
     def start(chain_seed: int) -> Array:
         [point] = parameters.jittered(np.random.default_rng(chain_seed), 1)
-        return approach(program, point, parameters.is_untransformed)
+        return approach(density, point, parameters.is_untransformed)
 
     began = time.perf_counter()
     with _progress(settings) as report:
         raw = nutpie.sample(
-            _as_nutpie_model(program, start),
+            _as_nutpie_model(density, start),
             seed=seed,
             progress_bar=settings.shows_progress and report is None,
             progress_callback=report,
@@ -69,9 +71,20 @@ def run_nuts(program: Program, parameters: Parameters, settings: Settings, seed:
             **settings.for_nutpie(),
         )
     draw_batches, stat_batches = raw.get_arrow_trace()
-    chains = _read_arrow(draw_batches, stat_batches, program.size)
+    chains = _read_arrow(draw_batches, stat_batches, density.size, settings.draws)
     tuned = int(chains.stats["tuning"][0].sum())
     return Run(chains[:tuned], chains[tuned:], time.perf_counter() - began)
+
+
+def chains_to_keep(made: Sequence[int], wanted: int) -> list[int]:
+    """Which chains go into the trace, given the draws that each has made; all are cut to the shortest.
+
+    They are the finished chains or, if Ctrl-C left none, those that keep the most draws between them.
+    """
+    if not any(made):
+        raise KeyboardInterrupt
+    length = wanted if wanted in made else max(made, key=lambda cut: cut * sum(n >= cut for n in made))
+    return [chain for chain, count in enumerate(made) if count >= length]
 
 
 @contextmanager
@@ -92,31 +105,30 @@ def _store_point(size: int, _stored_size: int, point: Any, stored: Any, _layout:
     return 0
 
 
-def _as_nutpie_model(program: Program, start: Callable[[int], Array]) -> CompiledPyMCModel:
+def _as_nutpie_model(density: CompiledDensity, start: Callable[[int], Array]) -> CompiledPyMCModel:
     """nutpie stores the bare points. NumPy turns them into variables faster than that could be compiled."""
     return CompiledPyMCModel(
         dims={},
-        compiled_logp_func=program.code,
+        compiled_logp_func=density.code,
         compiled_expand_func=_store_point,
         initial_point_func=start,
         shared_data={},
         shared_var_keys={},
-        user_data=program.layout,
-        n_expanded=program.size,
-        shape_info=([_POINT], [slice(0, program.size)], [(program.size,)]),
-        logp_func=program,  # Keeps alive the arrays to which the layout points.
+        user_data=density.layout,
+        n_expanded=density.size,
+        shape_info=([_POINT], [slice(0, density.size)], [(density.size,)]),
+        logp_func=density,  # Keeps alive the arrays to which the layout points.
         expand_func=None,
-        _n_dim=program.size,
-        _shapes={_POINT: (program.size,)},
+        _n_dim=density.size,
+        _shapes={_POINT: (density.size,)},
         _coords={},
     )
 
 
-def _read_arrow(draw_batches: list[Any], stat_batches: list[Any], size: int) -> Chains:
+def _read_arrow(draw_batches: list[Any], stat_batches: list[Any], size: int, wanted: int) -> Chains:
     pairs = [tuple(map(pyarrow.record_batch, pair)) for pair in zip(draw_batches, stat_batches, strict=True)]
-    pairs = [(draws, stats) for draws, stats in pairs if stats["tuning"].false_count]
-    if not pairs:
-        raise KeyboardInterrupt
+    made = [stats["tuning"].false_count for _, stats in pairs]
+    pairs = [pairs[chain] for chain in chains_to_keep(made, wanted)]
     length = min(len(draws) for draws, _ in pairs)
     points = np.stack([draws[_POINT].flatten().to_numpy().reshape(-1, size)[:length] for draws, _ in pairs])
     table = pyarrow.Table.from_batches([stats[:length] for _, stats in pairs])

@@ -9,15 +9,17 @@ import numpy as np
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
+from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import walk
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import perform
 from bayes_ppl.graph.forms import Forms, core_op
-from bayes_ppl.graph.nodes import Variable, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import Variable, op_of, scalar_op, upstream, value_inputs
 from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.graph.row_picking import RowPicker
 from bayes_ppl.graph.static import StaticEvaluator
@@ -33,6 +35,8 @@ _MULTIPLICATIVE = (
     scalar.Sign,
 )
 _ADDITIVE = (scalar.Add, scalar.Sub, scalar.Neg)
+# More blocks than this are joined into one matrix, which compiles sooner than a long sum.
+_FEW_BLOCKS = 8
 
 type Split = tuple[Array, Variable]
 
@@ -78,30 +82,38 @@ def _split_operands(
 
 
 @dataclass
-class Affine:
-    """``offset + sum(columns @ multiplier)``, with a row of each block of columns for each observation."""
+class LinearPredictor:
+    """``offset + sum(columns @ multiplier)``, with a row of each block of columns for each observation.
+
+    A cell is a set of rows that share their parameters, such as the rows of one group.
+    """
 
     offset: Array | float = 0.0
-    local: list[tuple[Array, Variable]] = field(default_factory=list)  # One column; a multiplier by cell.
-    shared: list[tuple[Array, Variable]] = field(default_factory=list)  # A multiplier for each column.
+    local: list[tuple[Array, Variable]] = field(default_factory=list)  # One column; each cell's own slope.
+    shared: list[tuple[Array, Variable]] = field(default_factory=list)  # Slopes that all cells share.
 
 
-def read_affine(mean: Variable, picker: RowPicker) -> Affine:
+def read_predictor(mean: Variable, picker: RowPicker) -> LinearPredictor:
     """Any expression as covariates times functions of the parameters and the picker's keys."""
     form = Forms(picker.graph, _coefficients(mean)).read(mean).broadcast_to(picker.shape).ravel()
-    affine = Affine()
+    predictor = LinearPredictor()
     for term in form.terms:
         columns = np.broadcast_to(term.coefficient, (picker.size, term.width))
         if not term.powers:
-            affine.offset = affine.offset + columns.sum(axis=1)
+            predictor.offset = predictor.offset + columns.sum(axis=1)
         elif all(len(power.index) == 1 for power in term.powers):
             factors = (_raised(_elements(power, picker.graph), power) for power in term.powers)
-            affine.shared.append((columns, reduce(mul, factors)))
+            predictor.shared.append((columns, reduce(mul, factors)))
         else:
             for position in range(term.width):
                 factors = (_raised(_by_cell(power, position, picker), power) for power in term.powers)
-                affine.local.append((columns[:, position, None], reduce(mul, factors)))
-    return affine
+                predictor.local.append((columns[:, position, None], reduce(mul, factors)))
+    if len(predictor.shared) > _FEW_BLOCKS:
+        blocks = [
+            (x, slopes if x.shape[1] == 1 else slopes * np.ones(x.shape[1])) for x, slopes in predictor.shared
+        ]
+        predictor.shared = [(np.hstack([x for x, _ in blocks]), pt.concatenate([b for _, b in blocks]))]
+    return predictor
 
 
 def _coefficients(mean: Variable) -> set[Variable]:
@@ -140,3 +152,10 @@ def _by_cell(power: Power, position: int, picker: RowPicker) -> Variable:
 
 def _raised(base: Variable, power: Power) -> Variable:
     return base if power.exponent == 1 else base**power.exponent
+
+
+def with_known_shapes(terms: Variable, graph: StaticEvaluator) -> Variable:
+    """A mixture's logp asks for the shapes of its components, which must not be drawn to find them."""
+    lengths = [x for x in upstream([terms]) if isinstance(op_of(x), Shape | Shape_i)]
+    known = {x: pt.constant(graph.value(x)) for x in lengths if graph.sources(x.owner.inputs[0])}
+    return graph_replace(terms, known, strict=False) if known else terms

@@ -1,0 +1,137 @@
+"""Compiling a log density once for each structure, into a C function that nutpie can call."""
+
+import ctypes
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from math import prod
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+from numba import types
+from nutpie.compile_pymc import address_as_void_pointer
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.graph.skeleton import Skeleton, split_terms
+
+CACHE_SIZE = 32
+# Numba's time and memory grow faster than the number of arrays that one function takes. Past this many,
+# pm.sample compiles sooner, because it builds the numbers into the code.
+MOST_INPUTS = 150
+
+_DOUBLES = types.CPointer(types.double)
+# The point arrives as a plain address, so that an offset can be added to it.
+_SIGNATURE = types.int64(types.uint64, types.int64, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
+_CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+# PyTensor's rewriting is not thread-safe, and two threads should not compile the same structure.
+_compiling = threading.Lock()
+
+# For each skeleton, the layout holds how many terms have it, and then for each input of each of them its
+# place and its shape. A parameter's place is its position in the point, and a number's is its address.
+# A positive result tells nutpie of a divergence.
+_FUNCTION = """
+def log_density(size, point, gradient, logp, layout):
+    logp[0], at = 0.0, 0
+    for position in range(size):
+        gradient[position] = 0.0
+{loops}
+    is_finite = np.isfinite(logp[0])
+    for position in range(size):
+        is_finite &= np.isfinite(gradient[position])
+    return 0 if is_finite else 2
+"""
+_LOOP = """
+    at += 1
+    for _ in range(layout[at - 1]):
+        arguments{number} = ({arguments},)
+        try:
+            value{number}, {slopes} = term{number}(*arguments{number})
+        except Exception:
+            return 1
+        logp[0] += value{number}[()]{additions}
+        at += {width}"""
+_ADD_SCALAR = """
+        gradient[layout[at + {entry}]] += {slope}[()]"""
+_ADD_ARRAY = """
+        position = layout[at + {entry}]
+        for element in {slope}.flat:
+            gradient[position] += element
+            position += 1"""
+
+
+class CompiledDensity:
+    """A model's log density and gradient over the unconstrained vector: shared code, and its own numbers.
+
+    Raises ``NotImplementedError`` for a model that cannot be compiled by its structure, or only slowly.
+    """
+
+    def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
+        terms = model.logp(sum=False)
+        self._by_skeleton = split_terms(terms, model.value_vars)  # The layout points into its arrays.
+        if max(len(skeleton.input_types) for skeleton in self._by_skeleton) > MOST_INPUTS:
+            raise NotImplementedError("the log density has too many separate parts to compile quickly")
+        with _compiling:
+            self.code = compile_skeletons(tuple(self._by_skeleton), model.check_bounds)
+        starts = np.cumsum([0, *map(prod, shapes)])
+        self.size = int(starts[-1])
+        layout = []
+        for alike in self._by_skeleton.values():
+            layout.append(len(alike))
+            for term in alike:
+                layout += [entry for k in term.parameters for entry in (starts[k], *shapes[k])]
+                layout += [entry for x in term.numbers for entry in (x.ctypes.data, *x.shape)]
+        self.layout = np.array(layout, np.int64)
+        self._call = _CALL(self.code.address)
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        """The log density and its gradient; minus infinity where either is not finite."""
+        point, result = np.ascontiguousarray(point, float), np.zeros(self.size + 1)
+        address = result.ctypes.data
+        failed = self._call(self.size, point.ctypes.data, address + 8, address, self.layout.ctypes.data)
+        return -np.inf if failed else result[0], result[1:]
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def compile_skeletons(skeletons: tuple[Skeleton, ...], check_bounds: bool) -> Callable[..., int]:
+    """The C function for a structure. Its machine code is also kept in PyTensor's cache on disk."""
+    functions, keys = zip(
+        *(numba_funcify_and_cache_key(skeleton.with_gradient(check_bounds)) for skeleton in skeletons),
+        strict=True,
+    )
+    source = _FUNCTION.format(loops="".join(map(_loop_source, range(len(skeletons)), skeletons)))
+    key = sha256(f"{keys}{pytensor.config.numba__fastmath}{source}".encode()).hexdigest()
+    names = {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer, "__name__": __name__}
+    names |= {f"term{number}": function for number, function in enumerate(functions)}
+    wrapper = compile_numba_function_src(source, "log_density", names, cache_key=key if all(keys) else None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Cannot cache compiled function", numba.NumbaWarning)
+        return numba.cfunc(_SIGNATURE, cache=all(keys))(wrapper)
+
+
+def _loop_source(number: int, skeleton: Skeleton) -> str:
+    """The loop over all terms that have one skeleton."""
+    arguments, slopes, additions, entry = [], [], "", 0
+    for position, type_ in enumerate(skeleton.input_types):
+        place = f"layout[at + {entry}]"
+        if position < skeleton.n_free:
+            place = f"point + 8 * {place}"
+            slopes.append(f"slope{number}_{position}")
+            # Numba's .flat runs past the end of an array without axes that it does not know to be contiguous.
+            additions += (_ADD_ARRAY if type_.ndim else _ADD_SCALAR).format(entry=entry, slope=slopes[-1])
+        shape = "".join(f"layout[at + {entry + 1 + axis}], " for axis in range(type_.ndim))
+        dtype = "bool_" if type_.dtype == "bool" else type_.dtype
+        arguments.append(f"carray(pointer({place}), ({shape}), np.{dtype})")
+        entry += 1 + type_.ndim
+    return _LOOP.format(
+        number=number,
+        slopes=", ".join(slopes),
+        arguments=", ".join(arguments),
+        additions=additions,
+        width=entry,
+    )
