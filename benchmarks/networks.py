@@ -69,15 +69,15 @@ class Problem:
         return self.pgmpy.query([self.target], case, show_progress=False).values
 
     def ask_agrum(self, case):
-        self.agrum.setEvidence(self._positions(case))
+        self.agrum.setEvidence(self.positions(case))
         return self.agrum.posterior(self.target)
 
     def agrum_marginals(self, case):
-        self.agrum_all.setEvidence(self._positions(case))
+        self.agrum_all.setEvidence(self.positions(case))
         self.agrum_all.makeInference()
         return [self.agrum_all.posterior(name) for name in self.network.nodes]
 
-    def _positions(self, case):
+    def positions(self, case):
         return {name: self.network.nodes[name].states.index(state) for name, state in case.items()}
 
 
@@ -210,6 +210,19 @@ def warm_up(path):
     network.fit(table).query_posterior(name, draws=100)
 
 
+def shared_networks():
+    return sorted((SHARED / "networks").glob("*.bif.gz"), key=lambda path: path.stat().st_size)
+
+
+def show_with_summary(title, rows, worst=min):
+    ratios = {name: column.dropna() for name, column in pd.DataFrame(rows).filter(like="x p").items()}
+    summaries = [
+        {"network": label} | {name: summarise(column) for name, column in ratios.items()}
+        for label, summarise in (("geometric mean", gmean), ("worst", worst))
+    ]
+    show(title, rows + summaries)
+
+
 def main(paths):
     first_calls(paths[0])
     warm_up(paths[0])
@@ -222,14 +235,9 @@ def main(paths):
         for title, row in results.items():
             tables.setdefault(title, []).append({"network": problem.name} | row)
     for title, rows in tables.items():
-        ratios = pd.DataFrame(rows).filter(like="x p")
-        summary = [
-            {"network": "geometric mean"} | {name: gmean(ratios[name].dropna()) for name in ratios},
-            {"network": "worst"} | ratios.min().to_dict(),
-        ]
-        show(title, rows + summary)
+        show_with_summary(title, rows)
     other_jobs(Problem(SHARED / "networks" / "child.bif.gz"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sorted((SHARED / "networks").glob("*.bif.gz"), key=lambda path: path.stat().st_size))
+    main(sys.argv[1:] or shared_networks())
