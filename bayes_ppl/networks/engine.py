@@ -16,6 +16,7 @@ from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.nodes import Nodes, TableLayout
 from bayes_ppl.networks.states import bins_of
 
+# The most plans that a network keeps.
 _MOST_KEPT = 128
 # Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.
 _SMALL_NETWORK = 300_000
@@ -137,6 +138,7 @@ class Engine:
 
     @cached_property
     def _is_small(self) -> bool:
+        # A plan for any evidence must take a small part of the memory; a node costs 500 multiplications.
         most = min(_SMALL_NETWORK, self.memory_limit / 1000)
         if sum(node.table.size for node in self.nodes.values()) + 500 * len(self.nodes) > most:
             return False

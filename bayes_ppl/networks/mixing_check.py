@@ -12,6 +12,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.nodes import Node, Nodes, topological_order
 
+# The size of the rehearsal.
 _CHAINS, _WARM_UP, _DRAWS = 128, 200, 400
 # PyMC's chance of proposing to flip a binary variable; any other is always offered a new state.
 _FLIP_CHANCE = 0.8
@@ -23,8 +24,7 @@ type _Values = dict[str, Array]
 
 def is_function(node: Node, observed: Mapping[str, int]) -> bool:
     """Whether the node is unobserved and its parents leave it no choice."""
-    rows = node.table[tuple(observed.get(parent, slice(None)) for parent in node.parents)]
-    return node.name not in observed and bool((np.count_nonzero(rows, axis=-1) == 1).all())
+    return node.name not in observed and bool((np.count_nonzero(node.table, axis=-1) == 1).all())
 
 
 def mixes_poorly(nodes: Nodes, observed: Mapping[str, int], exact: Mapping[str, Array]) -> bool:

@@ -1,5 +1,6 @@
 """A network as a PyMC model that PyMC's default sampler gets right."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,8 @@ from bayes_ppl.networks.nodes import Node, Nodes, by_variable, topological_order
 
 # One-at-a-time sampling takes time quadratic in the nodes, so more than this go straight into a block.
 _MAX_SINGLE_NODES = 100
+# The range of a block's noise, as a multiple of the window in which it is sampled.
+_WIDTH = 1e15
 
 type _Values = dict[str, Any]
 
@@ -36,10 +39,8 @@ def to_pymc(engine: Engine, case: Case, *, block: bool | None = None) -> pm.Mode
         )
     # model=None keeps the variables out of a model that the caller may have open.
     with pm.Model(model=None) as model:
-        add_hidden = _add_block if block and len(observed) < len(nodes) else _add_single_nodes
-        values = add_hidden(nodes, observed)
-        for name, position in observed.items():
-            pm.Categorical(str(name), p=_row(nodes[name].table, nodes[name], values), observed=position)
+        add_nodes = _add_block if block and len(observed) < len(nodes) else _add_single_nodes
+        add_nodes(nodes, observed)
     return model
 
 
@@ -53,27 +54,26 @@ def _row(table: Array, node: Node, values: _Values) -> Any:
     return pt.as_tensor(table)[tuple(values[parent] for parent in node.parents)]
 
 
-def _unobserved(nodes: Nodes, known: Mapping[str, Any]) -> list[Node]:
-    return [nodes[name] for name in topological_order(nodes) if name not in known]
+def _categorical(node: Node, values: _Values, observed: Mapping[str, int]) -> Any:
+    return pm.Categorical(str(node.name), p=_row(node.table, node, values), observed=observed.get(node.name))
 
 
-def _add_single_nodes(nodes: Nodes, observed: Mapping[str, int]) -> _Values:
-    values: _Values = dict(observed)
-    for node in _unobserved(nodes, observed):
+def _add_single_nodes(nodes: Nodes, observed: Mapping[str, int]) -> None:
+    values: _Values = {}
+    for name in topological_order(nodes):
+        node = nodes[name]
         if is_function(node, observed):
-            values[node.name] = pm.Deterministic(
-                str(node.name), _row(node.table.argmax(axis=-1), node, values)
-            )
+            values[name] = pm.Deterministic(str(name), _row(node.table.argmax(axis=-1), node, values))
         else:
-            values[node.name] = pm.Categorical(str(node.name), p=_row(node.table, node, values))
-    return values
+            values[name] = _categorical(node, values, observed)
 
 
-def _add_block(nodes: Nodes, observed: Mapping[str, int]) -> _Values:
+def _add_block(nodes: Nodes, observed: Mapping[str, int]) -> None:
     """Make every node a function of uniform noise, so that all move together and none can be trapped.
 
-    The ancestors of the evidence are proposed from reversed tables. A potential swaps those for the
-    network's own, so the posterior is still defined by the network's tables alone.
+    The noise ranges widely, and picks each state from the network's own tables, so prior draws follow
+    the network. Its transform confines samplers to a window that prior draws never hit. There the
+    ancestors of the evidence are proposed from reversed tables, which a potential swaps for the network's.
     """
     try:
         proposals = reversed_ancestors(nodes, observed)
@@ -82,18 +82,29 @@ def _add_block(nodes: Nodes, observed: Mapping[str, int]) -> _Values:
             f"PyMC's default sampler cannot be trusted on this network one node at a time. {error} "
             "Use query or marginals, or pass block=False and choose a sampler yourself."
         ) from None
-    others = _unobserved(nodes, {**observed, **{node.name: node for node in proposals}})
-    noise = pm.Uniform("block::noise", shape=len(proposals) + len(others))
-    values: _Values = dict(observed)
-    for index, node in enumerate([*proposals, *others]):
-        cumulative = _row(node.table.cumsum(axis=-1), node, values)
-        values[node.name] = pm.Deterministic(
-            str(node.name), (cumulative < noise[index] * cumulative[-1]).sum()
-        )
-    if proposals:
-        weights = [_log_entry(nodes[node.name], values) - _log_entry(node, values) for node in proposals]
-        pm.Potential("block::weight", pt.sum(weights))
-    return values
+    place = {name: k for k, name in enumerate(name for name in nodes if name not in observed)}
+    window = pm.distributions.transforms.Interval(-0.5, 0.5)
+    noise = pm.Uniform("block::noise", -_WIDTH / 2, _WIDTH / 2, shape=len(place), default_transform=window)
+    in_window = pt.all(abs(noise) <= 0.5)
+    uniforms = 0.5 + pt.switch(in_window, noise, noise / _WIDTH)
+    proposed: _Values = dict(observed)
+    for node in proposals:
+        proposed[node.name] = _picked(node, proposed, uniforms[place[node.name]])
+    values: _Values = {}
+    for name in topological_order(nodes):
+        if name in observed:
+            values[name] = _categorical(nodes[name], values, observed)
+            continue
+        state = _picked(nodes[name], values, uniforms[place[name]])
+        values[name] = pm.Deterministic(str(name), pt.switch(in_window, proposed.get(name, state), state))
+    weights = [_log_entry(nodes[node.name], proposed) - _log_entry(node, proposed) for node in proposals]
+    pm.Potential("block::weight", pt.switch(in_window, pt.sum([len(place) * math.log(_WIDTH), *weights]), 0))
+
+
+def _picked(node: Node, values: _Values, uniform: Any) -> Any:
+    """The position of the state that a uniform number picks from the node's row."""
+    cumulative = _row(node.table.cumsum(axis=-1), node, values)
+    return (cumulative < uniform * cumulative[-1]).sum()
 
 
 def _log_entry(node: Node, values: _Values) -> Any:

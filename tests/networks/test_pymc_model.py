@@ -58,9 +58,20 @@ def test_a_trap_is_found_and_its_block_has_the_posterior(trap):
     network, evidence = TRAPS[trap]
     model = network.to_pymc(evidence)
     assert [variable.name for variable in model.free_RVs] == ["block::noise"]
-    draws = pm.draw(model.deterministics, 200, random_seed=0, mode="FAST_COMPILE")
+    # In the window of the noise, every point is equally probable.
+    states = model.replace_rvs_by_values(model.deterministics)
+    at = model.compile_fn(states, inputs=model.value_vars, mode="FAST_COMPILE")
+    points = np.random.default_rng(0).logistic(size=(200, len(states)))
+    draws = np.transpose([at({"block::noise_interval__": point}) for point in points])
     by_name = dict(zip((variable.name for variable in model.deterministics), draws, strict=True))
     assert_matches_elimination(by_name, network, evidence, effective_size=200)
+
+
+@pytest.mark.parametrize("block", [True, False])
+def test_prior_draws_follow_the_network_without_its_evidence(block):
+    model = sprinkler.to_pymc({"sprinkler": "on", "rain": "yes"}, block=block)
+    draws = pm.draw([model[name] for name in sprinkler.nodes], 400, random_seed=0, mode="FAST_COMPILE")
+    assert_matches_elimination(dict(zip(sprinkler.nodes, draws, strict=True)), sprinkler, {}, 400)
 
 
 def test_a_blocks_density_is_the_probability_of_the_evidence_everywhere():

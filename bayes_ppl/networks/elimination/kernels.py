@@ -31,14 +31,16 @@ LOOK_UP, STORED_PRODUCT, WORK_PRODUCT = range(3)
 #: What a pass adds: probabilities, or in logarithms either their sum or their maximum.
 PLAIN, LOG_SUM, LOG_MAX = range(3)
 
-# No number in an elimination exceeds one, nor does its effect on a result, so whatever underflows costs a
-# result less than 1e-295. That cannot harm a result above TINY. A case with a smaller result is marked, to
-# be run again in logarithms, unless its total is large enough to make that result a negligible share:
-# under 1e-260, or under 1e-180 in a batch, where long rows with true zeros would all be run twice.
+# A plain pass may underflow. Every number in it is at most one, so what is lost changes a result by less
+# than 1e-295, which cannot harm a result above TINY. A case with a smaller result is run again in
+# logarithms, unless its total is large enough to make that result a negligible share: under 1e-260, or
+# under 1e-180 in a batch, where a stricter bound would rerun every long row that has a true zero.
 TINY = 1e-280
 SMALL_TOTAL, _SMALL_TOTAL_IN_BATCH = 1e-20, 1e-100
-# This many shifts are taken through all rows at a time, while what they read is still in the cache.
+# A product is computed this many columns at a time, so that what they read stays in the cache.
 _TILE = 32
+# From this many columns on, a product is quicker with the loop over them inside.
+_WIDE = 4
 
 
 @kernel
@@ -177,14 +179,13 @@ def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
     width, start = operation[6] - shifts, np.uint32(0)
     for row in range(operation[2], lefts):
         end = index[row]
-        if width < 4:
+        if width < _WIDE:
             for j in range(width):
                 total, shift = 0.0, index[shifts + j]
                 for term in range(start, end):
                     total += left[index[lefts + term]] * work[index[rights + term] + shift]
                 work[out + j] = total
         else:
-            # The long loop goes inside, where a zero on the left skips it whole.
             for j in range(width):
                 work[out + j] = 0.0
             for term in range(start, end):

@@ -13,7 +13,10 @@ from bayes_ppl.networks.elimination.schedule import Operation, Schedule
 
 # From this many multiplications on, a matrix product repays the transposing that it needs.
 _MATRIX_PRODUCT = 20_000
+# A product below ten to this power is close to underflow.
 _LEAST_EXPONENT = -300
+# Short runs of offsets recur throughout a network, and are kept; longer ones are not worth their memory.
+_LONGEST_KEPT = 4096
 #: Addresses are 32 bits wide, which this many bytes of tables cannot overrun.
 LARGEST_PROGRAM = 2**35
 
@@ -64,6 +67,7 @@ def _stored_tables(schedule: Schedule, tables: Sequence[Array]) -> tuple[dict[in
             values[slot] = _product(
                 plan, [(values[k], schedule.stored[k]) for k in operands], schedule.stored[slot]
             )
+            # Added bounds drift far below the truth, so one that is getting low is measured anew.
             if _LEAST_EXPONENT < floors[slot] < _LEAST_EXPONENT / 10:
                 floors[slot] = _least_exponent(values[slot])
     read = {step.left if step.left_is_stored else step.slot for step in schedule.operations}
@@ -157,7 +161,6 @@ class _Builder:
             offsets = np.zeros(1, dtype=np.uint32)
             for size, stride in reversed(walk):
                 offsets = np.add.outer(np.arange(size, dtype=np.uint32) * stride, offsets).ravel()
-            # Small walks recur throughout a network; large ones are not worth their memory.
-            if len(offsets) <= 4096:
+            if len(offsets) <= _LONGEST_KEPT:
                 self.known_offsets[walk] = offsets
         return offsets

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from bayes_ppl.networks.elimination.workload import HOPELESS, Workload
 
-# In multiplications: writing an entry, looking one up for a case, and trying one regrouping.
+# The cost, in multiplications, of writing an entry, looking one up for a case, and trying one regrouping.
 _WRITE, _LOOK_UP, _MOVE = 3, 5, 100_000
 # The search ends after this many regroupings, about a fifth of a second.
 _MOST_MOVES = 12_000
-# At first a regrouping that doubles its steps' cost is taken one time in eight, and in the end never.
+# Simulated annealing: at first a regrouping that doubles its steps' cost is taken one time in eight.
 _START_TEMPERATURE = 0.33
 
 
@@ -88,10 +88,12 @@ class ProductTree:
                 break
             # Effort goes where the cost is.
             weights = [math.sqrt(self.tables[slot].cost + self.tables[parents[slot]].cost) for slot in inner]
+            # The last fifth of the search takes improvements alone.
             temperature = _START_TEMPERATURE * max(0.0, 1 - 1.25 * moves / budget)
             for slot in rng.choices(inner, weights, k=len(inner)):
                 self._try_regrouping(slot, parents, rng.random() < 0.5, (1 - rng.random()) ** -temperature)
             self._refresh()
+            # Refreshing costs about half as much as the moves did.
             moves += 3 * len(inner) // 2
             if (cost := self.cost()) < least:
                 least, best = cost, (self.tables.copy(), self.steps.copy())

@@ -7,9 +7,10 @@ FEW_USES, MANY_USES = 10, 10_000
 #: A plan of this many multiplications will be refused, so no time goes into improving it.
 HOPELESS = 1e20
 
-# Tabulating a product for every possible case always pays up to the first size, and never past the second.
+# To fold a product is to compute it once, for every case that could come, in place of once per case.
+# That always pays up to the first of these sizes, and never past the second.
 _ALWAYS_FOLDED, _LARGEST_FOLDED = 256, 2**19
-# Work done in advance delays the first answer, so it never counts for less than this share of a pass.
+# Folding delays the first answer, so however many cases share its work, each is charged this much of it.
 _LEAST_SHARE = 0.01
 
 
@@ -23,7 +24,7 @@ class Workload(NamedTuple):
     traced: bool = False
 
     def folds(self, entries: float, variants: float) -> bool:
-        """Whether to tabulate a product in advance, for each of the ``variants`` that cases tell apart."""
+        """Whether to fold a product that takes this many ``variants``, depending on the case."""
         size = entries * variants
         pays = variants <= 1 or size <= _ALWAYS_FOLDED or (variants <= self.uses and size <= _LARGEST_FOLDED)
         return self.constant and pays

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from numba import njit
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.networks.elimination.passes import Passes, run_tasks
 from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import MANY_USES, Workload
@@ -20,8 +20,8 @@ _MOST_ROUNDS = 1000
 # EM has converged once a round raises its objective by less than this share. Towards a probability of zero
 # it only crawls, so after some rounds it settles for a gain that is still far below the sampling error.
 _TOLERANCE, _LATE_TOLERANCE, _LATE_ROUND = 1e-13, 1e-9, 20
-# The answers for a block of rows take about this many numbers.
-_BLOCK = 2**18
+# The plan is made for about this many passes over the rows.
+_USUAL_STEPS = 50
 
 
 class EStep:
@@ -30,7 +30,7 @@ class EStep:
     def __init__(self, engine: Engine, pattern: EvidencePattern, cases: Array, repeats: Array) -> None:
         self.nodes, self.pattern, self.cases, self.repeats = engine.nodes, pattern, cases, repeats
         factors = factors_for(engine.nodes, pattern, prune=False)
-        plan = factors.plan((), Workload(min(MANY_USES, 50 * len(cases)), constant=False))
+        plan = factors.plan((), Workload(min(MANY_USES, _USUAL_STEPS * len(cases)), constant=False))
         add_backward_pass(plan, [factors.variables(number) for number in range(len(factors.nodes))])
         self.passes = Passes(plan, factors.tables, engine.memory_limit)
         # The cell of an output is where the case's slice of that table begins, plus a fixed offset.
@@ -52,10 +52,11 @@ class EStep:
         passes, width = self.passes, 1 + len(self.offsets)
         store = np.concatenate([tables, passes.program.store[len(tables) :]])
         lanes = passes.lanes_for(len(self.cases), width)
-        length = lanes * max(1, _BLOCK // (lanes * width))
+        groups = batches(math.ceil(len(self.cases) / lanes), lanes * width)
+        blocks = [slice(lanes * group.start, lanes * group.stop) for group in groups]
 
         def block(number: int) -> tuple[Array, float]:
-            rows = slice(number * length, (number + 1) * length)
+            rows = blocks[number]
             answers, counts = np.empty((len(self.cases[rows]), width)), np.zeros(len(tables))
             passes.run_into(answers, self.cases[rows], lanes, store)
             if answers[:, 0].min() == -math.inf:
@@ -64,9 +65,7 @@ class EStep:
             return counts, float(answers[:, 0] @ self.repeats[rows])
 
         total, log_probability = np.zeros(len(tables)), 0.0
-        for counts, part in run_tasks(
-            block, math.ceil(len(self.cases) / length), passes.workers_for(lanes, width)
-        ):
+        for counts, part in run_tasks(block, len(blocks), passes.workers_for(lanes, width)):
             total += counts
             log_probability += part
         return total, log_probability

@@ -69,7 +69,7 @@ def _starting_tables(layout: TableLayout, learned: Learned, rng: np.random.Gener
     pattern, _ = learned.rows.as_cases(layout.nodes)
     if learned.rows.complete.any() or len(pattern.columns) == len(layout.nodes):
         return layout.normalised(learned.known + allowed)
-    # Uniform tables would never tell the states of a hidden variable apart.
+    # Uniform tables would never tell the states of a hidden variable apart, so each cell gets noise.
     return layout.normalised(allowed * (layout.tables() + 0.01) * rng.uniform(0.75, 1.25, layout.size))
 
 
