@@ -7,8 +7,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from scipy.special import betainc
 
 import bayes_ppl as bp
+from bayes_ppl.decisions.pooling import pool
 from benchmarks.timing import process_seconds, seconds, show
 
 DRAWS = 20_000
@@ -101,13 +103,34 @@ def pooling():
     for prior in ("uniform", "pooled"):
         errors = [
             bp.rank(table, **COUNTS, prior=prior)["mean"] - table["truth"]
-            for table in (catalogue(200, seed) for seed in range(50))
+            for table in (catalogue(200, seed) for seed in range(20))
         ]
         rows.append({"prior": prior, "rms error": np.sqrt(np.mean(np.square(errors)))})
-    show("Error of the means, over 50 simulated catalogues of 200 items", rows)
+    show("Error of the means, over 20 simulated catalogues of 200 items", rows)
+
+
+def coverage(tables=150):
+    """Each table has its own mean, and 5 to 500 trials for each item."""
+    rng, rows = np.random.default_rng(2027), []
+    for strength in (3, 10, 40, 200):
+        inside = []
+        for items in rng.integers(3, 7, tables):
+            mean, trials = (
+                rng.uniform(0.1, 0.9),
+                np.geomspace(5, 500, 50).round()[rng.integers(50, size=items)],
+            )
+            truth = rng.beta(strength * mean, strength * (1 - mean), items)
+            good = rng.binomial(trials.astype(int), truth)
+            totals = np.column_stack([good, trials - good])
+            # The intervals alone: the probabilities of being best would take most of the time.
+            _, priors, weights = pool(totals, are_events=False)
+            below = weights @ betainc(priors[:, :1] + good, priors[:, 1:] + trials - good, truth)
+            inside += list(abs(below - 0.5) < 0.89 / 2)
+        rows.append({"true strength": strength, "items": len(inside), "coverage": np.mean(inside)})
+    show("How often pooled 89% intervals hold the truth, with 3 to 6 items", rows)
 
 
 if __name__ == "__main__":
-    speed()
-    command()
-    pooling()
+    parts = {"speed": speed, "command": command, "pooling": pooling, "coverage": coverage}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate import beta, dirichlet, gamma
 from bayes_ppl.conjugate.distributions import Beta, Dirichlet, Distribution, Gamma
+from bayes_ppl.decisions.item_totals import Columns, ItemTotals
+from bayes_ppl.decisions.rates import Rates
 from bayes_ppl.decisions.stars import Ratings
-from bayes_ppl.decisions.tally import Columns, Tally
 from bayes_ppl.errors import InputError
 
 type Prior = str | float | Sequence[float] | Distribution
@@ -26,7 +26,11 @@ class Basis:
     kind: str
     #: The prior in words.
     prior: str
+    #: The prior's parameters; for a pooled prior, the most probable ones.
     prior_params: list[float]
+    #: The priors over which every result is averaged, and their weights. Only pooling gives more than one.
+    prior_points: list[list[float]]
+    prior_weights: list[float]
     #: The worth of each level of rating; empty for other data.
     levels: list[float]
     lower_is_better: bool
@@ -34,20 +38,36 @@ class Basis:
     n_missing: int
 
     @classmethod
-    def of(cls, columns: Columns, tally: Tally, prior: Prior, lower_is_better: bool, draws: int) -> "Basis":
-        """Settle the prior for a tally."""
-        if (huge := tally.totals[:, 0 if columns.kind == "events" else slice(None)] > _LIMITS[1]).any():
-            raise InputError(f"The counts of {tally.labels[huge.nonzero()[0][0]]!r} exceed {_LIMITS[1]:g}.")
-        params = _prior_parameters(columns.kind, tally.totals, prior)
-        if columns.kind == "events" and (unseen := tally.totals[:, 1] + params[1] == 0).any():
+    def of(
+        cls, columns: Columns, items: ItemTotals, prior: Prior, lower_is_better: bool, draws: int
+    ) -> "Basis":
+        """Settle the prior for some items."""
+        if (huge := items.totals[:, 0 if columns.kind == "events" else slice(None)] > _LIMITS[1]).any():
+            raise InputError(f"The counts of {items.labels[huge.nonzero()[0][0]]!r} exceed {_LIMITS[1]:g}.")
+        if isinstance(prior, str) and prior == "pooled":
+            params, points, weights = _pooled(columns.kind, items.totals)
+        else:
+            params = _given_parameters(columns.kind, items.totals.shape[1], prior)
+            points, weights = params[None], np.ones(1)
+        if columns.kind == "events" and (unseen := items.totals[:, 1] + params[1] == 0).any():
             raise InputError(
-                f"{tally.labels[unseen.argmax()]!r} has no exposure, so a flat prior leaves its rate "
+                f"{items.labels[unseen.argmax()]!r} has no exposure, so a flat prior leaves its rate "
                 "unbounded. Use the pooled prior, or give a Gamma prior's shape and rate."
             )
         words = f"{_FAMILIES[columns.kind].__name__}({', '.join(f'{value:.6g}' for value in params)})"
         words += f", {prior}" if isinstance(prior, str) else ""
         levels = columns.star_levels().tolist() if columns.kind == "stars" else []
-        return cls(columns.kind, words, params.tolist(), levels, lower_is_better, draws, tally.n_missing)
+        return cls(
+            columns.kind,
+            words,
+            params.tolist(),
+            points.tolist(),
+            weights.tolist(),
+            levels,
+            lower_is_better,
+            draws,
+            items.n_missing,
+        )
 
     @classmethod
     def from_attrs(cls, attrs: Mapping[Any, Any]) -> "Basis":
@@ -58,37 +78,33 @@ class Basis:
 
     @property
     def total_names(self) -> list[str]:
-        """What a result calls the columns of the tally."""
+        """What a result calls the columns of the totals."""
         if self.kind == "stars":
             return [f"rated_{level:g}" for level in self.levels]
         return [self.kind, "exposure" if self.kind == "events" else "failures"]
 
-    def posterior(self, totals: Array) -> Beta | Gamma | Ratings:
+    def posterior(self, totals: Array) -> Rates | Ratings:
         """The posterior of the items with these totals."""
+        updated, weights = np.array(self.prior_points)[:, None] + totals, np.array(self.prior_weights)
         if self.kind == "stars":
-            return Ratings(dirichlet.update(Dirichlet(self.prior_params), totals).a, np.array(self.levels))
-        if self.kind == "successes":
-            return beta.update(Beta(*self.prior_params), beta.Trials(*totals.T))
-        shape, rate = self.prior_params
-        # A flat prior has rate zero, which is the limit of proper ones.
-        return gamma.update(Gamma(shape, rate or np.finfo(float).tiny), gamma.Events(*totals.T))
+            return Ratings(updated, weights, np.array(self.levels))
+        family = Beta if self.kind == "successes" else Gamma
+        return Rates(family(updated[..., 0], updated[..., 1]), weights)
 
 
-def _prior_parameters(kind: str, totals: Array, prior: Prior) -> Array:
-    if not isinstance(prior, str):
-        return _given_parameters(kind, totals.shape[1], prior)
-    if prior == "uniform":
-        return np.array([1.0, 0.0]) if kind == "events" else np.ones(totals.shape[1])
-    if prior != "pooled":
-        raise InputError(f"prior must be 'uniform', 'pooled' or the prior's parameters, got {prior!r}.")
+def _pooled(kind: str, totals: Array) -> tuple[Array, Array, Array]:
     if np.count_nonzero(totals.any(axis=1)) < 2:
         raise InputError("A pooled prior needs at least two items with data.")
-    from bayes_ppl.decisions import pooling
+    from bayes_ppl.decisions.pooling import pool
 
-    return pooling.pool_events(totals) if kind == "events" else pooling.pool_counts(totals)
+    return pool(totals, are_events=kind == "events")
 
 
 def _given_parameters(kind: str, width: int, prior: Any) -> Array:
+    if isinstance(prior, str):
+        if prior != "uniform":
+            raise InputError(f"prior must be 'uniform', 'pooled' or the prior's parameters, got {prior!r}.")
+        return np.array([1.0, 0.0]) if kind == "events" else np.ones(width)
     family = _FAMILIES[kind]
     problem = InputError(
         f"The prior for {kind} is a {family.__name__}, and needs {width} parameters between "

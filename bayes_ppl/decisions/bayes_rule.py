@@ -19,12 +19,29 @@ _ROUNDING = 0.01 + 1e-12
 def bayes_rule(
     prior: ByHypothesis, likelihood: ByHypothesis | pd.DataFrame | Iterable[ByHypothesis], *more: ByHypothesis
 ) -> pd.DataFrame:
-    """Weigh hypotheses by evidence, giving their prior, likelihood, joint, marginal and posterior.
+    """Weigh hypotheses by evidence.
 
-    ``likelihood`` holds the probability (or density) of the evidence under each hypothesis. Several
-    pieces, independent given the hypothesis, may come as further arguments, a list of mappings, a
-    list for each hypothesis, or a DataFrame. They are combined as logarithms, so the posterior and
-    ``attrs["log_marginal"]`` stay right where the other columns underflow to zero.
+    Parameters
+    ----------
+    prior : mapping or Series
+        The probability of each hypothesis.
+    likelihood : mapping, Series, DataFrame or list of mappings
+        The probability (or density) of the evidence under each hypothesis. Several pieces must be
+        independent given the hypothesis; a mapping may hold a list of them for each.
+    *more : mapping or Series
+        Further pieces of evidence.
+
+    Returns
+    -------
+    DataFrame
+        The prior, likelihood, joint, marginal and posterior of each hypothesis. The posterior and
+        ``attrs["log_marginal"]`` stay right where the other columns underflow to zero.
+
+    Examples
+    --------
+    >>> table = bp.bayes_rule({"ill": 0.01, "well": 0.99}, {"ill": 0.9, "well": 0.05})
+    >>> table["posterior"].round(3).to_dict()
+    {'ill': 0.154, 'well': 0.846}
     """
     hypotheses = list(_as_dict(prior, "prior"))
     probabilities = _prior_probabilities(prior, hypotheses)

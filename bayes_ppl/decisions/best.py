@@ -16,7 +16,9 @@ from bayes_ppl.errors import BayesPPLError
 
 _TOLERANCE = 1e-10  # On a panel's error, summed over the items.
 _RESOLUTION = 1e-12  # Smaller results are rounding noise, and become zero.
+_UNSEEN_DROP = 3  # A peak is missed if the log density at every node lies this far below it.
 
+# A panel's nodes, and the matrices that take values there to a Chebyshev series and to its integrals.
 _POINTS = chebyshev.chebpts2(33)
 _DEPTHS = (_POINTS + 1) / 2
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_POINTS, 32)).T
@@ -24,12 +26,6 @@ _TO_RUNNING_INTEGRAL = (
     chebyshev.chebint(_TO_SERIES, lbnd=-1, axis=1) @ chebyshev.chebvander(_POINTS, 33).T / 2
 )
 _WEIGHTS = _TO_RUNNING_INTEGRAL[:, -1]
-
-
-def distinct(items: Beta | Gamma) -> tuple[Beta | Gamma, Array, Array]:
-    """The different distributions among ``items``, which of them each item has, and how many have each."""
-    pairs, which, copies = np.unique(items.alpha + 1j * items.beta, return_inverse=True, return_counts=True)
-    return type(items)(pairs.real, pairs.imag), which, copies
 
 
 def compare(items: Beta | Gamma, copies: Array, lower_is_better: bool) -> tuple[Array, Array]:
@@ -79,7 +75,7 @@ def _panel(peaks: Peaks, copies: Array, above: Array, top: float, width: float) 
     shares = density * np.exp(copies @ log_cdf - log_cdf)
     # The nodes include both ends, so only a peak that lies wholly between two can go unseen.
     holds_peak = (start[:, 0] > 0) & (start[:, 0] < width)
-    unseen = (drop[holds_peak].min(axis=1) > 3).any()
+    unseen = (drop[holds_peak].min(axis=1) > _UNSEEN_DROP).any()
     error = float(copies @ (_roughness(density) + _roughness(shares)))
     return running[:, -1], shares, np.inf if unseen else error
 

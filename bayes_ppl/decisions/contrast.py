@@ -1,7 +1,7 @@
 """Comparing two items."""
 
 from collections.abc import Hashable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -9,27 +9,47 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.conjugate.distributions import Beta, Gamma
-from bayes_ppl.decisions import best, stars
+from bayes_ppl.decisions import stars
 from bayes_ppl.decisions.basis import Basis, Prior
-from bayes_ppl.decisions.difference import Difference
+from bayes_ppl.decisions.difference import Difference, LogRatio
+from bayes_ppl.decisions.item_totals import Columns
 from bayes_ppl.decisions.ranking import revised
-from bayes_ppl.decisions.tally import Columns
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables import Source
+
+_POOLED_DRAWS = 200_000  # For the intervals under a pooled prior, whose errors are then about 0.005 sd.
 
 
 class Contrast(pd.Series):
     """A Series that compares two items. ``attrs["prior"]`` states the prior."""
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """One row for the difference, with another interval if one is asked for."""
+        """The contrast as a table, with another interval if one is asked for.
+
+        Parameters
+        ----------
+        ci_prob, ci_kind : optional
+            As in ``rank``; by default the interval stays as it is.
+
+        Returns
+        -------
+        DataFrame
+            One row, in which ``mean`` is the difference.
+
+        Examples
+        --------
+        >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+        >>> pair = bp.contrast(reviews, "A", "B", successes="good", failures="bad")
+        >>> pair.summary().index.tolist()
+        ['A - B']
+        """
         before = Interval(**self.attrs["interval"])
         interval, found = revised(before, ci_prob, ci_kind), self.to_dict()
         if interval != before:
             again = _measure(Basis.from_attrs(self.attrs), np.array(self.attrs["totals"]), interval, 0)
             found = {
-                name: value if "interval" in name else found.get(name, value) for name, value in again.items()
+                name: value if name in ("mcse_interval", "mcse_lift") else found.get(name, value)
+                for name, value in again.items()
             }
         first = {"mean": found.pop("difference")} | {
             name: found.pop(name) for name in ("sd", *interval.columns)
@@ -53,16 +73,41 @@ def contrast(
     random_seed: Seed = None,
     **columns: Any,
 ) -> Contrast:
-    """The probability that ``first`` is better than ``second``, and the difference ``first - second``.
+    """Compare two items: which is better, by how much, and by what share.
 
-    The other arguments are those of ``rank``. A pooled prior is learned from all the items.
+    Parameters
+    ----------
+    table : table
+        As in ``rank``.
+    first, second : label
+        The two items. The second is the baseline.
+    prior, lower_is_better, ci_prob, ci_kind, draws, random_seed, **columns
+        As in ``rank``. A pooled prior is learned from all the items.
+
+    Returns
+    -------
+    Contrast
+        A Series: ``prob_better``, the ``difference`` first - second, the expected losses, and the
+        relative ``lift`` first / second - 1, each of the two with an interval.
+
+    Examples
+    --------
+    >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+    >>> pair = bp.contrast(reviews, "A", "B", successes="good", failures="bad")
+    >>> pair[["prob_better", "lift"]].round(2).to_dict()
+    {'prob_better': 0.53, 'lift': 0.03}
     """
+    known = [field.name for field in fields(Columns)]
+    for name in (name for name in columns if name not in known):
+        if name in ("relative", "lift"):
+            raise InputError(f"contrast needs no option {name!r}: its result always has the relative 'lift'.")
+        raise unknown_name("option of contrast:", name, [*known, *(contrast.__kwdefaults__ or ())])
     interval, layout = Interval.resolve(ci_prob, ci_kind), Columns(**columns)
-    tally = layout.tally(table)
-    pair = [_position(tally.labels, name) for name in (first, second)]
+    items = layout.add_up(table)
+    pair = [_position(items.labels, name) for name in (first, second)]
     if pair[0] == pair[1]:
         raise InputError(f"A contrast needs two different items, got {first!r} twice.")
-    basis, totals = Basis.of(layout, tally, prior, lower_is_better, draws), tally.totals[pair]
+    basis, totals = Basis.of(layout, items, prior, lower_is_better, draws), items.totals[pair]
     result = Contrast(_measure(basis, totals, interval, random_seed), dtype=float, name=f"{first} - {second}")
     result.attrs = asdict(basis) | {"interval": asdict(interval), "totals": totals.tolist()}
     return result
@@ -78,37 +123,64 @@ def _position(labels: pd.Index, name: Hashable) -> int:
 
 
 def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Any]:
-    pair = basis.posterior(totals)
+    pair, rng = basis.posterior(totals), np.random.default_rng(random_seed)
+    # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
+    central, errors = Interval(interval.prob, "eti"), {}
     if isinstance(pair, stars.Ratings):
-        wins, losses, bounds, errors = _simulated(pair, basis, interval, np.random.default_rng(random_seed))
+        found = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
+        wins, losses, means, variances = (
+            found["prob_best"],
+            found["expected_loss"],
+            pair.means(),
+            pair.variances(),
+        )
+        bounds, lift, errors = _simulated(pair.draw(basis.draws, rng), interval, central)
+        errors |= {
+            "mcse_prob_better": found["mcse_prob_best"][0],
+            "mcse_expected_loss": found["mcse_expected_loss"][0],
+        }
+        if pair.levels.min() < 0:  # A share of a rating that can be negative means nothing.
+            lift, errors["mcse_lift"] = np.full(3, np.nan), np.nan
     else:
-        wins, losses, bounds, errors = _integrated(pair, basis, interval)
+        (wins, losses), means, variances = (
+            pair.compare(np.ones(2), basis.lower_is_better),
+            pair.parts.mean(),
+            pair.parts.var(),
+        )
+        if len(pair.weights) > 1:
+            bounds, lift, errors = _simulated(
+                pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval, central
+            )
+        else:
+            difference, ratio = (kind(pair.parts[0, 0], pair.parts[0, 1]) for kind in (Difference, LogRatio))
+            bounds = (difference.hdi if interval.kind == "hdi" else difference.eti)(interval.prob)
+            levels = 0.5 + np.array([0, -0.5, 0.5]) * interval.prob
+            # Under a tiny prior an item may lie closer to zero than a float can, and then has no ratio.
+            underflows = pair.parts.cdf(1e-300).max() > 1e-6
+            lift = np.full(3, np.nan) if underflows else np.expm1(ratio.ppf(levels))
+    gaps = means[:, 0] - means[:, 1]
     return {
         "prob_better": wins[0],
-        "difference": np.subtract(*pair.mean()),
-        "sd": np.sqrt(pair.var().sum()),
+        "difference": pair.weights @ gaps,
+        "sd": np.sqrt(pair.weights @ (variances.sum(axis=1) + (gaps - pair.weights @ gaps) ** 2)),
         **dict(zip(interval.columns, bounds, strict=True)),
         "expected_loss_first": losses[0],
         "expected_loss_second": losses[1],
+        **dict(zip(["lift", *(f"lift_{name}" for name in central.columns)], lift, strict=True)),
         **errors,
     }
 
 
-type _Findings = tuple[Array, Array, Array, dict[str, float]]
-
-
-def _integrated(pair: Beta | Gamma, basis: Basis, interval: Interval) -> _Findings:
-    wins, losses = best.compare(pair, np.ones(2), basis.lower_is_better)
-    difference = Difference(pair[0], pair[1])
-    return wins, losses, (difference.hdi if interval.kind == "hdi" else difference.eti)(interval.prob), {}
-
-
-def _simulated(pair: stars.Ratings, basis: Basis, interval: Interval, rng: np.random.Generator) -> _Findings:
-    found = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
-    bounds = stars.bounds(np.subtract(*pair.draw(basis.draws, rng))[None], interval)[:, 0]
-    errors = {
-        "mcse_interval": bounds[2],
-        "mcse_prob_better": found["mcse_prob_best"][0],
-        "mcse_expected_loss": found["mcse_expected_loss"][0],
-    }
-    return found["prob_best"], found["expected_loss"], bounds[:2], errors
+def _simulated(draws: Array, interval: Interval, central: Interval) -> tuple[Array, Array, dict[str, float]]:
+    """From draws of two items: the difference's bounds, the lift's median and bounds, and their errors."""
+    with np.errstate(all="ignore"):  # Under a tiny prior, draws underflow to zero.
+        lifts = np.nan_to_num(draws[0] / draws[1] - 1)
+        gap, lift = (
+            stars.bounds(each[None], kind)[:, 0]
+            for each, kind in ((draws[0] - draws[1], interval), (lifts, central))
+        )
+        return (
+            gap[:2],
+            np.array([np.median(lifts), *lift[:2]]),
+            {"mcse_interval": gap[2], "mcse_lift": lift[2]},
+        )

@@ -1,13 +1,16 @@
-"""The distribution of the difference between two items."""
+"""The distribution of the difference between two items, and of their ratio."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
 from bayes_ppl.decisions.peaks import Peaks, from_scale, to_scale
+
+_LARGEST_LOG = 700.0  # Of a float, nearly.
 
 
 class Difference(Distribution):
@@ -17,11 +20,20 @@ class Difference(Distribution):
         if isinstance(first, Beta) and first.mean() + second.mean() > 1:
             # Floats are finer near zero, and the complements have the same difference.
             first, second = Beta(second.beta, second.alpha), Beta(first.beta, first.alpha)
+        self._prepare(first, second)
+
+    def _prepare(self, first: Beta | Gamma, second: Beta | Gamma) -> None:
         self._first, self._second = first, second
-        self._sign = 1 if first.var() >= second.var() else -1
+        self._sign = 1 if self._moments(first)[1] >= self._moments(second)[1] else -1
         self._wide, self._narrow = (first, second)[:: self._sign]
         self._peak = Peaks.of(self._narrow)
         self._knots = np.concatenate([self._peak.reach(-1), self._peak.center[0], self._peak.reach(+1)])
+
+    def _moments(self, item: Beta | Gamma) -> tuple[Array, Array]:
+        return item.mean(), item.var()
+
+    def _shift(self, x: Array, gap: Array) -> Array:
+        return x + gap
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -32,10 +44,10 @@ class Difference(Distribution):
         return -highest, highest
 
     def mean(self) -> Array:
-        return self._first.mean() - self._second.mean()
+        return self._moments(self._first)[0] - self._moments(self._second)[0]
 
     def var(self) -> Array:
-        return self._first.var() + self._second.var()
+        return self._moments(self._first)[1] + self._moments(self._second)[1]
 
     def pdf(self, x: ArrayLike) -> Array:
         return self._average(self._wide.pdf, self._sign * np.asarray(x, float))
@@ -49,8 +61,10 @@ class Difference(Distribution):
     def _tail(self, gap: Array, below: bool) -> Array:
         """The probability that ``wide - narrow`` is below, or else above, ``gap``."""
         if below:
-            return self._average(self._wide.cdf, gap) + self._narrow.sf(self._wide.support()[1] - gap)
-        return self._average(self._wide.sf, gap) + self._narrow.cdf(-gap)
+            return self._average(self._wide.cdf, gap) + self._narrow.sf(
+                self._shift(self._wide.support()[1], -gap)
+            )
+        return self._average(self._wide.sf, gap) + self._narrow.cdf(self._shift(np.zeros(()), -gap))
 
     def _average(self, curve: Callable[[Array], Array], gap: Array) -> Array:
         """``E[curve(narrow + gap)]``, counting only arguments within the support of the wider item.
@@ -61,10 +75,32 @@ class Difference(Distribution):
 
         def integrand(t: Array, gap: Array) -> Array:
             log_density = self._peak.log_height - self._peak.drop(t.ravel() - self._peak.center)
-            return curve(from_scale(self._narrow, t) + gap) * np.exp(log_density).reshape(t.shape)
+            return curve(self._shift(from_scale(self._narrow, t), gap)) * np.exp(log_density).reshape(t.shape)
 
         gap = gap[..., None]
-        limits = [to_scale(self._narrow, edge - gap) for edge in self._wide.support()]
+        limits = [to_scale(self._narrow, self._shift(edge, -gap)) for edge in self._wide.support()]
         start, end = (np.clip(limit, self._knots[:-1], self._knots[1:]) for limit in limits)
         found = tanhsinh(integrand, start, end, args=(gap,), atol=1e-14, rtol=1e-10, minlevel=4, maxlevel=8)
         return np.where(end - start > 1e-13, found.integral, 0).sum(axis=-1)
+
+
+class LogRatio(Difference):
+    """``log(first / second)``: the same quadrature, with a gap that multiplies."""
+
+    def __init__(self, first: Beta | Gamma, second: Beta | Gamma) -> None:
+        self._prepare(first, second)
+
+    def _moments(self, item: Beta | Gamma) -> tuple[Array, Array]:
+        if isinstance(item, Gamma):
+            return special.psi(item.alpha) - np.log(item.beta), special.zeta(2, item.alpha)
+        a, total = item.alpha, item.alpha + item.beta
+        return special.psi(a) - special.psi(total), special.zeta(2, a) - special.zeta(2, total)
+
+    def _shift(self, x: Array, gap: Array) -> Array:
+        return x * np.exp(gap)
+
+    def support(self) -> tuple[Array, Array]:
+        return np.array(-_LARGEST_LOG), np.array(_LARGEST_LOG)
+
+    def pdf(self, x: ArrayLike) -> Array:
+        return self._average(lambda wide: wide * self._wide.pdf(wide), self._sign * np.asarray(x, float))

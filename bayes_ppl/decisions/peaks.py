@@ -13,6 +13,8 @@ from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.conjugate.special import log_gamma_kernel
 
 _NEGLIGIBLE = 45  # A density this far below its peak on the log scale holds no mass.
+_GAMMA_SHARE = 1e-40  # Stands for zero, by which ``drop`` could not divide.
+_LARGEST_EXPONENT = 500  # Beyond this, exp would near overflow, and the density's log is a straight line.
 
 
 def to_scale(items: Beta | Gamma, x: Array) -> Array:
@@ -44,7 +46,7 @@ class Peaks:
         a, b = items.alpha.reshape(-1, 1), items.beta.reshape(-1, 1)
         center, height = sign * np.log(a / b), log_gamma_kernel(a, a)
         if isinstance(items, Gamma):
-            return cls(center, height, a, np.full(a.shape, 1e-40), np.full(a.shape, sign))
+            return cls(center, height, a, np.full(a.shape, _GAMMA_SHARE), np.full(a.shape, sign))
         height += log_gamma_kernel(b, b) - log_gamma_kernel(a + b, a + b)
         return cls(
             center, height, np.minimum(a, b), np.minimum(a, b) / (a + b), np.where(a <= b, sign, -sign)
@@ -56,7 +58,7 @@ class Peaks:
     def drop(self, offset: Array) -> Array:
         """How far the log density lies below its peak, without the cancellation of large counts."""
         offset = self.side * offset
-        tame = np.minimum(offset, 500)
+        tame = np.minimum(offset, _LARGEST_EXPONENT)
         return self.shape * ((np.log1p(self.share * np.expm1(tame)) + (offset - tame)) / self.share - offset)
 
     def reach(self, direction: int) -> Array:

@@ -1,69 +1,200 @@
-"""Learning a prior from all the items (empirical Bayes).
+"""Learning a prior from all the items, with its uncertainty.
 
-The prior's mean and strength maximise the evidence times a weak hyperprior. The evidence alone
-sends the strength to infinity when the items look alike, and to zero when each is all or nothing.
+The items share a Beta, Dirichlet or Gamma prior whose mean and strength are unknown. Their posterior is found
+by importance sampling on a fixed Sobol sequence, and reduced to a few weighted priors with the same moments.
+Whatever holds for the items under one prior is then averaged over these.
 """
 
 from collections.abc import Callable
+from itertools import combinations_with_replacement, count, islice
 
 import numpy as np
 from scipy import optimize, special
+from scipy.stats import qmc
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate import dirichlet, gamma
-from bayes_ppl.conjugate.distributions import Dirichlet, Gamma
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.conjugate.special import log_gamma_kernel, log_rising
 from bayes_ppl.errors import InputError
 
-_LOG_STRENGTHS = np.arange(-3.0, 28, 1.5)
+_LOG_STRENGTHS = (-12.0, 30.0)  # The hyperprior holds under 1e-5 outside these.
+_GRID = 85  # Points of log strength, at first half a unit apart.
+_MOST_ZOOMS = 5
+_NEGLIGIBLE = 14  # A log density this far below the highest holds no mass that matters.
+_POINTS = 2**12  # Of the Sobol sequence.
+_NEWTON_STEPS = 30
+_SETTLED = 1e-3  # The squared length, in sds, of a Newton step that ends the search.
+# Shrinks the proposal's precision, so that its tails cover those of the posterior.
+_WIDEN = 0.6
 
 
-def pool_counts(counts: Array) -> Array:
-    """The Dirichlet parameters for rows of counts; with two columns, the Beta parameters."""
-    evidence, sizes = dirichlet.shared_log_evidence(counts), counts.sum(axis=1)
+class _Counts:
+    """Rows of counts under a Dirichlet prior, whose mean is uniform and is given by logits."""
 
-    def parameters(point: Array) -> Array:
-        return np.exp(point[0]) * special.softmax([0, *point[1:]])
+    def __init__(self, counts: Array) -> None:
+        self.start = np.log((counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).sum(axis=0) + 0.5)
+        self._columns = [np.unique(column, return_counts=True) for column in counts.T]
+        self._sizes = np.unique(counts.sum(axis=1), return_counts=True)
 
-    def score(point: Array) -> float:
-        return evidence(Dirichlet(parameters(point))) + special.log_softmax([0, *point[1:]]).sum()
+    def parameters(self, strength: Array, logits: Array) -> Array:
+        return strength[:, None] * special.softmax(logits, axis=1)
 
-    def start(strength: float) -> Array:
-        shares = (strength + 1) / (strength + sizes) @ counts + 1
-        return np.log([strength, *shares[1:] / shares[0]])
+    def log_density(self, strength: Array, logits: Array) -> Array:
+        levels = self._by_level(log_rising, self.parameters(strength, logits))
+        return (levels + special.log_softmax(logits, axis=1)).sum(1) - _total(
+            log_rising, strength, *self._sizes
+        )
 
-    return parameters(_maximise(score, start))
+    def newton(self, strength: Array, logits: Array) -> tuple[Array, Array]:
+        """A step towards the best logits, and the Dirichlet parameters that have the same curvature."""
+        a = self.parameters(strength, logits)
+        slope = 1 + a * self._by_level(lambda a, n: special.psi(a + n) - special.psi(a), a)
+        curvature = 1 + a**2 * self._by_level(lambda a, n: special.zeta(2, a) - special.zeta(2, a + n), a)
+        # A Lagrange multiplier keeps the strength as it is.
+        multiplier = np.vecdot(a / curvature, slope) / np.vecdot(a / curvature, a)
+        return (slope - multiplier[:, None] * a) / curvature, curvature
 
-
-def pool_events(totals: Array) -> Array:
-    """The Gamma shape and rate for rows of events and exposure."""
-    events = gamma.Events(*totals.T)
-    if not events.count.any():
-        raise InputError("A pooled prior cannot be learned from items that have no events at all.")
-    overall = events.count.sum() / events.exposure.sum()
-
-    def parameters(point: Array) -> Array:
-        return np.exp([point[0], point[0] - point[1]]) / [1, overall]
-
-    def score(point: Array) -> float:
-        return gamma.log_evidence(Gamma(*parameters(point)), events).sum()
-
-    def start(strength: float) -> Array:
-        weights = 1 / (strength + overall * events.exposure)
-        return np.log([strength, (weights @ events.count) / (weights @ events.exposure) / overall])
-
-    return parameters(_maximise(score, start))
+    def _by_level(self, term: Callable[[Array, Array], Array], a: Array) -> Array:
+        return np.stack(
+            [_total(term, each, *column) for each, column in zip(a.T, self._columns, strict=True)], 1
+        )
 
 
-def _maximise(score: Callable[[Array], float], start: Callable[[float], Array]) -> Array:
-    """The best point, whose first coordinate is the log strength; ``start`` guesses it from a strength."""
+class _Events:
+    """Events and exposure under a Gamma prior, whose strength is its shape.
 
-    def cost(point: Array) -> float:
-        tame = np.clip(point, -50, 50)
-        # The hyperprior makes (1 + strength)^(-1/2), the spread between items, uniform.
-        return 1.5 * np.logaddexp(0, tame[0]) - tame[0] - score(tame) + np.sum((point - tame) ** 2)
+    The mean is the highest observed rate times the odds of two logits. Its hyperprior is flat in the
+    logarithm up to that rate and falls off beyond, or an item with no exposure would have no finite mean.
+    """
 
-    # The evidence can have two peaks in the strength, so the whole range is scanned first.
-    first = min((start(strength) for strength in np.exp(_LOG_STRENGTHS)), key=cost)
-    # Powell's tolerance is relative to the cost, whose constant part grows with the counts.
-    level = cost(first) + 1
-    return optimize.minimize(lambda point: cost(point) - level, first, method="Powell", tol=1e-6).x
+    def __init__(self, totals: Array) -> None:
+        if not totals[:, 0].any():
+            raise InputError("A pooled prior cannot be learned from items that have no events at all.")
+        events, exposure = totals[totals[:, 1] > 0].T
+        self._highest = (events / exposure).max()
+        self._counts = np.unique(events, return_counts=True)
+        # Rows with the same exposure enter only through their number and their sum of events.
+        self._expected, which, self._rows = np.unique(
+            exposure * self._highest, return_inverse=True, return_counts=True
+        )
+        self._events = np.bincount(which, events)
+        self.start = np.log([1, events.sum() / (self._rows @ self._expected)])
+
+    def parameters(self, strength: Array, logits: Array) -> Array:
+        return np.stack([strength, strength / (self._highest * np.exp(logits[:, 1] - logits[:, 0]))], axis=1)
+
+    def log_density(self, strength: Array, logits: Array) -> Array:
+        mean = np.exp(logits[:, 1] - logits[:, 0])
+        density = _total(log_rising, strength, *self._counts) - mean
+        for rows in batches(len(mean), len(self._rows)):
+            odds = np.outer(mean[rows] / strength[rows], self._expected)
+            density[rows] -= (
+                strength[rows] * (np.log1p(odds) @ self._rows) + np.log1p(1 / odds) @ self._events
+            )
+        return density
+
+    def newton(self, strength: Array, logits: Array) -> tuple[Array, Array]:
+        """As for counts."""
+        mean = np.exp(logits[:, 1] - logits[:, 0])
+        share = 1 / (1 + strength[:, None] / np.outer(mean, self._expected))
+        prior_events = np.outer(strength, self._rows)
+        slope = ((1 - share) * self._events - share * prior_events).sum(axis=1) - mean
+        curvature = (share * (1 - share) * (self._events + prior_events)).sum(axis=1) + mean
+        # The odds of Dirichlet(2c, 2c) have curvature c. The floor keeps their draws from underflowing.
+        return np.outer(slope / curvature, [0, 1]), np.outer(np.maximum(curvature, 0.2), [2, 2])
+
+
+def _total(term: Callable[[Array, Array], Array], a: Array, counts: Array, rows: Array) -> Array:
+    """For each ``a``, the sum of ``term(a, count)`` over the rows that hold each of the distinct counts."""
+    return np.concatenate([term(a[some, None], counts) @ rows for some in batches(len(a), len(counts))])
+
+
+def pool(totals: Array, are_events: bool) -> tuple[Array, Array, Array]:
+    """The most probable prior's parameters, those of some priors that stand for all, and their weights."""
+    items = _Events(totals) if are_events else _Counts(totals)
+    grid, logits, curvature, density = _scan(items)
+    # The peak lies where the slope, taken between grid points, crosses zero.
+    best = np.clip(density.argmax(), 1, _GRID - 2)
+    peak = np.interp(
+        [0], -np.diff(density[best - 1 : best + 2]), grid[best - 1 : best + 1] + np.diff(grid)[0] / 2
+    )
+    mode = items.parameters(np.exp(peak), _between(peak, grid, logits))[0]
+
+    # Propose a log strength by Laplace's approximation, and then a mean from a Dirichlet about the best one.
+    laplace = density - _log_proposal(curvature, curvature)
+    heights = np.exp(_WIDEN * (laplace - laplace.max()))
+    heights = (heights[1:] + heights[:-1]) / 2
+    cumulative = np.append(0, (heights * np.diff(grid)).cumsum())
+    uniform = qmc.Sobol(1 + logits.shape[1], rng=0).random(_POINTS)
+    log_strength = np.interp(uniform[:, 0] * cumulative[-1], cumulative, grid)
+    centre, shape = _between(log_strength, grid, logits), _between(log_strength, grid, _WIDEN * curvature)
+    gammas = np.maximum(special.gammaincinv(shape, uniform[:, 1:]), 1e-30)
+    offsets = np.log(gammas / shape)
+    log_weights = _log_density(items, log_strength, centre + offsets) - _log_proposal(shape, gammas)
+    weights = special.softmax(log_weights - np.log(heights[np.searchsorted(grid[1:-1], log_strength)]))
+
+    scaled = (offsets[:, 1:] - offsets[:, :1]) / np.sqrt(1 / shape[:, 1:] + 1 / shape[:, :1])
+    # With more items the posterior is nearer to a Normal, and each prior costs more.
+    size = 66 if len(totals) <= 200 else 28 if len(totals) <= 1000 else 15  # Degree 10, 6 and 4 in two axes.
+    weights = _thin(np.column_stack([log_strength, scaled]), weights, size)
+    kept = weights > 0
+    return mode, items.parameters(np.exp(log_strength), centre + offsets)[kept], weights[kept]
+
+
+def _log_density(items: _Counts | _Events, log_strength: Array, logits: Array) -> Array:
+    """The posterior, under a hyperprior that makes (1 + strength)^(-1/2), the items' spread, uniform."""
+    return (
+        items.log_density(np.exp(log_strength), logits) + log_strength - 1.5 * np.logaddexp(0, log_strength)
+    )
+
+
+def _log_proposal(shape: Array, gammas: Array) -> Array:
+    """The density of the logits of Dirichlet(shape), at the shares of ``gammas``."""
+    total = shape.sum(axis=1, keepdims=True)
+    kernels = log_gamma_kernel(shape, total * gammas / gammas.sum(axis=1, keepdims=True))
+    return kernels.sum(axis=1) - log_gamma_kernel(total, total)[:, 0]
+
+
+def _scan(items: _Counts | _Events) -> tuple[Array, Array, Array, Array]:
+    """Log strengths that span the posterior, and at each the best logits, their curvature and log density."""
+    grid, logits = np.linspace(*_LOG_STRENGTHS, _GRID), np.tile(items.start, (_GRID, 1))
+    for zooms in count():
+        for _ in range(_NEWTON_STEPS):
+            step, curvature = items.newton(np.exp(grid), logits)
+            logits = special.log_softmax(logits + step.clip(-1, 1), axis=1)
+            if (step**2 * curvature).max() < _SETTLED:
+                break
+        density = _log_density(items, grid, logits)
+        held = np.flatnonzero(density >= density.max() - _NEGLIGIBLE)
+        first, last = max(held[0] - 1, 0), min(held[-1] + 1, _GRID - 1)
+        if last - first > _GRID / 2 or zooms == _MOST_ZOOMS:
+            break
+        finer = np.linspace(grid[first], grid[last], _GRID)
+        grid, logits = finer, _between(finer, grid, logits)
+    return grid, logits, curvature, density
+
+
+def _between(points: Array, grid: Array, values: Array) -> Array:
+    return np.stack([np.interp(points, grid, column) for column in values.T], axis=1)
+
+
+def _thin(points: Array, weights: Array, size: int) -> Array:
+    """New weights, all zero but about ``size``, under which as many low moments stay the same."""
+    centred = points - weights @ points
+    # Three sds are brought within bounds, so that far tails do not rule the higher moments.
+    angles = np.arccos(np.tanh(centred / (3 * np.sqrt(weights @ centred**2) + 1e-12))).T
+    powers = (
+        np.bincount(axes, minlength=len(angles))
+        for degree in count(1)
+        for axes in sorted(
+            combinations_with_replacement(range(len(angles)), degree), key=lambda axes: len(set(axes))
+        )
+    )
+    # Products of Chebyshev polynomials: with many axes, at least the mean and the spread of each.
+    moments = [
+        np.cos(each[:, None] * angles).prod(axis=0) for each in islice(powers, max(size - 1, 2 * len(angles)))
+    ]
+    system = np.array([np.ones(len(weights)), *moments]) * np.sqrt(weights)
+    thinned = optimize.nnls(system, system @ np.sqrt(weights), maxiter=100 * len(system))[0] * np.sqrt(
+        weights
+    )
+    return thinned / thinned.sum()

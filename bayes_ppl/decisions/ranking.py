@@ -1,18 +1,17 @@
 """Ranking items by their posteriors."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arrays import Array, Seed, distinct_rows
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.conjugate.distributions import Beta, Gamma
-from bayes_ppl.decisions import best, stars
+from bayes_ppl.decisions import stars
 from bayes_ppl.decisions.basis import Basis, Prior
-from bayes_ppl.decisions.tally import Columns
+from bayes_ppl.decisions.item_totals import Columns
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import Source
 
@@ -30,10 +29,24 @@ class Ranking(pd.DataFrame):
         return Ranking
 
     def note(self) -> str:
-        """The prior, and whatever else a reader of the table should know."""
+        """The prior, and whatever else a reader of the table should know.
+
+        Returns
+        -------
+        str
+            One or more sentences.
+
+        Examples
+        --------
+        >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+        >>> ranking = bp.rank(reviews, successes="good", failures="bad")
+        >>> ranking.note()
+        'Prior: Beta(1, 1), uniform.'
+        """
         basis = Basis.from_attrs(self.attrs)
         sentences = {
             f"Prior: {basis.prior}.": True,
+            "That is the most probable one; the results allow for the others.": len(basis.prior_weights) > 1,
             "Lower is better.": basis.lower_is_better,
             f"The mcse columns give the errors from {basis.draws:,} draws.": basis.kind == "stars",
             f"Rows left out for an empty outcome: {basis.n_missing:,}.": basis.n_missing,
@@ -41,7 +54,25 @@ class Ranking(pd.DataFrame):
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """The ranking as a plain DataFrame, with another interval if one is asked for."""
+        """The ranking, with another interval if one is asked for.
+
+        Parameters
+        ----------
+        ci_prob, ci_kind : optional
+            As in ``rank``; by default the interval stays as it is.
+
+        Returns
+        -------
+        DataFrame
+            A plain one, with the same rows.
+
+        Examples
+        --------
+        >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+        >>> ranking = bp.rank(reviews, successes="good", failures="bad")
+        >>> "eti50_lb" in ranking.summary(ci_prob=0.5)
+        True
+        """
         table = pd.DataFrame(self, copy=True)
         table.attrs = dict(self.attrs)
         if ci_prob is None and ci_kind is None:
@@ -50,14 +81,33 @@ class Ranking(pd.DataFrame):
         interval = revised(before, ci_prob, ci_kind)
         if interval != before:
             self._require(*basis.total_names)
-            posterior = basis.posterior(table[basis.total_names].to_numpy(float))
+            totals = table[basis.total_names].to_numpy(float)
             table = table.rename(columns=dict(zip(before.columns, interval.columns, strict=True)))
-            table = table.assign(**_describe(posterior, interval, basis.draws, random_seed=0))
+            table = table.assign(**_describe(basis, totals, interval, random_seed=0))
             table.attrs["interval"] = asdict(interval)
         return table
 
     def plot_forest(self, top: int = 30, ax: "Axes | None" = None) -> "Axes":
-        """Draw the mean, interval and probability of being best of the first ``top`` items."""
+        """Draw the mean, interval and probability of being best of the leading items.
+
+        Parameters
+        ----------
+        top : int
+            How many items to draw.
+        ax : Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+        >>> ranking = bp.rank(reviews, successes="good", failures="bad")
+        >>> ranking.plot_forest().get_title()
+        'Prior: Beta(1, 1), uniform'
+        """
         from bayes_ppl.plotting.forest import plot_forest
 
         basis, interval = Basis.from_attrs(self.attrs), Interval(**self.attrs["interval"])
@@ -108,31 +158,63 @@ def rank(
     draws: int = stars.DRAWS,
     random_seed: Seed = None,
 ) -> Ranking:
-    """Order items by posterior mean, with each one's ``prob_best`` and ``expected_loss``.
+    """Order items by posterior mean, with each one's probability of being best.
 
-    ``table`` is a DataFrame, a mapping of columns, an iterable of chunks or a Dask DataFrame. Rows
-    with the same ``label`` (by default, the same index) add up. Name the data in one of these ways:
+    Name the data with one of ``successes``, ``events`` and ``stars``.
 
-    - ``successes`` with ``failures`` or ``trials``: counts.
-    - ``successes`` alone: one review a row, as 1/0, true/false or yes/no, or else with the
-      ``success_value`` that counts as good.
-    - ``events``, with an ``exposure`` that defaults to 1 a row.
-    - ``stars``: a column with one rating a row, or a list of columns of counts, lowest level first.
-      ``levels`` lists the ratings if they are not 1 to 5 (or 1 to the number of columns).
+    Parameters
+    ----------
+    table : DataFrame, mapping of columns, iterable of chunks or Dask DataFrame
+        Rows with the same label add up.
+    label : column name, optional
+        The names of the items; by default the index.
+    successes : column name, optional
+        Counts, with ``failures`` or ``trials``. Alone, one review a row: 1/0, true/false or yes/no.
+    failures, trials : column name, optional
+        Counts.
+    success_value : optional
+        The entry of ``successes`` that is a success, where reviews use other words.
+    events, exposure : column name, optional
+        Counts of events, and the time or size over which they were counted (by default 1 a row).
+    stars : column name or list of them, optional
+        One rating a row, or a column of counts for each level from the lowest up.
+    levels : list of float, optional
+        The ratings, if they are not 1 to 5 (or 1 to the number of columns).
+    prior : "uniform", "pooled", float or list of float
+        Flat, learned from all the items, or the parameters of a Beta, Gamma (shape, rate) or Dirichlet.
+    lower_is_better : bool
+        As for defects.
+    ci_prob : float, optional
+        The interval's mass; by default ArviZ's setting.
+    ci_kind : {"eti", "hdi"}, optional
+        Equal-tailed or highest-density.
+    draws : int
+        The number of draws for star ratings. Nothing else is simulated.
+    random_seed : int or Generator, optional
+        Makes those draws repeatable.
 
-    ``prior`` is "uniform", "pooled" (learned from all the items), or the parameters of a Beta, a
-    Gamma (shape and rate) or a Dirichlet. Only star ratings use ``draws`` and ``random_seed``.
+    Returns
+    -------
+    Ranking
+        A DataFrame by label, best first: the posterior, ``prob_best``, ``expected_loss`` and the totals.
+
+    Examples
+    --------
+    >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
+    >>> ranking = bp.rank(reviews, successes="good", failures="bad")
+    >>> ranking["prob_best"].round(3).to_dict()
+    {'A': 0.526, 'B': 0.474}
     """
     interval = Interval.resolve(ci_prob, ci_kind)
     columns = Columns(label, successes, failures, trials, success_value, events, exposure, stars, levels)
-    tally = columns.tally(table)
-    basis = Basis.of(columns, tally, prior, lower_is_better, draws)
-    found = _measure(basis, tally.totals, interval, np.random.default_rng(random_seed))
+    items = columns.add_up(table)
+    basis = Basis.of(columns, items, prior, lower_is_better, draws)
+    found = _measure(basis, items.totals, interval, np.random.default_rng(random_seed))
     totals = {
         name: values if name == "exposure" else values.astype(np.int64)
-        for name, values in zip(basis.total_names, tally.totals.T, strict=True)
+        for name, values in zip(basis.total_names, items.totals.T, strict=True)
     }
-    ranking = Ranking(found | totals, tally.labels).sort_values(
+    ranking = Ranking(found | totals, items.labels).sort_values(
         "mean", ascending=lower_is_better, kind="stable"
     )
     ranking.attrs = asdict(basis) | {"interval": asdict(interval)}
@@ -146,20 +228,21 @@ def revised(interval: Interval, ci_prob: float | None, ci_kind: str | None) -> I
 
 def _measure(basis: Basis, totals: Array, interval: Interval, rng: np.random.Generator) -> dict[str, Array]:
     """Every column that the posterior gives, with the Monte Carlo errors last."""
-    posterior = basis.posterior(totals)
-    found = _describe(posterior, interval, basis.draws, rng)
-    if isinstance(posterior, stars.Ratings):
-        found |= stars.compare(posterior, basis.lower_is_better, basis.draws, rng)
+    found = _describe(basis, totals, interval, rng)
+    which, examples = distinct_rows(totals.T, len(totals))
+    if isinstance(posterior := basis.posterior(totals[examples]), stars.Ratings):
+        ratings = replace(posterior, a=posterior.a[:, which])
+        found |= stars.compare(ratings, basis.lower_is_better, basis.draws, rng)
         return dict(sorted(found.items(), key=lambda column: column[0].startswith("mcse")))
-    items, which, copies = best.distinct(posterior)
-    wins, loss = best.compare(items, copies, basis.lower_is_better)
+    wins, loss = posterior.compare(np.bincount(which), basis.lower_is_better)
     return found | {"prob_best": wins[which], "expected_loss": loss[which]}
 
 
-def _describe(
-    posterior: Beta | Gamma | stars.Ratings, interval: Interval, draws: int, random_seed: Seed
-) -> dict[str, Array]:
-    if isinstance(posterior, stars.Ratings):
-        return stars.describe(posterior, interval, draws, random_seed)
-    items, which, _ = best.distinct(posterior)
-    return {name: values[which] for name, values in items.describe(interval).items()}
+def _describe(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Array]:
+    """The columns that describe each item alone, worked out once for items with the same totals."""
+    which, examples = distinct_rows(totals.T, len(totals))
+    if isinstance(posterior := basis.posterior(totals[examples]), stars.Ratings):
+        found = stars.describe(posterior, interval, basis.draws, random_seed)
+    else:
+        found = posterior.describe(interval)
+    return {name: values[which] for name, values in found.items()}

@@ -1,24 +1,23 @@
 """Average star ratings under Dirichlet posteriors.
 
-The mean and sd are exact. The average has no closed-form distribution, so the rest is simulated
-and comes with its Monte Carlo error.
+Given the prior, the mean and sd are exact. The average has no closed-form distribution, so the rest is
+simulated and comes with its Monte Carlo error.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import batched
 from numbers import Integral
 
 import numpy as np
 
-from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arrays import Array, Seed, batches
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.errors import InputError
 
 DRAWS = 10_000
 _DRAW_LIMITS = (100, 10_000_000)
-_BLOCK = 50_000  # Simulated ratings sorted at a time.
+_ENTRANTS = 100  # Items that enter a contest at a time. The next face a higher bar, and so cost less.
 _CACHE = 10_000_000  # Gamma draws kept for reuse.
 
 
@@ -26,45 +25,61 @@ _CACHE = 10_000_000  # Gamma draws kept for reuse.
 class Ratings:
     """The long-run average rating of each item."""
 
-    #: Dirichlet parameters, a row an item and a column a level.
+    #: Dirichlet parameters, with the axes (priors, items, levels). Given a prior, items are independent.
     a: Array
+    #: The weight of each prior.
+    weights: Array
     levels: Array
 
-    def __getitem__(self, rows: Array | list[int]) -> "Ratings":
-        return Ratings(self.a[rows], self.levels)
-
-    def mean(self) -> Array:
+    def means(self) -> Array:
+        """The mean under each prior."""
         return Dirichlet(self.a).mean() @ self.levels
 
+    def variances(self) -> Array:
+        """The variance under each prior."""
+        spread = np.vecdot(Dirichlet(self.a).mean(), (self.levels - self.means()[..., None]) ** 2)
+        return spread / (self.a.sum(axis=-1) + 1)
+
+    def mean(self) -> Array:
+        return self.weights @ self.means()
+
     def var(self) -> Array:
-        spread = np.vecdot(Dirichlet(self.a).mean(), (self.levels - self.mean()[:, None]) ** 2)
-        return spread / (self.a.sum(axis=1) + 1)
+        return self.weights @ (self.variances() + (self.means() - self.mean()) ** 2)
 
     def draw(self, draws: int, rng: np.random.Generator) -> Array:
-        """Independent draws, a row an item."""
-        return np.array([Dirichlet(a).rvs(draws, rng) @ self.levels for a in self.a]).reshape(-1, draws)
+        """Joint draws, a row an item."""
+        sizes = rng.multinomial(draws, self.weights)
+        return np.vstack(
+            [Dirichlet(a).rvs(size, rng) @ self.levels for a, size in zip(self.a, sizes, strict=True)]
+        ).T
 
 
 class _SharedDraws:
     """Draws that are right for each item alone, but reuse a Gamma variable wherever a count recurs."""
 
-    def __init__(self, levels: Array, draws: int, rng: np.random.Generator) -> None:
-        self._levels, self._draws, self._rng = levels, draws, rng
-        self._gamma = lru_cache(_CACHE // draws)(lambda level, shape: rng.standard_gamma(shape, draws))
-        self._sums = np.stack([levels, np.ones(len(levels))])
+    def __init__(self, ratings: Ratings, draws: int, rng: np.random.Generator) -> None:
+        self._ratings, self._draws, self._rng = ratings, draws, rng
+        sizes = rng.multinomial(draws, ratings.weights)
+        self._gamma = lru_cache(_CACHE // draws)(
+            lambda level, *shapes: np.concatenate([*map(rng.standard_gamma, shapes, sizes)])
+        )
+        self._sums = np.stack([ratings.levels, np.ones(len(ratings.levels))])
 
-    def of(self, a: Array) -> Array:
-        if a.max() < 0.5:  # Gamma draws this small can all underflow.
-            return Dirichlet(a).rvs(self._draws, self._rng) @ self._levels
-        return np.divide(*(self._sums @ [self._gamma(*key) for key in enumerate(a)]))
+    def of(self, item: int) -> Array:
+        a = self._ratings.a[:, item]
+        if a.max(axis=1).min() < 0.5:  # Gamma draws this small can all underflow.
+            return replace(self._ratings, a=a[:, None]).draw(self._draws, self._rng)[0]
+        return np.divide(
+            *(self._sums @ [self._gamma(level, *shapes) for level, shapes in enumerate(a.T.tolist())])
+        )
 
 
 class _Contest:
     """The best rating in each draw and the item that has it, among the items entered so far."""
 
-    def __init__(self, ratings: Ratings, first: int, draws: int, rng: np.random.Generator) -> None:
-        self._ratings, self._rng = ratings, rng
-        self.best, self.winner = ratings[[first]].draw(draws, rng)[0], np.full(draws, first)
+    def __init__(self, a: Array, levels: Array, first: int, draws: int, rng: np.random.Generator) -> None:
+        self._a, self._levels, self._rng = a, levels, rng
+        self.best, self.winner = Dirichlet(a[first]).rvs(draws, rng) @ levels, np.full(draws, first)
         self._ties = np.ones(draws)
 
     def enter(self, rows: Array) -> None:
@@ -74,7 +89,7 @@ class _Contest:
         Chernoff's bound is the chance that a draw is proposed; proposals are tilted by ``exp(tilt y)``
         and kept with probability ``exp(-tilt y)``, which makes the shortcut exact.
         """
-        a, levels, rng = self._ratings.a[rows], self._ratings.levels, self._rng
+        a, levels, rng = self._a[rows], self._levels, self._rng
         gaps = levels - self.best.min()
         tilt = _chernoff_tilt(a, gaps)
         log_rates = np.log1p(-tilt[:, None] * gaps)
@@ -112,13 +127,13 @@ def _chernoff_tilt(a: Array, gaps: Array) -> Array:
 def describe(ratings: Ratings, interval: Interval, draws: int, random_seed: Seed) -> dict[str, Array]:
     """The mean, sd and interval of each item, and the Monte Carlo error of the interval's bounds."""
     _check_draws(draws)
-    shared = _SharedDraws(ratings.levels, draws, np.random.default_rng(random_seed))
-    counts, which = np.unique(ratings.a, axis=0, return_inverse=True)
-    found = np.empty((3, len(counts)))
+    shared = _SharedDraws(ratings, draws, np.random.default_rng(random_seed))
     # Items of like size have many counts in common, and so share the most draws.
-    for rows in batched(np.argsort(counts.sum(axis=1)), max(1, _BLOCK // draws)):
-        found[:, rows] = bounds(np.array([shared.of(counts[row]) for row in rows]), interval)
-    simulated = dict(zip((*interval.columns, "mcse_interval"), found[:, which], strict=True))
+    order = np.argsort(ratings.a[0].sum(axis=1))
+    found = np.empty((3, len(order)))
+    for some in batches(len(order), draws):
+        found[:, order[some]] = bounds(np.array([*map(shared.of, order[some])]), interval)
+    simulated = dict(zip((*interval.columns, "mcse_interval"), found, strict=True))
     return {"mean": ratings.mean(), "sd": np.sqrt(ratings.var())} | simulated
 
 
@@ -153,15 +168,19 @@ def compare(ratings: Ratings, lower_is_better: bool, draws: int, random_seed: Se
     _check_draws(draws)
     worth = -ratings.levels if lower_is_better else ratings.levels
     # Measured down from the top level, nearly perfect ratings stay distinct.
-    ratings = Ratings(ratings.a, worth - worth.max())
-    means = ratings.mean()
+    ratings, rng = replace(ratings, levels=worth - worth.max()), np.random.default_rng(random_seed)
+    means, hopes = ratings.mean(), np.argsort(-ratings.mean() - 3 * np.sqrt(ratings.var()))
     leader = int(means.argmax())
-    contest = _Contest(ratings, leader, draws, np.random.default_rng(random_seed))
-    leading = contest.best.copy()
-    hopes = np.argsort(-means - 3 * np.sqrt(ratings.var()))
-    for rows in batched(hopes[hopes != leader], 100):
-        contest.enter(np.array(rows))
-    wins, shortfall = np.bincount(contest.winner, minlength=len(means)), contest.best - leading
+    rivals, wins, shortfalls = hopes[hopes != leader], np.zeros(len(means)), []
+    for a, size in zip(ratings.a, rng.multinomial(draws, ratings.weights), strict=True):
+        if size:
+            contest = _Contest(a, ratings.levels, leader, size, rng)
+            leading = contest.best.copy()
+            for some in batches(len(rivals), 1, _ENTRANTS):
+                contest.enter(rivals[some])
+            wins += np.bincount(contest.winner, minlength=len(means))
+            shortfalls.append(contest.best - leading)
+    shortfall = np.concatenate(shortfalls)
     return {
         "prob_best": wins / draws,
         "expected_loss": shortfall.mean() + (means[leader] - means),

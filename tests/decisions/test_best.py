@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 
 from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.decisions import best
-from bayes_ppl.decisions.difference import Difference
+from bayes_ppl.decisions.difference import Difference, LogRatio
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -75,8 +75,7 @@ def test_a_hundred_thousand_items_distinct_or_tied():
     a = np.linspace(1, 50, 100_000)
     wins, loss = compare(Beta(a[::5], 1))
     assert_allclose(wins, a[::5] / a[::5].sum(), rtol=1e-7)
-    items, _, copies = best.distinct(Beta(np.full(100_000, 2.0), 1))
-    wins, loss = best.compare(items, copies, False)
+    wins, loss = best.compare(Beta([2.0], 1), np.array([100_000]), False)
     assert_allclose([wins[0], loss[0]], [1e-5, 1 / 3 - 1 / 200_001], rtol=1e-8)
 
 
@@ -116,3 +115,20 @@ def test_difference_quantiles_match_a_large_simulation(first, second):
     for bound, tail in zip(Difference(first, second).eti(0.8), (0.1, 0.9), strict=True):
         slack, noise = 1e-9 * draws.std(), 4 * np.sqrt(0.09 / len(draws))
         assert np.mean(draws < bound - slack) - noise < tail < np.mean(draws <= bound + slack) + noise
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (Beta(3, 2), Beta(61, 41)),
+        (Beta(6e8, 4e8), Beta(0.5, 0.5)),
+        (Beta(1000, 1e9), Beta(1, 1e9)),
+        (Beta(90, 1), Beta(50, 1)),
+    ],
+    ids=repr,
+)
+def test_ratio_quantiles_match_a_large_simulation(first, second):
+    draws = np.log(first.rvs(200_000, 1) / second.rvs(200_000, 2))
+    tails = np.array([0.1, 0.5, 0.9])
+    assert_allclose(np.mean(draws < LogRatio(first, second).ppf(tails)[:, None], axis=1), tails, atol=0.0045)
+    assert_allclose(np.mean(-draws < LogRatio(second, first).ppf(tails)[:, None], axis=1), tails, atol=0.0045)

@@ -117,6 +117,28 @@ def test_two_event_rates_compare_as_an_f_ratio():
     table = {"faults": [3, 10], "hours": [2, 9]}
     result = bp.contrast(table, 0, 1, events="faults", exposure="hours", prior=(0.5, 0))
     assert_allclose(result["prob_better"], stats.f.sf((10.5 / 9) / (3.5 / 2), 7, 21))
+    ratios = stats.f.ppf([0.5, 0.055, 0.945], 7, 21) * (3.5 / 2) / (10.5 / 9)
+    assert_allclose(result[["lift", "lift_eti89_lb", "lift_eti89_ub"]], ratios - 1)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("relative", "no option 'relative'"), ("trails", "'trails'.*'trials'")]
+)
+def test_contrast_names_an_unknown_option(option, message):
+    with pytest.raises(ValueError, match=message):
+        bp.contrast(REVIEWS, "A", "B", **COUNTS, **{option: True})
+
+
+def test_large_integer_labels_stay_apart_beside_floats():
+    chunks = [REVIEWS.assign(product=[2**53, 2**53 + 1]), REVIEWS.assign(product=[1.0, 2.0])]
+    expected = {2**53: 2, 2**53 + 1: 60, 1: 2, 2: 60}
+    assert bp.rank(chunks, **COUNTS)["successes"].to_dict() == expected
+    assert bp.rank([*chunks[::-1], chunks[1]], **COUNTS)["successes"].to_dict() == expected | {1: 4, 2: 120}
+
+
+def test_an_item_called_total_is_reported():
+    with pytest.warns(UserWarning, match="'Total' is ranked as an item"):
+        bp.rank(REVIEWS.assign(product=["A", "Total"]), **COUNTS)
 
 
 def test_pooling_halves_the_error_and_dethrones_small_items():

@@ -1,6 +1,7 @@
 """From the columns of a table to totals by item."""
 
 import re
+import warnings
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,9 @@ from bayes_ppl.tables import (
     is_chunked,
     numbers,
 )
+from bayes_ppl.tables.totals import TOTAL_LABEL
 
+# What one review says. A success and a failure are the positions of their columns in the totals.
 _MISSING, _SUCCESS, _FAILURE, _UNKNOWN = range(-1, 3)
 _GAPS = dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null"], _MISSING)
 _OUTCOMES = (
@@ -37,7 +40,7 @@ _PARTNERS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ItemTotals:
     """Totals, a row an item in order of first appearance."""
 
     labels: pd.Index
@@ -45,10 +48,16 @@ class Tally:
     #: Rows of single reviews whose outcome was empty.
     n_missing: int
 
-    def __add__(self, other: "Tally") -> "Tally":
-        which, labels = _factorize(self.labels.append(other.labels))
+    def __add__(self, other: "ItemTotals") -> "ItemTotals":
+        first, second = self.labels, other.labels
+        joined = first.append(second)
+        if first.dtype != second.dtype and joined.tolist() != [*first, *second]:
+            joined = pd.Index(
+                [*first, *second], object, name=first.name
+            )  # As floats, large integers would merge.
+        which, labels = _factorize(joined)
         totals = group_sum(np.vstack([self.totals, other.totals]), which, len(labels))
-        return Tally(labels, totals, self.n_missing + other.n_missing)
+        return ItemTotals(labels, totals, self.n_missing + other.n_missing)
 
 
 @dataclass(frozen=True)
@@ -103,22 +112,31 @@ class Columns:
             )
         return levels.astype(float)
 
-    def tally(self, source: Source) -> Tally:
+    def add_up(self, source: Source) -> ItemTotals:
         """Add up the rows of each item, in one pass."""
         if self.label is None and is_chunked(source):
             raise InputError("Name the column of labels with label=, as each chunk has an index of its own.")
-        tally = fold(source, self._tally_chunk)
-        if not len(tally.labels):
+        items = fold(source, self._add_up_chunk)
+        if not len(items.labels):
             raise InputError("The table has no rows, so there is nothing to rank.")
-        if self.success_value is not None and not tally.totals[:, 0].any():
+        if self.success_value is not None and not items.totals[:, 0].any():
             raise InputError(f"No row of the column {self.successes!r} holds {self.success_value!r}.")
-        return tally
+        if (
+            items.labels.inferred_type == "string"
+            and (totals := items.labels[items.labels.str.fullmatch(TOTAL_LABEL, case=False)]).size
+        ):
+            warnings.warn(
+                f"{totals[0]!r} is ranked as an item. If it is a total, drop its row.", stacklevel=3
+            )
+        return items
 
-    def _tally_chunk(self, chunk: Table) -> Tally:
+    def _add_up_chunk(self, chunk: Table) -> ItemTotals:
         table = as_frame(chunk)
         which, labels = self._items(table)
         if (parts := self._amounts(table)) is not None:
-            return Tally(labels, np.stack([group_sum(part, which, len(labels)) for part in parts], axis=1), 0)
+            return ItemTotals(
+                labels, np.stack([group_sum(part, which, len(labels)) for part in parts], axis=1), 0
+            )
         if self.kind == "stars":
             level, width = self._star_level(table), len(self.star_levels())
         else:
@@ -126,7 +144,7 @@ class Columns:
         # A missing outcome is counted in a column of its own, before the first level.
         cells = which * (width + 1) + (level - _MISSING)
         totals = np.bincount(cells, minlength=len(labels) * (width + 1)).reshape(-1, width + 1)
-        return Tally(labels, totals[:, 1:].astype(float), int(totals[:, 0].sum()))
+        return ItemTotals(labels, totals[:, 1:].astype(float), int(totals[:, 0].sum()))
 
     def _items(self, table: pd.DataFrame) -> tuple[Array, pd.Index]:
         """The position of each row's item, and the items' labels."""
