@@ -1,22 +1,27 @@
 """The exact and the sampled posterior of one model and one set of data."""
 
 import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import pymc as pm
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, NotConjugateError
-from bayes_ppl.model.data.binding import with_data
-from bayes_ppl.model.data.contents import Contents
-from bayes_ppl.model.view import given_model
-from bayes_ppl.posterior.chunks import Summariser as ExactSummariser
+from bayes_ppl.model.data.binding import BoundData, with_data, without_missing
+from bayes_ppl.model.data.chunks import ChunkBinder
+from bayes_ppl.model.data.copies import copy_model
+from bayes_ppl.model.data.model_data import ModelData
+from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.posterior.chunks import ChunkStatistics, ChunkSummariser
 from bayes_ppl.posterior.exact import ExactPosterior, exact
-from bayes_ppl.sampling.chunks import Summariser
+from bayes_ppl.sampling.chunks import ChunkReducer, ReducedChunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.sample import sample
-from bayes_ppl.tables import fold_each, is_chunked
+from bayes_ppl.tables import is_chunked
 
 
 class Routes(NamedTuple):
@@ -26,6 +31,27 @@ class Routes(NamedTuple):
     posterior: ExactPosterior | None
     refusal: str
     trace: Trace
+
+
+@dataclass(frozen=True)
+class _ChunkResults:
+    """What each route makes of the same chunks. The sampler goes on if the exact route refuses."""
+
+    for_exact: ChunkStatistics | NotConjugateError
+    for_sampler: ReducedChunks
+
+    @classmethod
+    def of(cls, summarise: ChunkSummariser, reduce: ChunkReducer, bound: BoundData) -> "_ChunkResults":
+        try:
+            return cls(summarise(bound), reduce(bound))
+        except NotConjugateError as error:
+            return cls(error.with_traceback(None), reduce(bound))
+
+    def __add__(self, other: "_ChunkResults") -> "_ChunkResults":
+        first, second, reduced = self.for_exact, other.for_exact, self.for_sampler + other.for_sampler
+        if isinstance(first, NotConjugateError):
+            return _ChunkResults(first, reduced)
+        return _ChunkResults(second if isinstance(second, NotConjugateError) else first + second, reduced)
 
 
 def both_routes(
@@ -48,24 +74,32 @@ def _of_model(
 ) -> Routes:
     if not model.free_RVs:
         raise InputError("The model has no unknowns, so it has no posterior to check.")
-    for_exact = for_sampler = None
+    view = for_exact = for_sampler = None
     if is_chunked(data) and trace is None:
-        summarisers = ExactSummariser(Contents.of(model)), Summariser(model)
-        for_exact, for_sampler = fold_each(data, *summarisers, spare=NotConjugateError)
+        binder = ChunkBinder(ModelData.of(model))
+        both = binder.fold(data, partial(_ChunkResults.of, ChunkSummariser(binder), ChunkReducer(binder)))
+        for_exact, for_sampler = both.for_exact, both.for_sampler
     elif is_chunked(data):
         for_exact = data
-    elif data is not None:
-        model = with_data(model, data)
-    posterior, refusal = _solve(model, for_exact)
+    else:
+        if data is not None:
+            model = with_data(model, data)
+        elif trace is None:
+            model = without_missing(model)
+        # A step method that the user built holds the variables of their own model, not those of a copy.
+        if options.get("step") is None:
+            with suppress(NotConjugateError):  # The exact route says why, and the sampler needs no view.
+                view = ModelView(copy_model(model))
+    posterior, refusal = _solve(view or model, for_exact)
     if trace is None:
         with warnings.catch_warnings():
             # The verdict reports on mixing.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            trace = sample(model, data=for_sampler, random_seed=random_seed, **options)
+            trace = sample(view or model, data=for_sampler, random_seed=random_seed, **options)
     return Routes(model, posterior, refusal, trace)
 
 
-def _solve(model: pm.Model, data: Any) -> tuple[ExactPosterior | None, str]:
+def _solve(model: pm.Model | ModelView, data: Any) -> tuple[ExactPosterior | None, str]:
     if isinstance(data, NotConjugateError):
         return None, str(data)
     try:

@@ -1,24 +1,20 @@
-"""Rewriting an expression as a function of the few facts that tell one row from another."""
+"""Rewriting an expression as a function of the few data columns in which its rows differ."""
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
-from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar import Second
-from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import CAReduce, DimShuffle
-from pytensor.tensor.extra_ops import CumOp
-from pytensor.tensor.math import All, Dot
-from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax, XLog1PY, XLogY
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, unflatten_index_variables
+from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import All
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.nodes import is_random, scalar_op
+from bayes_ppl.graph.row_wise import ELEMENTWISE, PASS_THROUGH, indices, links
 from bayes_ppl.graph.static import StaticEvaluator
 
 # For each leading axis of an expression, the position that each row takes.
@@ -88,13 +84,13 @@ class RowPicker:
             return None
         if isinstance(scalar_op(x), Second):
             return self._broadcast(node.inputs[1], x, index)
-        if scalar_op(x) or isinstance(op, LogAddExp | XLogY | XLog1PY):
+        if isinstance(op, ELEMENTWISE):
             return op(*(self.pick(pt.atleast_Nd(operand, n=x.ndim), index) for operand in node.inputs))
-        if isinstance(op, ViewOp | SpecifyShape | Alloc):
-            return self._broadcast(first, x, index)
         if isinstance(op, CheckAndRaise):
             conditions = [self._condition(condition, x, index) for condition in node.inputs[1:]]
             return op(self.pick(first, index), *conditions)
+        if isinstance(op, PASS_THROUGH):
+            return self._broadcast(first, x, index)
         if isinstance(op, DimShuffle):
             return self._shuffled(first, op.new_order, index)
         if isinstance(op, Subtensor | AdvancedSubtensor):
@@ -127,16 +123,16 @@ class RowPicker:
 
     def _indexed(self, node: Apply, index: Index) -> Variable | None:
         base = node.inputs[0]
-        indices = unflatten_index_variables(node.inputs[1:], node.op.idx_list)
+        items = indices(node)
         if any(map(self.graph.sources, node.inputs[1:])):
             return None
-        arrays = [i for i in indices if not isinstance(i, slice)]
-        if isinstance(indices[0], slice):
-            keeps_rows = len(index) == 1 and indices[0] == slice(None) and isinstance(node.op, Subtensor)
-            return self.pick(base, index)[indices] if keeps_rows else None
-        if any(isinstance(i, slice) and i != slice(None) for i in indices):
+        arrays = [i for i in items if not isinstance(i, slice)]
+        if isinstance(items[0], slice):
+            keeps_rows = len(index) == 1 and items[0] == slice(None) and isinstance(node.op, Subtensor)
+            return self.pick(base, index)[items] if keeps_rows else None
+        if any(isinstance(i, slice) and i != slice(None) for i in items):
             return None
-        if any(isinstance(i, slice) or i.type.dtype == "bool" for i in indices[: len(arrays)]):
+        if any(isinstance(i, slice) or i.type.dtype == "bool" for i in items[: len(arrays)]):
             return None
         values = np.broadcast_arrays(*map(self.graph.value, arrays))
         depth = values[0].ndim
@@ -151,15 +147,14 @@ class RowPicker:
 
     def _within_rows(self, node: Apply, index: Index) -> Variable | None:
         """Operations that combine the columns of each row, and leave the rows apart."""
-        op = node.op
-        if isinstance(op, Blockwise) and op.batch_ndim(node):
-            return op(*(self.pick(operand, index) for operand in node.inputs))
-        if isinstance(getattr(op, "core_op", op), Dot):
-            return op(self.pick(node.inputs[0], index), node.inputs[1])
-        if isinstance(op, CAReduce | LogSumExp | Softmax | LogSoftmax | CumOp) and op.axis is not None:
-            return None if 0 in np.ravel(op.axis) else op(self.pick(node.inputs[0], index))
-        if isinstance(op, Join) and op.axis != 0:
-            parts = [self.pick(operand, index) for operand in node.inputs]
-            rows = next((part.shape[0] for part in parts if not part.type.broadcastable[0]), 1)
-            return op(*(pt.broadcast_to(part, (rows, *tuple(part.shape)[1:])) for part in parts))
-        return None
+        rows = node.outputs[0], 0
+        found = links(node) or ()
+        row_wise = {link.source for link in found if link.target == rows and link.is_row_wise}
+        row_wise -= {link.source for link in found if not link.is_row_wise}  # As in ``A @ A``.
+        if not any((operand, 0) in row_wise for operand in node.inputs):
+            return None
+        parts = [self.pick(x, index) if (x, 0) in row_wise else x for x in node.inputs]
+        if isinstance(node.op, Join):  # Unlike the others, it does not broadcast a part that all rows share.
+            count = next((part.shape[0] for part in parts if not part.type.broadcastable[0]), 1)
+            parts = [pt.broadcast_to(part, (count, *tuple(part.shape)[1:])) for part in parts]
+        return node.op(*parts)

@@ -16,18 +16,13 @@ from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
 from bayes_ppl.files import PathLike
-from bayes_ppl.model.data.binding import Binder
-from bayes_ppl.model.data.contents import Contents
-from bayes_ppl.model.data.copies import copy_model
-from bayes_ppl.model.view import given_model
-from bayes_ppl.posterior import storage, updating
-from bayes_ppl.posterior.chunks import ChunkStatistics, Summariser, fit_chunks
+from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.posterior import fitting, storage
 from bayes_ppl.posterior.derived import Recipe, find_recipes
 from bayes_ppl.posterior.draws import as_tree
-from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.state import PosteriorState
-from bayes_ppl.tables import Source, fold, is_chunked
+from bayes_ppl.tables import Source
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -36,24 +31,14 @@ if TYPE_CHECKING:
 _LARGEST_SUMMARISED = 1000
 
 
-def exact(model: pm.Model | None = None, *, data: Any = None) -> "ExactPosterior":
+def exact(model: pm.Model | ModelView | None = None, *, data: Any = None) -> "ExactPosterior":
     """The exact posterior, in closed form or with up to three scalars integrated numerically.
 
     ``model`` defaults to that of the enclosing ``with`` block. ``data`` replaces its ``pm.Data``, by name:
     a DataFrame, a mapping, an iterable of either, or a Dask DataFrame.
     Raises ``NotConjugateError``, with the variable and the reason, for a model that has neither.
     """
-    model = given_model(model)
-    contents = Contents.of(model)
-    if data is None:
-        # Marginals and draws come later, and must not see a pm.set_data in between.
-        fit = PosteriorState.of_rows(contents, FactorizedModel.read(copy_model(model)))
-    elif isinstance(data, ChunkStatistics):
-        fit = fit_chunks(contents, data)
-    elif is_chunked(data):
-        fit = fit_chunks(contents, fold(data, Summariser(contents)))
-    else:
-        fit = PosteriorState.of_rows(contents.replaced(Binder(model)(data)))
+    fit = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data)
     return ExactPosterior(fit.joint, fit)
 
 
@@ -187,12 +172,31 @@ class ExactPosterior(Mapping[str, Distribution]):
 
     def update(self, data: Source) -> "ExactPosterior":
         """A new posterior with these rows added; ``data`` is as for ``exact``."""
-        fit = updating.update(self._fitted("updated"), data)
+        fit = fitting.update(self._fitted("updated"), data)
         return ExactPosterior(fit.joint, fit)
 
-    def save(self, path: PathLike) -> None:
-        """Write a netCDF file for ``load``."""
-        storage.save(self._fitted("saved"), path)
+    def save(self, path: PathLike, rows: bool | None = None) -> None:
+        """Write a netCDF file for ``load``.
+
+        Parameters
+        ----------
+        path
+            The file. One that exists is replaced only once the new one is whole.
+        rows
+            Whether the file may hold real rows. By default it does if there are at most 1,000 outcomes, or if
+            ``update`` needs them; otherwise it holds sufficient statistics and made-up examples. False asks
+            for that at any size, and raises ``InputError`` with the reason if the rows are needed.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with pm.Model(), tempfile.TemporaryDirectory() as folder:
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
+        ...     bp.exact().save(f"{folder}/hits.nc", rows=False)
+        ...     print(bp.load(f"{folder}/hits.nc")["p"])
+        Beta(alpha=3, beta=2)
+        """
+        storage.save(self._fitted("saved"), path, rows)
 
     def _fitted(self, done: str) -> PosteriorState:
         if self._fit is None:

@@ -1,18 +1,20 @@
 """The reduced likelihood of more rows than fit in memory, built in one pass."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.data_variables import ModelAxis
+from bayes_ppl.graph.nodes import Variable, upstream
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.binding import Batch, Binder
+from bayes_ppl.model.data.binding import BoundData
+from bayes_ppl.model.data.chunks import ChunkBinder
 from bayes_ppl.model.data.copies import copy_with
-from bayes_ppl.model.data.slots import Axis
+from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import (
     constant_difference,
@@ -23,14 +25,15 @@ from bayes_ppl.model.reduction.likelihoods import (
 )
 from bayes_ppl.model.reduction.rules import read_likelihood
 from bayes_ppl.model.reduction.tables import Table
-from bayes_ppl.tables import Table as Chunk
+from bayes_ppl.model.view import ModelView
+from bayes_ppl.tables import Source
 
 # With this many distinct rows, a likelihood that has not shrunk is taken to have no statistics.
-_PATIENCE = 100_000
+_MOST_DISTINCT_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReducedOutcome:
     """What is kept of one observed variable's rows."""
 
     name: str
@@ -38,11 +41,11 @@ class Outcome:
     log_likelihood: Array  # PyMC's own, over every row, at the probes; the table must reproduce it.
     example: dict[str, Array]  # Two rows, from which the reduced graph can be read again.
 
-    def __add__(self, other: "Outcome") -> "Outcome":
-        total = Outcome(
+    def __add__(self, other: "ReducedOutcome") -> "ReducedOutcome":
+        total = ReducedOutcome(
             self.name, self.table + other.table, self.log_likelihood + other.log_likelihood, self.example
         )
-        if len(total.table) > _PATIENCE:
+        if len(total.table) > _MOST_DISTINCT_ROWS:
             total.require_statistics()
         return total
 
@@ -56,59 +59,66 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class ChunkSummary:
-    """Some chunks, reduced. Summaries add, and ``sample`` takes their sum as ``data``."""
+class ReducedChunks:
+    """Some chunks, reduced. They add, and ``sample`` takes their sum as ``data``."""
 
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, ReducedOutcome]
 
-    def __add__(self, other: "ChunkSummary") -> "ChunkSummary":
+    def __add__(self, other: "ReducedChunks") -> "ReducedChunks":
         both = self.outcomes.keys() & other.outcomes.keys()
-        return ChunkSummary(
+        return ReducedChunks(
             self.outcomes | other.outcomes | {n: self.outcomes[n] + other.outcomes[n] for n in both}
         )
 
 
-class Summariser:
-    """Turns a chunk into a ``ChunkSummary``; pass it to ``fold``. Can be sent to Dask's workers."""
+class ChunkLikelihood(NamedTuple):
+    """The likelihood of all the chunks, verified against PyMC's."""
 
-    def __init__(self, model: pm.Model) -> None:
-        self._model, self._binder = model, Binder(model)
-        if reason := self._binder.why_not_in_chunks():
-            raise _refusal(reason)
+    model: pm.Model  # A copy of the user's.
+    terms: dict[Variable, Variable]  # By observed variable, what stands for its rows.
+    offset: float  # The constant that the terms lack.
+    needs_rows: list[str]  # The Deterministics that cannot be computed.
+
+
+class ChunkReducer:
+    """Turns what a binder has matched into ``ReducedChunks``. Can be sent to Dask's workers."""
+
+    def __init__(self, binder: ChunkBinder) -> None:
+        self._binder, self._model = binder, binder.model
+        model = binder.model
         self._axes = {name: axis for axis in self._binder.row_axes for name in axis.outcomes}
-        by_row = {model[slot.name] for axis in self._axes.values() for slot in self._binder.along(axis)}
+        by_row = {model[data.name] for axis in self._axes.values() for data in self._binder.along(axis)}
         by_row |= {model[name] for name in self._axes}
         for potential in model.potentials:
-            if not by_row.isdisjoint(ancestors([potential])):
+            if not by_row.isdisjoint(upstream([potential])):
                 raise _refusal(f"the Potential {potential.name!r} needs the rows")
         for name in self._axes.keys() - {rv.name for rv in leaf_observations(model, model.basic_RVs)}:
             raise _refusal(f"other variables depend on {name!r}")
-        self.needs_rows = [x.name for x in model.deterministics if not by_row.isdisjoint(ancestors([x]))]
-        self._probes = Parameters(model).probes()
+        self._needs_rows = [x.name for x in model.deterministics if not by_row.isdisjoint(upstream([x]))]
+        self._probes = Parameters(ModelView(model)).probes()
 
-    def __call__(self, chunk: Chunk) -> ChunkSummary:
-        batch = self._binder.chunk(chunk)
-        rows = {name: self._observed_rows(name, batch) for name in self._axes}
-        return ChunkSummary(
-            {name: self._reduce(name, batch, kept) for name, kept in rows.items() if len(kept)}
+    def __call__(self, bound: BoundData) -> ReducedChunks:
+        rows = {name: self._observed_rows(name, bound) for name in self._axes}
+        return ReducedChunks(
+            {name: self._reduce(name, bound, kept) for name, kept in rows.items() if len(kept)}
         )
 
-    def restore(self, summary: ChunkSummary) -> tuple[pm.Model, dict[Variable, Variable], float]:
-        """A copy of the model, the verified terms that stand for its rows, and the constant they lack."""
-        if not summary.outcomes:
+    def restore(self, reduced: ReducedChunks) -> ChunkLikelihood:
+        """Turn the sum of the chunks into terms of the model."""
+        if not reduced.outcomes:
             raise InputError("The chunks hold no rows with an outcome.")
-        along_rows = {slot.name for axis in self._axes.values() for slot in self._binder.along(axis)}
-        examples = [outcome.example for outcome in summary.outcomes.values()]
+        along_rows = {data.name for axis in self._axes.values() for data in self._binder.along(axis)}
+        examples = [outcome.example for outcome in reduced.outcomes.values()]
         others = {
             n: x
             for example in examples
             for n, x in example.items()
-            if n in self._binder.slots.keys() - along_rows
+            if n in self._binder.variables.keys() - along_rows
         }
         model = copy_with(self._model, others, {}, {}, 0)
         terms = {model[name]: 0.0 * model.free_RVs[0].sum() for name in self._axes}
         offsets = []
-        for name, outcome in summary.outcomes.items():
+        for name, outcome in reduced.outcomes.items():
             outcome.require_statistics()
             rv = model[name]
             graph = StaticEvaluator(outcome.example)
@@ -116,9 +126,9 @@ class Summariser:
                 read_likelihood(model, rv, graph).loaded(outcome.table).terms, graph
             )
             offsets.append(self._verify(model, terms[rv], outcome))
-        return model, terms, sum(offsets)
+        return ChunkLikelihood(model, terms, sum(offsets), self._needs_rows)
 
-    def _verify(self, model: pm.Model, terms: Variable, outcome: Outcome) -> float:
+    def _verify(self, model: pm.Model, terms: Variable, outcome: ReducedOutcome) -> float:
         try:
             reduced = witness(model, terms, StaticEvaluator(outcome.example))(self._probes)
             offset = constant_difference(outcome.log_likelihood, reduced)
@@ -130,36 +140,39 @@ class Summariser:
             )
         return offset
 
-    def _observed_rows(self, name: str, batch: Batch) -> Array:
-        rows = np.arange(batch.lengths[self._axes[name]])
-        if name not in batch.gaps:
+    def _observed_rows(self, name: str, bound: BoundData) -> Array:
+        rows = np.arange(bound.lengths[self._axes[name]])
+        if name not in bound.gaps:
             return rows
-        gaps = batch.gaps[name].reshape(len(rows), -1)
+        gaps = bound.gaps[name].reshape(len(rows), -1)
         if (gaps.any(axis=1) != gaps.all(axis=1)).any():
             raise _refusal(f"some rows of {name!r} are only partly missing")
         return rows[~gaps[:, 0]]
 
-    def _reduce(self, name: str, batch: Batch, rows: Array) -> Outcome:
+    def _reduce(self, name: str, bound: BoundData, rows: Array) -> ReducedOutcome:
         rv, axis = self._model[name], self._axes[name]
-        example = self._take(batch, axis, np.resize(rows, 2))
+        example = self._take(bound, axis, np.resize(rows, 2))
         # An array of one row would be read as a value that all rows share; so read it twice, and halve.
         is_single = len(rows) == 1
-        graph = StaticEvaluator(example if is_single else self._take(batch, axis, rows))
+        graph = StaticEvaluator(example if is_single else self._take(bound, axis, rows))
         table = read_likelihood(self._model, rv, graph).table.compressed()
         original = original_witness(self._model, rv, graph)(self._probes)
         return (
-            Outcome(name, table.halved(), original / 2, example)
+            ReducedOutcome(name, table.halved(), original / 2, example)
             if is_single
-            else Outcome(name, table, original, example)
+            else ReducedOutcome(name, table, original, example)
         )
 
-    def _take(self, batch: Batch, axis: Axis, rows: Array) -> dict[str, Array]:
+    def _take(self, bound: BoundData, axis: ModelAxis, rows: Array) -> dict[str, Array]:
         """Values by name for some rows, with the lengths of the dims that count them."""
-        values = batch.values | {dim: np.array(len(rows)) for dim in axis.dims}
-        for slot in self._binder.along(axis):
-            if slot.name in values:
-                values[slot.name] = values[slot.name].take(rows, axis=slot.axes.index(axis))
-        return values
+        return bound.take(self._binder.variables, axis, rows).overrides
+
+
+def reduce_chunks(model: pm.Model, source: Source | ReducedChunks) -> ChunkLikelihood:
+    """Read the chunks, unless that is done, and give what the sampler needs in place of their rows."""
+    binder = ChunkBinder(ModelData.of(model))
+    reducer = ChunkReducer(binder)
+    return reducer.restore(source if isinstance(source, ReducedChunks) else binder.fold(source, reducer))
 
 
 def _refusal(reason: str) -> InputError:

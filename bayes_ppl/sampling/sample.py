@@ -13,16 +13,17 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.data.limits import check_observed
 from bayes_ppl.model.layout import check_dims
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
 from bayes_ppl.model.view import ModelView, given_model
-from bayes_ppl.sampling.chunks import ChunkSummary, Summariser
+from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw, read_parameters
 from bayes_ppl.sampling.options import validate
 from bayes_ppl.sampling.trace import add_data, note_fallback
-from bayes_ppl.sampling.validation import check_outcomes, explained_failure
-from bayes_ppl.tables import fold, is_chunked
+from bayes_ppl.sampling.validation import explained_failure
+from bayes_ppl.tables import is_chunked
 
 
 def sample(
@@ -83,7 +84,7 @@ def sample(
         options["initvals"] = {getattr(key, "name", key): value for key, value in starts.items()}
     names = _kept_names(model, var_names)
     seed = int(np.random.default_rng(random_seed).integers(2**30))
-    if isinstance(data, ChunkSummary) or is_chunked(data):
+    if isinstance(data, ReducedChunks) or is_chunked(data):
         if not reduce:
             raise InputError(
                 "Chunks are read once, into a reduced likelihood; reduce=False needs a whole table."
@@ -113,7 +114,7 @@ def _sample_rows(
     source: pm.Model | ModelView, reduce: bool, names: list[str], options: dict[str, Any], seed: int
 ) -> DataTree:
     model = source.model if isinstance(source, ModelView) else source
-    check_outcomes(model)
+    check_observed(model)
     check_dims(model, model.data_vars, StaticEvaluator())
     idata_kwargs = dict(options.get("idata_kwargs") or {})
     log_likelihood = idata_kwargs.pop("log_likelihood", False)
@@ -140,10 +141,8 @@ def _sample_rows(
 def _sample_chunks(
     model: pm.Model, data: Any, names: list[str], options: dict[str, Any], seed: int
 ) -> DataTree:
-    summariser = Summariser(model)
-    summary = data if isinstance(data, ChunkSummary) else fold(data, summariser)
-    model, terms, offset = summariser.restore(summary)
-    names = [name for name in names if name not in summariser.needs_rows]
+    model, terms, offset, needs_rows = reduce_chunks(model, data)
+    names = [name for name in names if name not in needs_rows]
     parameters = read_parameters(model, options.get("initvals"))
     trace = draw(model, terms, parameters, names, options, seed)
     _shift_log_density(trace, offset)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
-from bayes_ppl.model.data import condensing
+from bayes_ppl.model.data import aggregation
 from bayes_ppl.model.data.binding import Binder
 from models import die, event_rates, product_reviews
 from tests.posterior import declarations as declare
@@ -94,23 +94,35 @@ def test_a_bad_value_names_its_chunk_and_row():
 
 @pytest.mark.parametrize("offset", [0, 1e8])
 @pytest.mark.parametrize("declaration", [declare.groups, declare.regression, declare.unknown_noise])
-def test_condensed_normal_rows_equal_the_rows(declaration, offset, monkeypatch):
-    monkeypatch.setattr(condensing, "FEWEST_ROWS", 1)
+def test_aggregated_normal_rows_equal_the_rows(declaration, offset, monkeypatch):
+    monkeypatch.setattr(aggregation, "FEWEST_ROWS", 1)
     model, rows = declaration(offset), table(600, offset).assign(x=np.arange(600) % 3 - 1)
     rows.loc[(rows["g"] == "north") & (rows["x"] == 0), "y"] = offset + 0.1
     assert_same(bp.exact(model, data=pieces(rows, 250)), bp.exact(model, data=rows))
 
 
 @pytest.mark.parametrize("declaration", [declare.rates, declare.shares])
-def test_condensed_counts_equal_the_rows(declaration, monkeypatch):
-    monkeypatch.setattr(condensing, "FEWEST_ROWS", 1)
+def test_aggregated_counts_equal_the_rows(declaration, monkeypatch):
+    monkeypatch.setattr(aggregation, "FEWEST_ROWS", 1)
     model, rows = declaration(), table(2000).assign(x=np.arange(2000) % 2 + 1)
     assert_same(bp.exact(model, data=pieces(rows, 900)), bp.exact(model, data=rows))
 
 
-def test_a_large_grouped_chunk_is_condensed():
+def test_a_large_grouped_chunk_is_aggregated():
     model = declare.groups()
     binder = Binder(model)
-    condensed, repeats = condensing.Condenser(model, binder)(binder(table(30_000)))
-    assert len(condensed.values["y"]) == 9
+    aggregated, repeats = aggregation.Aggregator(binder)(binder(table(30_000)))
+    assert len(aggregated.values["y"]) == 9
     assert_allclose(repeats["obs"].sum(), 30_000)
+
+
+def test_the_last_known_sd_holds_for_later_rows():
+    with pm.Model() as model:
+        pm.Normal("obs", pm.Flat("mu"), pm.Data("sd", 2.0), observed=pm.Data("y", [0.0]))
+    first, second, third = {"y": [1, 2, 3], "sd": 1}, {"y": [4], "sd": 5}, {"y": [5]}
+    for posterior in (
+        bp.exact(model, data=[first, second]).update(third),
+        bp.exact(model, data=[first, second, third]),
+        bp.exact(model, data=first).update(second).update(third),
+    ):
+        assert_allclose(posterior["mu"].mean(), (6 + 9 / 25) / (3 + 2 / 25))

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
+from bayes_ppl.posterior import fingerprint
 from models import product_reviews
 from tests.posterior import declarations as declare
 from tests.posterior import stored
@@ -84,6 +85,33 @@ def test_a_different_model_is_refused(other, path):
     bp.exact(coin(), data=[{"which": ["a", "b", "b"], "y": [1, 0, 1]}]).save(path)
     with pytest.raises(InputError, match="different model"):
         bp.load(path, other())
+
+
+def capped(cap=1000, sds=(1, 5), pick=pm.math.minimum, placeholder=(1.0, 1.0)):
+    with pm.Model() as model:
+        x, g, y = (pm.Data(name, np.array(placeholder)) for name in "xgy")
+        sd = pm.math.constant(sds)[g.astype(int)]
+        pm.Normal("obs", pm.Normal("b") * pick(x, cap), sd, observed=y)
+    return model
+
+
+@pytest.mark.parametrize("releases", [fingerprint.RELEASES, "pymc 5"])
+def test_a_change_that_no_example_row_shows_is_refused(releases, path, monkeypatch):
+    bp.exact(capped(), data=[{"x": [1, 2], "g": [0, 0], "y": [1, 2]}]).save(path)
+    monkeypatch.setattr(fingerprint, "RELEASES", releases)
+    assert_allclose(bp.load(path, capped(placeholder=[0, 1, 1]))["b"].mean(), 5 / 6)
+    for other in capped(cap=3), capped(sds=(1, 0.1)), capped(sds=(5, 1)), capped(pick=pm.math.maximum):
+        with pytest.raises(InputError, match="different model"):
+            bp.load(path, other)
+
+
+def test_only_another_release_of_pymc_may_build_another_graph(path, monkeypatch):
+    bp.exact(capped()).save(path)
+    respelled = capped(pick=lambda x, cap: pm.math.switch(x < cap, x, cap))
+    with pytest.raises(InputError, match="declaration of 'obs'"):
+        bp.load(path, respelled)
+    monkeypatch.setattr(fingerprint, "RELEASES", "pymc 5")
+    assert_same(bp.load(path, respelled), bp.exact(capped()))
 
 
 def test_other_files_are_refused(path):

@@ -7,8 +7,7 @@ import bayes_ppl as bp
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.reduction.likelihoods import original_witness, witness
-from bayes_ppl.sampling.chunks import Summariser
-from bayes_ppl.tables import fold
+from bayes_ppl.sampling.chunks import reduce_chunks
 
 LABELS = ["north", "south", "east"]
 
@@ -53,8 +52,7 @@ def pieces(frame):
 def test_chunks_give_the_likelihood_of_the_whole_table(likelihood, offset):
     model, frame = declare(likelihood), table(offset=offset)
     frame.loc[[5, 40], "y"] = np.nan
-    summariser = Summariser(model)
-    copy, terms, _ = summariser.restore(fold(pieces(frame), summariser))
+    copy, terms, *_ = reduce_chunks(model, pieces(frame))
     rng = np.random.default_rng(1)
     points = {"level": offset + rng.normal(size=(4, 3)), "slope": rng.normal(size=4)}
     whole = with_data(model, frame)

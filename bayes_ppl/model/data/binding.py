@@ -1,8 +1,7 @@
 """Matching a table to a model's ``pm.Data``, and checking every value on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,172 +9,202 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, is_data, read_data_variables
+from bayes_ppl.graph.evaluation import stored_value
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.cells import Cells, find_cells
-from bayes_ppl.model.data.copies import copy_with
+from bayes_ppl.model.data.columns import Columns, find_columns
+from bayes_ppl.model.data.copies import cannot_leave_out, copy_with
+from bayes_ppl.model.data.independence import rows_are_independent
 from bayes_ppl.model.data.limits import read_limits
-from bayes_ppl.model.data.row_labels import has_spare_text, known_order, label_column, tidy
-from bayes_ppl.model.data.slots import Axis, Slot, read_slots
+from bayes_ppl.model.data.row_labels import find_labels, has_spare_text, known_order, tidy
 from bayes_ppl.tables import Table
 from bayes_ppl.tables.labels import Labels
 
+#: Enough rows to read a model's structure and to verify it.
+EXAMPLE_ROWS = 32
+
 
 @dataclass
-class Batch:
+class BoundData:
     """A table in a model's terms."""
 
     values: dict[str, Array]  # By pm.Data name, as int64 or float64. Do not write to them.
-    lengths: dict[Axis, int]
-    labels: dict[Axis, Any] = field(default_factory=dict)  # For each axis whose labels are new.
+    lengths: dict[ModelAxis, int]
+    labels: dict[ModelAxis, Sequence[Hashable]] = field(default_factory=dict)  # Where they are new.
     gaps: dict[str, Array] = field(default_factory=dict)  # Missing values, by observed variable; held as NaN.
     n_dropped: int = 0  # Missing outcomes whose rows are gone altogether.
 
     @property
-    def coords(self) -> dict[str, Any]:
+    def coords(self) -> dict[str, Sequence[Hashable]]:
         """The new labels by dim."""
         return {dim: labels for axis, labels in self.labels.items() for dim in axis.dims}
 
-    def take(self, slots: Mapping[str, Slot], axis: Axis, rows: Array) -> None:
-        """Select or reorder the values along an axis."""
-        self.lengths[axis] = len(rows)
-        for name, values in self.values.items():
-            for position, other in enumerate(slots[name].axes):
-                if other is axis:
-                    self.values[name] = values = values.take(rows, axis=position)
+    @property
+    def n_missing(self) -> int:
+        """The number of missing outcomes."""
+        return self.n_dropped + sum(int(mask.sum()) for mask in self.gaps.values())
+
+    @property
+    def overrides(self) -> dict[str, Array]:
+        """The values of the ``pm.Data`` and the lengths of the dims, as a ``StaticEvaluator`` takes them."""
+        return {dim: np.array(n) for axis, n in self.lengths.items() for dim in axis.dims} | self.values
+
+    def take(self, variables: Mapping[str, DataVariable], axis: ModelAxis, rows: Array) -> "BoundData":
+        """With only some positions along an axis, in that order. Labels and gaps are left to the caller."""
+        values = dict(self.values)
+        for name in values:
+            for position, other in enumerate(variables[name].axes):
+                if other is axis and values[name].shape[position] == self.lengths[axis]:
+                    values[name] = values[name].take(rows, axis=position)
+        return BoundData(values, self.lengths | {axis: len(rows)}, dict(self.labels), {}, self.n_dropped)
+
+    def examples(self, variables: Mapping[str, DataVariable], *, of_mixed: bool = False) -> "BoundData":
+        """Evenly spaced rows of each axis that can be shortened; ``of_mixed``, also if its rows interact."""
+        examples = BoundData(dict(self.values), dict(self.lengths), dict(self.labels))
+        for axis, length in self.lengths.items():
+            is_fixed = axis.labels_matter or axis.has_fixed_length or axis.has_plain_data
+            if not is_fixed and (of_mixed or not axis.is_mixed):
+                rows = np.linspace(0, length - 1, min(length, EXAMPLE_ROWS)).astype(int)
+                examples = examples.take(variables, axis, rows)
+                examples.labels[axis] = range(len(rows))
+        return examples
 
 
 class Binder:
     """Reads a model once, to match any number of tables to it. Can be pickled."""
 
     def __init__(self, model: pm.Model) -> None:
-        self.slots = read_slots(model)
+        self.model, self.variables = model, read_data_variables(model)
         self._limits = read_limits(model)
         self._labels = {
-            slot.name: Labels(slot.picks_from.labels)
-            for slot in self.slots.values()
-            if slot.picks_from and slot.picks_from.labels is not None
+            variable.name: Labels(variable.picks_from.labels)
+            for variable in self.variables.values()
+            if variable.picks_from and variable.picks_from.labels is not None
         }
-        if not any(slot.in_likelihood for slot in self.slots.values()):
+        if not any(variable.in_likelihood for variable in self.variables.values()):
             raise InputError(
                 "The model's likelihood has no pm.Data for a table to fill. "
                 'Declare each column as one: y = pm.Data("y", values).'
             )
 
     @property
-    def row_axes(self) -> list[Axis]:
+    def row_axes(self) -> list[ModelAxis]:
         """The axes along which the likelihood takes its rows from ``pm.Data``."""
-        observed = [axis for slot in self.slots.values() for axis in slot.axes if axis.outcomes]
-        scored = [slot.axes[0] for slot in self.slots.values() if slot.axes and slot.in_likelihood]
+        observed = [axis for variable in self.variables.values() for axis in variable.axes if axis.outcomes]
+        scored = [
+            variable.axes[0]
+            for variable in self.variables.values()
+            if variable.axes and variable.in_likelihood
+        ]
         # Without observed variables, the likelihood is a Potential.
         unnamed = [
             axis for axis in scored if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)
         ]
-        has_outcomes = any(slot.outcomes for slot in self.slots.values())
+        has_outcomes = any(variable.outcomes for variable in self.variables.values())
         return list(dict.fromkeys(observed or ([] if has_outcomes else unnamed)))
 
-    def __call__(self, table: Table, *, partial: bool = False) -> Batch:
+    def __call__(self, table: Table, *, partial: bool = False) -> BoundData:
         """Match one table. With ``partial``, it may leave out all the columns of some row axes."""
-        table = tidy(table, self.row_axes)
-        cells = {name: found for name, slot in self.slots.items() if (found := find_cells(table, slot))}
-        self._require_rows(table, cells, partial)
-        batch = Batch({}, self._lengths(cells))
-        self._refuse_stray_keys(table, cells, batch)
-        unused = self._read_values(cells, batch)
-        self._check_limits(cells, batch)
-        for axis in list(batch.lengths):
-            self._label(axis, table, cells, batch)
-        for axis, rows in unused.items():
-            kept, labels = np.flatnonzero(~rows), batch.labels[axis]
-            batch.take(self.slots, axis, kept)
-            batch.labels[axis] = kept if isinstance(labels, range) else pd.Index(labels).take(kept)
-        for name, values in batch.values.items():
-            if self.slots[name].outcomes and cells[name].has_gaps and (gaps := np.isnan(values)).any():
-                self._mark_gaps(self.slots[name], gaps, batch)
-        return batch
+        table = tidy(table, self.variables)
+        columns = find_columns(table, self.variables)
+        self._require_rows(table, columns, partial)
+        bound = BoundData({}, self._lengths(columns))
+        self._refuse_stray_keys(table, columns, bound)
+        unused = self._read_values(columns, bound)
+        self._check_limits(columns, bound)
+        for axis in list(bound.lengths):
+            bound = self._labelled(axis, table, columns, bound)
+        return self._leave_out(bound, unused, [name for name in columns if columns[name].has_gaps])
 
-    def blank(self, batch: Batch, axis: Axis, rows: Array) -> int:
+    def own_rows(self) -> BoundData:
+        """What the model itself holds, with its missing outcomes left out."""
+        values = {name: stored_value(self.model[name]) for name in self.variables}
+        bound = BoundData(values, {axis: axis.length for axis in self.row_axes})
+        bound.labels = {axis: axis.labels or range(axis.length) for axis in self.row_axes}
+        with_gaps = [
+            name for name, x in values.items() if self.variables[name].outcomes and np.isnan(x).any()
+        ]
+        return self._leave_out(bound, self._rows_without_outcome(bound, with_gaps), with_gaps)
+
+    def blank(self, bound: BoundData, axis: ModelAxis, rows: Array) -> int:
         """Make the outcomes of the marked rows missing, and count how many were not already."""
-        before = sum(int(mask.sum()) for mask in batch.gaps.values())
-        for slot in self.along(axis):
-            if slot.outcomes and rows.any():
-                batch.values[slot.name] = np.where(rows, np.nan, batch.values[slot.name].T).T
-                self._mark_gaps(slot, np.isnan(batch.values[slot.name]), batch)
-        return sum(int(mask.sum()) for mask in batch.gaps.values()) - before
+        before = bound.n_missing
+        for variable in self.along(axis):
+            if variable.outcomes and rows.any():
+                bound.values[variable.name] = np.where(rows, np.nan, bound.values[variable.name].T).T
+                bound.gaps |= dict.fromkeys(variable.outcomes, np.isnan(bound.values[variable.name]))
+        return bound.n_missing - before
 
-    def outcomes(self, batch: Batch) -> set[str]:
-        """The observed variables whose values are in the batch."""
-        single = {name for slot in self.slots.values() if not slot.axes for name in slot.outcomes}
+    def outcomes(self, bound: BoundData) -> set[str]:
+        """The observed variables whose values are in the bound."""
+        single = {
+            name for variable in self.variables.values() if not variable.axes for name in variable.outcomes
+        }
         return single.union(
-            *(self.slots[name].axes[0].outcomes for name in batch.values if self.slots[name].axes)
+            *(self.variables[name].axes[0].outcomes for name in bound.values if self.variables[name].axes)
         )
 
-    def _mark_gaps(self, slot: Slot, gaps: Array, batch: Batch) -> None:
-        if mixed := [axis for axis in slot.axes if axis.is_mixed]:
-            raise InputError(
-                f"{slot.name!r} has missing values, which cannot be left out because the model combines "
-                f"values along {mixed[0].name}. Fill them in, or drop their rows."
-            )
-        batch.gaps |= dict.fromkeys(slot.outcomes, gaps)
-
-    def chunk(self, table: Table) -> Batch:
-        """Match one of many chunks, whose likelihoods are to be multiplied."""
-        if reason := self.why_not_in_chunks():
-            raise InputError(f"This model cannot be fitted in chunks: {reason}. Pass one whole table.")
-        batch = self(table)
-        for name in batch.values:
-            if self.slots[name].in_prior:
-                raise InputError(f"{name!r} is part of a prior, so a chunk cannot set it. Use pm.set_data.")
-        return batch
-
-    def why_not_in_chunks(self) -> str | None:
-        """Why the rows must be seen all at once, if so."""
-        for axis in self.row_axes:
+    def why_not_separable(self, bound: BoundData | None, axes: Sequence[ModelAxis]) -> str | None:
+        """Why the rows must be seen all at once, if so. Given rows, this is also tried by number."""
+        for axis in axes:
             if axis.parameters:
                 return f"{axis.parameters[0]!r} has an element for each row"
-            if not axis.is_separable:
-                return f"it combines values along {axis.name}, as a mean or a lag does"
+            if not axis.is_separable or (bound and not self._splits(bound, axis)):
+                return f"it combines values along {axis.name}, as a mean, a lag or the number of rows does"
         return None
 
-    def along(self, axis: Axis) -> list[Slot]:
+    def _splits(self, bound: BoundData, axis: ModelAxis) -> bool:
+        """Whether some of these rows have the same likelihood in two unequal, reordered parts as in one."""
+        if not bound.lengths.get(axis):
+            return True
+        rows = np.linspace(0, bound.lengths[axis] - 1, EXAMPLE_ROWS).astype(int)
+        parts = [rows, rows[::-3], np.delete(rows, np.s_[::-3])]
+        if axis.has_fixed_length:  # No part can be shorter, but another order must change nothing either.
+            parts = [np.arange(axis.length), np.roll(np.arange(axis.length), 1)]
+        whole, *split = (bound.take(self.variables, axis, part).overrides for part in parts)
+        return rows_are_independent(self.model, axis.outcomes, whole, split)
+
+    def along(self, axis: ModelAxis) -> list[DataVariable]:
         """The ``pm.Data`` that lie along an axis."""
-        return [slot for slot in self.slots.values() if axis in slot.axes]
+        return [variable for variable in self.variables.values() if axis in variable.axes]
 
-    def _require_rows(self, table: Table, cells: dict[str, Cells], partial: bool) -> None:
-        """New x must never meet old y."""
-        given = {axis for name in cells for axis in self.slots[name].axes[:1]}
+    def _require_rows(self, table: Table, columns: dict[str, Columns], partial: bool) -> None:
+        """Require every column of the rows, so that new x is never paired with old y."""
+        given = {axis for name in columns for axis in self.variables[name].axes[:1]}
         needs_all = not partial or given.isdisjoint(self.row_axes)
-        for axis in self.row_axes:
-            if axis in given or needs_all:
-                self._require(
-                    table, cells, [slot for slot in self.along(axis) if slot.in_likelihood], axis.name
-                )
-                if axis.has_plain_data:
-                    raise InputError(
-                        f"The model holds a plain array along {axis.name}, which would be paired with "
-                        "the new rows. Declare it as a pm.Data, and give it a column."
-                    )
-        for axis in given.difference(self.row_axes):
-            if axis.is_mixed and not axis.parameters and not axis.has_fixed_labels:  # As in a Potential.
-                self._require(
-                    table, cells, [slot for slot in self.along(axis) if slot.in_likelihood], axis.name
-                )
-        if any(slot.outcomes and not slot.axes for slot in self.slots.values()):
-            single = [slot for slot in self.slots.values() if slot.in_likelihood and not slot.axes]
-            self._require(table, cells, single, "the observation")
-
-    def _require(self, table: Table, cells: dict[str, Cells], slots: list[Slot], where: str) -> None:
-        for slot in slots:
-            if slot.name not in cells:
+        needed = [axis for axis in self.row_axes if axis in given or needs_all]
+        # Rows that only a Potential scores.
+        needed += [axis for axis in given if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)]
+        for axis in needed:
+            self._require(table, columns, [x for x in self.along(axis) if x.in_likelihood], axis.name)
+            if axis.has_plain_data and axis in self.row_axes:
                 raise InputError(
-                    f"The data lacks {slot.name!r}; every pm.Data along {where} is needed "
-                    f"({', '.join(repr(other.name) for other in slots)}). "
-                    f"{unknown_name('column', slot.name, table.keys())}"
+                    f"The model holds a plain array along {axis.name}, which would be paired with "
+                    "the new rows. Declare it as a pm.Data, and give it a column."
+                )
+        if any(variable.outcomes and not variable.axes for variable in self.variables.values()):
+            single = [
+                variable
+                for variable in self.variables.values()
+                if variable.in_likelihood and not variable.axes
+            ]
+            self._require(table, columns, single, "the observation")
+
+    def _require(
+        self, table: Table, columns: dict[str, Columns], variables: list[DataVariable], where: str
+    ) -> None:
+        for variable in variables:
+            if variable.name not in columns:
+                raise InputError(
+                    f"The data lacks {variable.name!r}; every pm.Data along {where} is needed "
+                    f"({', '.join(repr(other.name) for other in variables)}). "
+                    f"{unknown_name('column', variable.name, table.keys())}"
                 )
 
-    def _lengths(self, cells: dict[str, Cells]) -> dict[Axis, int]:
-        first: dict[Axis, tuple[str, int]] = {}
-        for name, found in cells.items():
-            for axis, length in zip(self.slots[name].axes, found.shape, strict=True):
+    def _lengths(self, columns: dict[str, Columns]) -> dict[ModelAxis, int]:
+        first: dict[ModelAxis, tuple[str, int]] = {}
+        for name, found in columns.items():
+            for axis, length in zip(self.variables[name].axes, found.shape, strict=True):
                 other, expected = first.setdefault(axis, (name, length))
                 if length != expected:
                     raise InputError(
@@ -190,67 +219,101 @@ class Binder:
                     )
         return {axis: length for axis, (_, length) in first.items()}
 
-    def _refuse_stray_keys(self, table: Table, cells: dict[str, Cells], batch: Batch) -> None:
+    def _refuse_stray_keys(self, table: Table, columns: dict[str, Columns], bound: BoundData) -> None:
         """A table may have spare columns, but a stray setting is a misspelled name."""
         if not isinstance(table, pd.DataFrame):
-            used = {key for found in cells.values() for key in found.keys}
+            used = {key for found in columns.values() for key in found.keys}
             for key in table.keys() - used:
-                if not hasattr(table[key], "__len__") or len(table[key]) not in batch.lengths.values():
-                    raise unknown_name("pm.Data", key, self.slots)
+                if not hasattr(table[key], "__len__") or len(table[key]) not in bound.lengths.values():
+                    raise unknown_name("pm.Data", key, self.variables)
 
-    def _read_values(self, cells: dict[str, Cells], batch: Batch) -> dict[Axis, Array]:
+    def _read_values(self, columns: dict[str, Columns], bound: BoundData) -> dict[ModelAxis, Array]:
         """Fill in the values, and find the rows that have no outcome; their other cells may be empty too."""
-        slots = {name: self.slots[name] for name in cells}
-        for name, slot in slots.items():
-            if slot.outcomes:
-                batch.values[name] = cells[name].read(slot, self._labels.get(name), may_be_empty=True)
-        unused = {}
-        for axis, length in batch.lengths.items():
-            outcomes = [name for name, slot in slots.items() if slot.outcomes and slot.axes[:1] == (axis,)]
-            covered = {outcome for name in outcomes for outcome in slots[name].outcomes}
-            can_shrink = axis.is_separable and not axis.has_fixed_length and covered == set(axis.outcomes)
-            if can_shrink and outcomes and all(cells[name].has_gaps for name in outcomes):
-                gaps = np.hstack([np.isnan(batch.values[name]).reshape(length, -1) for name in outcomes])
-                unused[axis] = gaps.all(axis=1)
-                batch.n_dropped += int(unused[axis].sum()) * gaps.shape[1]
-        for name, slot in slots.items():
-            if not slot.outcomes:
-                spare = unused.get(slot.axes[0], False) if slot.axes else False
-                batch.values[name] = cells[name].read(slot, self._labels.get(name), may_be_empty=spare)
+        variables = {name: self.variables[name] for name in columns}
+        for name, variable in variables.items():
+            if variable.outcomes:
+                bound.values[name] = columns[name].read(self._labels.get(name), may_be_empty=True)
+        unused = self._rows_without_outcome(bound, [name for name in columns if columns[name].has_gaps])
+        for name, variable in variables.items():
+            if not variable.outcomes:
+                spare = unused.get(variable.axes[0], False) if variable.axes else False
+                bound.values[name] = columns[name].read(self._labels.get(name), may_be_empty=spare)
         return unused
 
-    def _check_limits(self, cells: dict[str, Cells], batch: Batch) -> None:
-        graph = StaticEvaluator(batch.values)
-        for limit in self._limits:
-            name = next((data.name for data in limit.data if data.name in cells), None)
-            if name and (fault := limit.faults(graph)):
-                bad, reason = fault
-                problem = f"is not possible for {limit.purpose}: {reason}"
-                if bad.size != batch.values[name].size:
-                    raise InputError(f"A value of {name!r} {problem}.")
-                raise cells[name].error(bad.reshape(batch.values[name].shape), problem)
+    def _rows_without_outcome(self, bound: BoundData, with_gaps: list[str]) -> dict[ModelAxis, Array]:
+        """For each axis whose rows may be dropped, those in which every outcome is missing."""
+        unused = {}
+        for axis in {self.variables[name].axes[0] for name in with_gaps if self.variables[name].axes}:
+            names = [x.name for x in self.along(axis) if x.outcomes and x.axes[0] is axis]
+            covered = {outcome for name in names for outcome in self.variables[name].outcomes}
+            if axis.is_separable and not (axis.has_fixed_length or axis.has_plain_data):
+                gaps = np.hstack([np.isnan(bound.values[x]).reshape(bound.lengths[axis], -1) for x in names])
+                unused[axis] = gaps.all(axis=1) & (covered == set(axis.outcomes))
+        return unused
 
-    def _label(self, axis: Axis, table: Table, cells: dict[str, Cells], batch: Batch) -> None:
-        """Take an axis' labels from the column named after its dim; known labels keep the model's order."""
-        length = batch.lengths[axis]
-        key = label_column(table, axis)
-        is_named = key is not None and np.shape(table[key]) == (length,)
-        labels_matter = bool(axis.parameters) or axis.has_fixed_labels or not axis.outcomes
-        if labels_matter:
-            if is_named and (order := known_order(axis, table, key)) is not None:
-                batch.take(self.slots, axis, order)
-                return
-            if not is_named and length == axis.length and not has_spare_text(table, cells, axis):
-                return
-            self._require(table, cells, self.along(axis), axis.name)
-        batch.labels[axis] = table[key] if is_named else range(length)
+    def _leave_out(self, bound: BoundData, unused: dict[ModelAxis, Array], with_gaps: list[str]) -> BoundData:
+        """Drop the unused rows, and mark the missing outcomes that remain."""
+        for axis, rows in unused.items():
+            kept, labels = np.flatnonzero(~rows), bound.labels[axis]
+            whole, bound = bound, bound.take(self.variables, axis, kept)
+            for x in self.along(axis):  # Whole numbers were held as floats to make room for NaN.
+                if x.name in bound.values and x.dtype.kind != "f" and not x.outcomes:
+                    bound.values[x.name] = bound.values[x.name].astype(np.int64)
+            if not self._splits(bound, axis):
+                raise cannot_leave_out(axis.outcomes[0])
+            outcomes = [x.name for x in self.along(axis) if x.outcomes]
+            bound.n_dropped += sum(whole.values[x].size - bound.values[x].size for x in outcomes)
+            bound.labels[axis] = pd.Index(labels).take(kept)
+        for variable in (self.variables[name] for name in with_gaps):
+            if (gaps := np.isnan(bound.values[variable.name])).any():
+                if variable.is_predictor and any(axis.is_mixed for axis in variable.axes):  # As in a lag.
+                    raise cannot_leave_out(variable.name)
+                bound.gaps |= dict.fromkeys(variable.outcomes, gaps)
+        return bound
+
+    def _check_limits(self, columns: dict[str, Columns], bound: BoundData) -> None:
+        graph = StaticEvaluator(bound.values)
+        for limit in self._limits:
+            name = next((data.name for data in limit.data if data.name in columns), None)
+            if name and (violation := limit.violation(graph)):
+                bad, reason = violation
+                problem = f"is not possible for {limit.purpose}: {reason}"
+                if bad.size != bound.values[name].size:
+                    raise InputError(f"A value of {name!r} {problem}.")
+                raise columns[name].error(bad.reshape(bound.values[name].shape), problem)
+
+    def _labelled(
+        self, axis: ModelAxis, table: Table, columns: dict[str, Columns], bound: BoundData
+    ) -> BoundData:
+        """With the table's labels along an axis; known labels keep the model's order."""
+        length = bound.lengths[axis]
+        labels = find_labels(table, axis, columns)
+        if axis.labels_matter:
+            if labels is not None and (order := known_order(axis, labels)) is not None:
+                return bound.take(self.variables, axis, order)
+            if labels is None and length == axis.length and not has_spare_text(table, columns, axis):
+                return bound
+            self._require(table, columns, self.along(axis), axis.name)
+        bound.labels[axis] = range(length) if labels is None else labels
+        return bound
 
 
 def with_data(model: pm.Model, table: Table) -> pm.Model:
     """A copy of the model with its data replaced by the table's, and missing outcomes left out."""
-    return with_batch(model, Binder(model)(table))
+    return with_bound(model, Binder(model)(table))
 
 
-def with_batch(model: pm.Model, batch: Batch) -> pm.Model:
+def with_bound(model: pm.Model, bound: BoundData) -> pm.Model:
     """As ``with_data``, for a table that is already matched."""
-    return copy_with(model, batch.values, batch.coords, batch.gaps, batch.n_dropped)
+    return copy_with(model, bound.values, bound.coords, bound.gaps, bound.n_dropped)
+
+
+def without_missing(model: pm.Model) -> pm.Model:
+    """A copy that leaves out the NaN outcomes that ``pm.set_data`` put in, or else the model itself."""
+    floats = [x for x in model.data_vars if is_data(x) and getattr(x, "dtype", "").startswith("float")]
+    if not any(np.isnan(stored_value(x)).any() for x in floats):
+        return model
+    if not any(variable.outcomes for variable in read_data_variables(model).values()):
+        return model
+    bound = Binder(model).own_rows()
+    return with_bound(model, bound) if bound.n_missing else model

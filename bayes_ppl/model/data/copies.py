@@ -1,22 +1,19 @@
 """Copies of a model that hold other data."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import create_partial_observed_rv
 from pymc.model.fgraph import clone_model
-from pytensor.compile import SharedVariable
-from pytensor.graph.traversal import ancestors, walk
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.nodes import Variable, value_inputs
+from bayes_ppl.graph.data_variables import data_behind, is_data
+from bayes_ppl.graph.nodes import Variable, op_of, operands, upstream, upstream_values
+from bayes_ppl.graph.pymc_internals import create_partial_observed_rv
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.slots import data_behind
 
 
 def copy_model(model: pm.Model) -> pm.Model:
@@ -28,13 +25,15 @@ def copy_model(model: pm.Model) -> pm.Model:
     order = {name: position for position, name in enumerate(model.named_vars)}
     for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics):  # Cloning shuffles them.
         variables.sort(key=lambda variable: order[variable.name])
+    for name in order:
+        copy.named_vars[name] = copy.named_vars.pop(name)
     for rv, initval in model.rvs_to_initial_values.items():
         if not isinstance(initval, Variable):  # An expression would belong to the original.
             copy.rvs_to_initial_values[copy[rv.name]] = initval
     # The length of a dim that no variable uses would go on following the original's data.
     originals = set(model.data_vars)
     for dim, length in copy.dim_lengths.items():
-        if not originals.isdisjoint(ancestors([length])):
+        if not originals.isdisjoint(upstream([length])):
             copy.dim_lengths[dim] = pytensor.shared(int(StaticEvaluator().value(length)), name=dim)
     return copy
 
@@ -42,7 +41,7 @@ def copy_model(model: pm.Model) -> pm.Model:
 def copy_with(
     model: pm.Model,
     values: Mapping[str, Array],
-    coords: Mapping[str, Sequence[Any]],
+    coords: Mapping[str, Sequence[Hashable]],
     gaps: Mapping[str, Array],
     n_dropped: int,
 ) -> pm.Model:
@@ -52,7 +51,7 @@ def copy_with(
         filled = value if copy[name].dtype.startswith("float") else np.nan_to_num(value)
         copy[name].set_value(np.array(filled, dtype=copy[name].dtype), borrow=True)
     for dim, labels in coords.items():
-        if isinstance(copy.dim_lengths[dim], SharedVariable):
+        if is_data(copy.dim_lengths[dim]):
             copy.dim_lengths[dim].set_value(len(labels))
         if copy.coords[dim] is not None or not isinstance(labels, range):
             copy.coords[dim] = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
@@ -67,6 +66,14 @@ def copy_with(
 def count_left_out(model: pm.Model) -> int:
     """How many missing outcomes ``with_data`` left out of this model."""
     return max((getattr(rv.tag, "n_left_out", 0) for rv in model.observed_RVs), default=0)
+
+
+def cannot_leave_out(name: str) -> InputError:
+    """The error for missing outcomes that other values need."""
+    return InputError(
+        f"{name!r} has missing values, which cannot be left out because other values depend on them. "
+        "Fill them in, or drop their rows."
+    )
 
 
 def _check_shapes(model: pm.Model) -> None:
@@ -90,14 +97,14 @@ def _check_shapes(model: pm.Model) -> None:
 def _leave_out(model: pm.Model, rv: Variable, gaps: Array) -> None:
     """Observe only the rest. Unlike PyMC's imputation, this adds no variable and so keeps the sampler."""
     value = model.rvs_to_values[rv]
-    parameters = [x for other in model.basic_RVs if other is not rv for x in other.owner.inputs]
-    needed = set(walk([*parameters, *model.potentials], value_inputs))
-    is_needed = rv in ancestors(model.deterministics) or not needed.isdisjoint([rv, *data_behind(value)])
-    if is_needed or rv.owner.op.ndim_supp or not rv.ndim:
-        raise InputError(
-            f"{rv.name!r} has missing values, which cannot be left out because other values depend on them. "
-            "Fill them in, or drop their rows."
-        )
+    parameters = [x for other in model.basic_RVs if other is not rv for x in operands(other)]
+    needed = set(upstream_values([*parameters, *model.potentials]))
+    is_needed = rv in upstream(model.deterministics) or not needed.isdisjoint([rv, *data_behind(value)])
+    events = tuple(range(rv.ndim - op_of(rv).ndim_supp, rv.ndim))
+    is_partly_missing = (gaps.any(axis=events) != gaps.all(axis=events)).any()
+    if is_needed or is_partly_missing or rv.ndim == len(events):
+        raise cannot_leave_out(rv.name)
+    gaps = gaps.all(axis=events)
     (rest, _), _, _ = create_partial_observed_rv(rv, gaps)
     rest.name = rv.name
     del model.values_to_rvs[model.rvs_to_values.pop(rv)], model.rvs_to_transforms[rv]

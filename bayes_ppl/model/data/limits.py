@@ -1,22 +1,17 @@
-"""The values that a model's observed variables and indices can take."""
+"""The values that a model's observed variables and indices can take, and the one check of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.continuous import PositiveContinuous, UnitContinuous
-from pytensor.graph.traversal import toposort
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.axes import index_targets
-from bayes_ppl.graph.nodes import Variable, before_cast
+from bayes_ppl.errors import InputError
+from bayes_ppl.graph.data_variables import computed_indices, data_behind
+from bayes_ppl.graph.nodes import Variable, before_cast, distribution_name, is_random, op_of
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.slots import data_behind
-
-type Bound = float | Variable
-
-_COUNTS = ("poisson", "negative_binomial", "discrete_weibull", "hypergeometric")
-_COUNTS_OF_TRIALS = ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
+from bayes_ppl.graph.support import Bound, Support
 
 
 @dataclass(frozen=True)
@@ -24,93 +19,99 @@ class Limit:
     """A range that an expression of the data must stay in."""
 
     expression: Variable
-    data: tuple[Variable, ...]  # The pm.Data behind the expression, and then those behind its bounds.
     low: Bound
     high: Bound
     is_whole: bool
     purpose: str  # Completes "is not possible for ...".
     is_total: bool = False  # The last axis must add up to ``high``.
 
-    def faults(self, graph: StaticEvaluator) -> tuple[Array, str] | None:
-        """Where the values are impossible and why, if anywhere. Missing values pass."""
-        values = graph.value(self.expression)
-        source = graph.value(self.data[0])
-        is_computed = self.expression.owner is not None and source.shape == values.shape
-        if is_computed and (bad := ~np.isfinite(values) & ~np.isnan(source)).any():
+    @property
+    def data(self) -> list[Variable]:
+        """The ``pm.Data`` behind the expression, and then those behind its bounds."""
+        parts = (x for x in (self.expression, self.low, self.high) if isinstance(x, Variable))
+        return [data for x in parts for data in data_behind(x)]
+
+    def bounds(self, graph: StaticEvaluator) -> list[Array | float]:
+        """The least and the greatest possible values."""
+        return [graph.value(x) if isinstance(x, Variable) else x for x in (self.low, self.high)]
+
+    def violation(self, graph: StaticEvaluator, given: Array | None = None) -> tuple[Array, str] | None:
+        """Where its values, or the ``given`` ones, are impossible and why. Missing values pass."""
+        values = np.asarray(graph.value(self.expression) if given is None else given)
+        sources = data_behind(self.expression) if given is None and op_of(self.expression) else []
+        is_computed = bool(sources) and graph.shape(sources[0]) == values.shape
+        if is_computed and (bad := ~np.isfinite(values) & ~np.isnan(graph.value(sources[0]))).any():
             return bad, "what the model computes from it is not finite"
+        if values.dtype.kind == "f" and (bad := np.isinf(values)).any():
+            return bad, "it is not finite"
         if self.is_whole and values.dtype.kind == "f" and (bad := np.floor(values) < values).any():
             return bad, "it is not a whole number"
-        low, high = (graph.value(x) if isinstance(x, Variable) else x for x in (self.low, self.high))
+        low, high = self.bounds(graph)
+        try:
+            np.broadcast_shapes(values.shape[: -1 if self.is_total else None], np.shape(low), np.shape(high))
+        except ValueError:  # Shapes that do not fit are reported where the model is read.
+            return None
         if np.any(low > -np.inf) and (bad := values < low).any():
             return bad, f"{_taken_as(values, bad, is_computed)}the least is {_at_first(low, bad):g}"
         if self.is_total:
             totals = values.sum(axis=-1)
             if (bad := abs(totals - high) > 0).any():
                 reason = f"the counts add up to {_at_first(totals, bad):g}, not {_at_first(high, bad):g}"
-                return np.broadcast_to(bad[..., None], values.shape) & (
-                    np.arange(values.shape[-1]) == 0
-                ), reason
+                return bad[..., None] & (np.arange(values.shape[-1]) == 0), reason
         elif np.any(high < np.inf) and (bad := values > high).any():
             return bad, f"{_taken_as(values, bad, is_computed)}the most is {_at_first(high, bad):g}"
         return None
 
 
-def read_limits(model: pm.Model) -> list[Limit]:
-    """The support of each observed variable, and the range of each computed index."""
-    graph = StaticEvaluator()
-    limits = []
+def check_observed(
+    model: pm.Model, graph: StaticEvaluator | None = None, outcomes: Mapping[str, Array] | None = None
+) -> None:
+    """Refuse an observed value that its variable cannot take: PyMC would truncate 0.9 to 0 without a word.
+
+    ``graph`` is that of a view of the model, if there is one. ``outcomes`` replace observed values by name.
+    """
+    graph = graph or StaticEvaluator()
+    for name, limit in outcome_limits(model, graph).items():
+        if not model.free_RVs:  # With no unknowns, impossible data are an answer: the evidence is zero.
+            limit = Limit(limit.expression, -np.inf, np.inf, limit.is_whole, limit.purpose)
+        given = (outcomes or {}).get(name)
+        if violation := limit.violation(graph, given):
+            bad, reason = violation
+            holders = data_behind(limit.expression) if given is None else []
+            value = _at_first(graph.value(limit.expression) if given is None else given, bad)
+            raise InputError(
+                f"{holders[0].name if holders else name!r} is {value:g} at position "
+                f"{np.argwhere(np.atleast_1d(bad))[0].tolist()}, which is outside the support of the "
+                f"{distribution_name(model[name])} likelihood of {name!r}: {reason}."
+            )
+
+
+def outcome_limits(model: pm.Model, graph: StaticEvaluator) -> dict[str, Limit]:
+    """The support of each observed variable, as far as it does not depend on unknowns."""
+    limits = {}
     for rv in model.observed_RVs:
-        low, high = _support(rv, graph)
         value = before_cast(model.rvs_to_values[rv])
-        bounds = [bound for bound in (low, high) if isinstance(bound, Variable)]
-        if data_behind(value):
-            data = tuple(source for x in (value, *bounds) for source in data_behind(x))
-            is_total = "multinomial" in (rv.owner.op.name or "") and isinstance(high, Variable)
-            limits.append(Limit(value, data, low, high, "int" in rv.dtype, repr(rv.name), is_total))
-    for node in toposort([*model.basic_RVs, *model.potentials]):
-        for index, position in index_targets(node):
-            value = before_cast(index)
-            if value.owner and value.type.ndim and data_behind(value) and not graph.sources(value):
-                last = graph.shape(node.inputs[0])[position] - 1
-                limits.append(
-                    Limit(value, tuple(data_behind(value)), 0, last, False, "the index made from it")
-                )
+        if is_random(rv) and not graph.sources(value):  # Else a minibatch or the like, which we cannot read.
+            support = Support(graph, rv)
+            # A bound that is itself unknown rules nothing out yet.
+            low, high = (
+                no_bound if isinstance(end, Variable) and graph.sources(end) else end
+                for end, no_bound in zip(support.ends, (-np.inf, np.inf), strict=True)
+            )
+            is_total = "multinomial" in (op_of(rv).name or "") and isinstance(high, Variable)
+            limits[rv.name] = Limit(value, low, high, support.is_discrete, repr(rv.name), is_total)
     return limits
 
 
-def _support(rv: Variable, graph: StaticEvaluator) -> tuple[Bound, Bound]:
-    op = rv.owner.op
-    low: Bound = -np.inf
-    high: Bound = np.inf
-    if op.name == "bernoulli":
-        low, high = 0, 1
-    elif op.name == "categorical":
-        low, high = 0, graph.shape(op.dist_params(rv.owner)[0])[-1] - 1
-    elif op.name == "geometric":
-        low = 1
-    elif op.name in _COUNTS or _is_mixture_of_counts(rv):
-        low = 0
-    elif op.name in _COUNTS_OF_TRIALS:
-        low, high = 0, op.dist_params(rv.owner)[0]
-    elif op.name in ("uniform", "discrete_uniform"):
-        low, high = op.dist_params(rv.owner)
-    elif op.name == "pareto":
-        low = op.dist_params(rv.owner)[1]
-    elif isinstance(op, PositiveContinuous):
-        low = 0
-    elif isinstance(op, UnitContinuous) or op.name == "dirichlet":
-        low, high = 0, 1
-    # A bound that is itself unknown rules nothing out yet.
-    return (
-        -np.inf if isinstance(low, Variable) and graph.sources(low) else low,
-        np.inf if isinstance(high, Variable) and graph.sources(high) else high,
-    )
-
-
-def _is_mixture_of_counts(rv: Variable) -> bool:
-    """Zero-inflated and hurdle counts are mixtures."""
-    parts = [x.owner.op.name for x in rv.owner.inputs if x.owner and getattr(x.owner.op, "name", None)]
-    return "int" in rv.dtype and any(name in _COUNTS or name in _COUNTS_OF_TRIALS for name in parts)
+def read_limits(model: pm.Model) -> list[Limit]:
+    """The limits that new values of the ``pm.Data`` must keep: of outcomes, and of computed indices."""
+    graph = StaticEvaluator()
+    indices = [
+        Limit(index, 0, graph.shape(target)[position] - 1, False, "the index made from it")
+        for index, target, position in computed_indices(model)
+        if not graph.sources(index) and not set(data_behind(target)).intersection(data_behind(index))
+    ]
+    return [limit for limit in (*outcome_limits(model, graph).values(), *indices) if limit.data]
 
 
 def _taken_as(values: Array, bad: Array, is_computed: bool) -> str:

@@ -212,7 +212,7 @@ def test_rows_that_are_parameters_bring_their_labels():
     new = with_data(products(), {"product": ["X", "Y", "Z"], "n": [1, 2, 3], "good": [0, 1, 2]})
     assert new.coords["product"] == ("X", "Y", "Z")
     assert StaticEvaluator().shape(new["p"]) == (3,)
-    unnamed = with_data(products(), {"item": ["B", "A"], "n": [1, 2], "good": [0, 1]})
+    unnamed = with_data(products(), {"item": ["X", "Y"], "n": [1, 2], "good": [0, 1]})
     assert unnamed.coords["product"] == (0, 1)
     with pytest.raises(InputError, match="one row for each"):
         bind(products(), {"product": ["X", "X"], "n": [1, 2], "good": [0, 1]})

@@ -1,24 +1,25 @@
 """What a model asks of new data: a plain record of each ``pm.Data`` and of the axes they lie along."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import walk
+from pytensor.graph.traversal import toposort, walk
 from pytensor.scalar import Cast
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import SpecifyShape
 
-from bayes_ppl.graph.axes import SameAxes, index_targets
-from bayes_ppl.graph.nodes import is_random, scalar_op, value_inputs
+from bayes_ppl.graph.axes import SameAxes
+from bayes_ppl.graph.nodes import before_cast, is_random, scalar_op, value_inputs
+from bayes_ppl.graph.row_wise import integer_indices
 from bayes_ppl.graph.static import StaticEvaluator
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class ModelAxis:
     """One axis of the model, such as the rows, the groups or the features."""
 
     length: int
@@ -48,18 +49,24 @@ class Axis:
         """Whether rows can be dropped, or read in batches, without changing what the others mean."""
         return not (self.parameters or self.is_mixed or self.has_fixed_labels)
 
+    @property
+    def labels_matter(self) -> bool:
+        """Whether the model tells positions apart, so that new values must be matched to them."""
+        return bool(self.parameters) or self.has_fixed_labels or not self.outcomes
+
 
 @dataclass(frozen=True)
-class Slot:
+class DataVariable:
     """One ``pm.Data``."""
 
     name: str
     dtype: np.dtype
-    axes: tuple[Axis, ...]
+    axes: tuple[ModelAxis, ...]
     in_likelihood: bool
     in_prior: bool
+    is_predictor: bool  # It enters the parameters of an observed variable.
     outcomes: tuple[str, ...]  # The observed variables whose values it is.
-    picks_from: Axis | None = None  # For an index or a category: where its labels are.
+    picks_from: ModelAxis | None = None  # For an index or a category: where its labels are.
     is_cast_to_integer: bool = False
 
     @property
@@ -68,9 +75,11 @@ class Slot:
         return bool(self.outcomes) or (self.in_likelihood and any(axis.outcomes for axis in self.axes))
 
 
-def read_slots(model: pm.Model) -> dict[str, Slot]:
+def read_data_variables(model: pm.Model) -> dict[str, DataVariable]:
     """The model's ``pm.Data`` by name."""
     reader = _AxisReader(model)
+    # An axis takes its length from the first variable along it, and an unused one may hold older rows.
+    variables = sorted(filter(is_data, model.data_vars), key=lambda data: data not in reader.likelihood)
     picked = reader.picked_axes()
     truncated = {
         _underlying(node.inputs[0])
@@ -78,21 +87,35 @@ def read_slots(model: pm.Model) -> dict[str, Slot]:
         if isinstance(scalar_op(node.outputs[0]), Cast) and "int" in node.outputs[0].dtype
     }
     return {
-        data.name: Slot(
+        data.name: DataVariable(
             name=data.name,
             dtype=np.dtype(data.dtype),
             axes=tuple(reader.axis(data, position) for position in range(data.ndim)),
             in_likelihood=data in reader.likelihood,
             in_prior=data in reader.prior,
+            is_predictor=data in reader.predictors,
             outcomes=tuple(
                 rv.name for rv in model.observed_RVs if _is_function_of(model.rvs_to_values[rv], data)
             ),
             picks_from=picked.get(data),
             is_cast_to_integer=data in truncated,
         )
-        for data in model.data_vars
-        if isinstance(data, SharedVariable)
+        for data in variables
     }
+
+
+def is_data(variable: Variable) -> bool:
+    """Whether this is a ``pm.Data``, or the length of a dim, whose value can be replaced."""
+    return isinstance(variable, SharedVariable)
+
+
+def computed_indices(model: pm.Model) -> Iterator[tuple[Variable, Variable, int]]:
+    """Each index computed from ``pm.Data``, as ``g - 1`` is, with the array and axis that it indexes."""
+    for node in toposort([*model.basic_RVs, *model.potentials]):
+        for index, position in integer_indices(node):
+            value = before_cast(index)
+            if value.owner and value.type.ndim and data_behind(value):
+                yield value, node.inputs[0], position
 
 
 def data_behind(expression: Variable) -> list[Variable]:
@@ -117,34 +140,37 @@ def _underlying(expression: Variable) -> Variable:
 
 
 class _AxisReader:
+    """Makes one ``ModelAxis`` for each group of axes."""
+
     def __init__(self, model: pm.Model) -> None:
         self.model = model
         self.same = SameAxes(model)
         self._graph = StaticEvaluator()
-        self._axes: dict[Hashable, Axis] = {}
-        observed = [x for rv in model.observed_RVs for x in (*rv.owner.inputs, model.rvs_to_values[rv])]
-        self.likelihood = self._feeding([*observed, *model.potentials])
+        self._axes: dict[Hashable, ModelAxis] = {}
+        self.predictors = self._feeding([x for rv in model.observed_RVs for x in rv.owner.inputs])
+        values = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+        self.likelihood = self.predictors | self._feeding([*values, *model.potentials])
         self.prior = self._feeding([x for rv in model.free_RVs for x in rv.owner.inputs])
         self._picks = [
             (index, node.inputs[0], position)
             for node in self.same.density_nodes
-            for index, position in index_targets(node)
+            for index, position in integer_indices(node)
         ]
 
-    def axis(self, variable: Variable, position: int) -> Axis:
+    def axis(self, variable: Variable, position: int) -> ModelAxis:
         group = self.same.of(variable, position)
         if group not in self._axes:
             self._axes[group] = self._describe(group, self._graph.shape(variable)[position])
         return self._axes[group]
 
-    def picked_axes(self) -> dict[Variable, Axis]:
+    def picked_axes(self) -> dict[Variable, ModelAxis]:
         """For each ``pm.Data`` that is an index or a category, the axis that it picks from."""
         picks = list(self._picks)
         for rv in self.model.observed_RVs:
             if rv.owner.op.name == "categorical":
                 probabilities = rv.owner.op.dist_params(rv.owner)[0]
                 picks.append((self.model.rvs_to_values[rv], probabilities, probabilities.ndim - 1))
-        found: dict[Variable, Axis] = {}
+        found: dict[Variable, ModelAxis] = {}
         for index, target, position in picks:
             data = _underlying(index)
             if isinstance(data, SharedVariable) and (data not in found or found[data].labels is None):
@@ -160,23 +186,32 @@ class _AxisReader:
 
         return set(walk(roots, inputs))
 
-    def _describe(self, group: Hashable, length: int) -> Axis:
+    def _lies_along(self, index: Variable, group: Hashable) -> bool:
+        """Whether an index is computed along the axis itself, rather than stored."""
+        return _underlying(index).owner is not None and self.same.of(index, 0) == group
+
+    def _describe(self, group: Hashable, length: int) -> ModelAxis:
         model, members = self.model, self.same.members(group)
         along = {x for x, _ in members}
         varying = {x for x, position in members if isinstance(x, Constant) and _varies(x.data, position)}
         outcomes = [rv for rv in model.observed_RVs if (rv, 0) in members]
         plain_outcome = any(not data_behind(model.rvs_to_values[rv]) for rv in outcomes)
         dims = [dim for dim in self.same.dims(group) if self._graph.value(model.dim_lengths[dim]) == length]
-        return Axis(
+        parameters = tuple(rv.name for rv in model.free_RVs if rv in along)
+        indices = [
+            index for index, target, position in self._picks if self.same.of(target, position) == group
+        ]
+        if outcomes and not parameters:  # ``x[0]`` and ``x[argsort(x)]`` mean the same in any table.
+            indices = [index for index in indices if index.type.ndim and not self._lies_along(index, group)]
+        return ModelAxis(
             length=length,
             dims=tuple(dims),
             labels=next((model.coords[dim] for dim in dims if model.coords[dim] is not None), None),
             outcomes=tuple(rv.name for rv in outcomes),
-            parameters=tuple(rv.name for rv in model.free_RVs if rv in along),
+            parameters=parameters,
             is_mixed=self.same.is_mixed(group),
             has_plain_data=plain_outcome or not varying.isdisjoint(self.likelihood),
-            has_fixed_labels=not varying.isdisjoint(self.prior)
-            or any(self.same.of(target, position) == group for _, target, position in self._picks),
+            has_fixed_labels=bool(indices) or not varying.isdisjoint(self.prior),
             has_fixed_length=any(x.type.shape[position] is not None for x, position in members),
         )
 

@@ -1,0 +1,46 @@
+"""Matching each of many chunks to a model, once, for whichever routes reduce them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.errors import InputError
+from bayes_ppl.model.data.binding import Binder, BoundData
+from bayes_ppl.model.data.model_data import ModelData
+from bayes_ppl.tables import Source, Table, fold
+
+# Fewer rows could be split by luck, as x - x.mean() can where all x are equal.
+_FEWEST_ROWS_TO_VERIFY = 8
+
+
+class ChunkBinder(Binder):
+    """A binder for chunks, whose likelihoods are multiplied. It holds few rows, for Dask's sake."""
+
+    def __init__(self, data: ModelData) -> None:
+        super().__init__(data.examples().declared)
+        self._require_separable()
+        self._settings: dict[str, Array] = {}
+        self._is_verified = False
+
+    def fold[S](self, source: Source, reduce: Callable[[BoundData], S]) -> S:
+        """The sum of ``reduce`` over the chunks of the source, in one pass."""
+        return fold(source, partial(self._reduce_chunk, reduce))
+
+    def _reduce_chunk[S](self, reduce: Callable[[BoundData], S], chunk: Table) -> S:
+        bound = self(chunk)
+        for name in bound.values:
+            if self.variables[name].in_prior:
+                raise InputError(f"{name!r} is part of a prior, so a chunk cannot set it. Use pm.set_data.")
+        # As in stepwise updates, a setting such as a known sd holds until a later chunk changes it.
+        bound.values = self._settings | bound.values
+        self._settings = {
+            name: x for name, x in bound.values.items() if not self.variables[name].is_observation
+        }
+        if not self._is_verified:
+            self._require_separable(bound)
+            self._is_verified = all(bound.lengths.get(x, 0) >= _FEWEST_ROWS_TO_VERIFY for x in self.row_axes)
+        return reduce(bound)
+
+    def _require_separable(self, bound: BoundData | None = None) -> None:
+        if reason := self.why_not_separable(bound, self.row_axes):
+            raise InputError(f"This model cannot be fitted in chunks: {reason}. Pass one whole table.")
