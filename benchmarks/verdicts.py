@@ -1,108 +1,99 @@
 """How often each verdict is given, on draws known to be right or wrong.
 
-python -m benchmarks.verdicts [--runs 500] [--only TEXT] [--all]
+python -m benchmarks.verdicts [--only TEXT ...] [--runs 500] [--seed 0]
 
-The cases with 1,000 parameters or a real sampler take half an hour, and run only with --all or --only.
+All cases take about ten CPU minutes. A name starts with its tier: exact, weighted, gradient or NUTS.
 """
 
 import argparse
+import time
 from collections import Counter
 from functools import partial
 
 import numpy as np
 import pymc as pm
+from scipy import stats
 
-import bayes_ppl as bp
-from benchmarks.chains import autoregressive, metropolis, rho_for, through
+from benchmarks import verdict_cases as cases
+from benchmarks.chains import autoregressive, rho_for
 from benchmarks.timing import show
+from benchmarks.verdict_cases import first_changed, marginal, normals, ridges
 
-ESS_1700 = partial(autoregressive, rho=rho_for(1700))
+SHIFTED, NARROW = first_changed(shift=0.15), first_changed(scale=0.88)
+TIED = pm.Beta, (10.01, 0.01), stats.beta(10.01, 0.01)
+by_gradient = partial(normals, gradient=True)
 
-
-def independent(family, *parameters, size=1, chains=ESS_1700, distort=lambda draws: draws):
-    """Chains of a model without data, whose posterior is its prior."""
-    with pm.Model() as model:
-        family("x", *parameters, shape=size)
-    posterior = bp.exact(model)
-
-    def run(rng):
-        normal = chains(rng, shape=(size,))
-        draws = normal if family is pm.Normal else through(posterior["x"], normal)
-        return bp.check(posterior, {"x": distort(draws)})
-
-    return run
-
-
-def correlated(exact, sampled, size=10):
-    """Right marginals; the first two parameters have the correlation ``sampled`` in place of ``exact``."""
-
-    def covariance(correlation):
-        matrix = np.eye(size)
-        matrix[0, 1] = matrix[1, 0] = correlation
-        return matrix
-
-    with pm.Model() as model:
-        pm.MvNormal("x", np.zeros(size), covariance(exact))
-    posterior, root = bp.exact(model), np.linalg.cholesky(covariance(sampled))
-    return lambda rng: bp.check(posterior, {"x": ESS_1700(rng, shape=(size,)) @ root.T})
-
-
-def nuts(model):
-    """Four chains of 1,000 draws by nutpie, compiled once."""
-    from bayes_ppl.sampling.refit import Refitter
-
-    posterior, sampler = bp.exact(model), Refitter(model, draws=1000, chains=4)
-    return lambda rng: bp.check(posterior, sampler.draw({}, int(rng.integers(2**31))))
-
-
-def example(name, variable="model"):
-    return nuts(getattr(__import__(f"models.{name}", fromlist=[variable]), variable))
-
-
-def first_changed(shift=0.0, scale=1.0):
-    def distort(draws):
-        draws[..., 0] = draws[..., 0] * scale + shift
-        return draws
-
-    return distort
-
-
-normal = partial(independent, pm.Normal, 0, 1)
-QUICK = {
-    "right: 1 normal, independent draws": partial(normal, chains=partial(autoregressive, rho=0)),
-    "right: 1 normal, ESS 1,700": normal,
-    "right: 1 normal, antithetic": partial(normal, chains=partial(autoregressive, rho=-0.5)),
-    "right: 1 normal, ESS 100": partial(normal, chains=partial(autoregressive, rho=rho_for(100))),
-    "right: Beta(10.01, 0.01)": partial(independent, pm.Beta, 10.01, 0.01),
-    "right: Beta(10.01, 0.01), float32": partial(independent, pm.Beta, 10.01, 0.01, distort=np.float32),
-    "right: InverseGamma(0.5, 1), no mean": partial(independent, pm.InverseGamma, 0.5, 1),
-    "right: 10 normals, Metropolis": partial(normal, size=10, chains=metropolis),
-    "right: 10 normals, correlation 0.99": partial(correlated, 0.99, 0.99),
-    "wrong: 1 of 10 shifted 0.15 sd": partial(normal, size=10, distort=first_changed(shift=0.15)),
-    "wrong: 1 of 10 with spread 12% short": partial(normal, size=10, distort=first_changed(scale=0.88)),
-    "wrong: 2 of 10 with correlation 0.35, not 0.5": partial(correlated, 0.5, 0.35),
-}
-SLOW = {
-    "right: 1,000 normals, ESS 1,700": partial(normal, size=1000),
-    "NUTS: product reviews": partial(example, "product_reviews"),
-    "NUTS: measurement": partial(example, "measurement"),
-    "NUTS: eight schools, non-centred": partial(example, "eight_schools"),
-    "NUTS: eight schools, centred": partial(example, "eight_schools_centred"),
+CASES = {
+    "exact, right: 1 normal": normals,
+    "exact, right: 1 normal, antithetic chains": partial(normals, chains=partial(autoregressive, rho=-0.5)),
+    "exact, right: 1 normal, ESS 100": partial(normals, chains=partial(autoregressive, rho=rho_for(100))),
+    "exact, right: Beta(10.01, 0.01) in float32": partial(marginal, *TIED, distort=np.float32),
+    "exact, right: 2 InverseGamma(0.5, 1), no mean": partial(
+        marginal, pm.InverseGamma, (0.5, 1), stats.levy(0, 2), 2
+    ),
+    "exact, right: 2 normals rounded to 0.14 sd": partial(
+        normals, 2, distort=lambda x: np.rint(x / 0.14) * 0.14
+    ),
+    "exact, right: 10 normals, Metropolis": partial(cases.metropolis_normals, 10),
+    "exact, right: 10 on ridges, ESS 600 to 6,000": partial(ridges, slow=True),
+    "exact, right: 3 discrete": cases.discrete,
+    "exact, right: 300 normals": partial(normals, 300),
+    "exact, wrong: 1 of 10 shifted 0.15 sd": partial(normals, 10, distort=SHIFTED),
+    "exact, wrong: 1 of 10 with spread 12% short": partial(normals, 10, distort=NARROW),
+    "exact, wrong: 2 of 10 with correlation 0.35, not 0.5": partial(cases.correlated, 0.5, 0.35),
+    "exact, wrong: 10 on ridges, shifted 0.15 sd in any direction": partial(ridges, shift=0.15),
+    "exact, wrong: 10 on ridges, the narrowest 12% short": partial(ridges, width=0.88),
+    "exact, wrong: 1 of 3 discrete shifted 0.15 sd": partial(cases.discrete, 0.15),
+    "weighted, right: 5 Gumbels": cases.weighted,
+    "weighted, wrong: 1 of 5 shifted 0.15 sd": partial(cases.weighted, distort=SHIFTED),
+    "weighted, wrong: 1 of 5 with spread 12% short": partial(cases.weighted, distort=NARROW),
+    "gradient, right: 10 on ridges, ESS 600 to 6,000": partial(ridges, slow=True, gradient=True),
+    "gradient, right: 3 exponentials, skewed": partial(
+        marginal, pm.Exponential, (1,), stats.expon(), 3, gradient=True
+    ),
+    "gradient, right: funnel of 10": cases.funnel,
+    "gradient, right: a hard cut": cases.cut_off,
+    "gradient, right: 100 normals": partial(by_gradient, 100),
+    "gradient, wrong: 1 of 10 shifted 0.15 sd": partial(by_gradient, 10, distort=SHIFTED),
+    "gradient, wrong: 1 of 100 shifted 0.15 sd": partial(by_gradient, 100, distort=SHIFTED),
+    "gradient, wrong: 1 of 10 with spread 12% short": partial(by_gradient, 10, distort=NARROW),
+    "gradient, wrong: 10 on ridges, shifted 0.15 sd along the widest": partial(
+        ridges, shift=0.15, axis=0, gradient=True
+    ),
+    "gradient, wrong: 10 on ridges, mean-field": partial(ridges, mean_field=True, gradient=True),
+    "gradient, wrong: funnel without its lowest 10%": partial(cases.funnel, 0.1),
+    "NUTS: measurement": partial(cases.nuts, "measurement"),
+    "NUTS: eight schools, non-centred": partial(cases.nuts, "eight_schools"),
+    "NUTS: eight schools, centred": partial(cases.nuts, "eight_schools_centred"),
+    "NUTS, gradient: eight schools, non-centred": partial(cases.nuts, "eight_schools", gradient=True),
+    "NUTS, gradient: eight schools, centred": partial(cases.nuts, "eight_schools_centred", gradient=True),
 }
 
 
-def rates(name, case, runs):
-    run, rng = case(), np.random.default_rng(list(name.encode()))
+def share_of_runs(name):
+    """A rate near 100% needs fewer runs than one under 1%, and large cases get fewer still."""
+    if "300" in name or "of 100" in name:
+        return 0.1
+    if "100 normals" in name or (name.startswith("NUTS") and "non-" not in name and "centred" in name):
+        return 0.2
+    return 0.2 if "wrong" in name and "any direction" not in name else 1
+
+
+def rates(name, runs, seed):
+    start = time.process_time()
+    run, rng = CASES[name](), np.random.default_rng([seed, *name.encode()])
+    runs = max(1, round(runs * share_of_runs(name)))
     verdicts = Counter(run(rng).verdict for _ in range(runs))
     shares = {verdict: f"{verdicts[verdict] / runs:.1%}" for verdict in ("agree", "disagree", "inconclusive")}
-    return {"case": name, "runs": runs, **shares}
+    return {"case": name, "runs": runs, **shares, "CPU (s)": time.process_time() - start}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", default=[""], help="run the cases whose name holds such a text")
     parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
-    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    cases = QUICK | SLOW if args.all or args.only else QUICK
-    show("Verdicts", [rates(name, case, args.runs) for name, case in cases.items() if args.only in name])
+    chosen = [name for name in CASES if any(text in name for text in args.only)]
+    for tier in dict.fromkeys(name.replace(":", ",").split(",")[0] for name in chosen):
+        show(tier, [rates(name, args.runs, args.seed) for name in chosen if name.startswith(tier)])

@@ -14,20 +14,19 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
-from bayes_ppl.checking.statistics.cells import Cells
-from bayes_ppl.checking.statistics.findings import Finding
-from bayes_ppl.checking.statistics.marginals import STATISTICS, compare_marginal
-from bayes_ppl.checking.statistics.significance import LEVEL
+from bayes_ppl.checking.simulation import model_with_rows
+from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_marginal
+from bayes_ppl.checking.statistics.significance import LEVEL, Finding
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import MOST_VALUES, simulate
-from bayes_ppl.model.view import given_model
-from bayes_ppl.posterior.exact import exact
+from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.progress import with_progress
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
+    from distributed import Client
 
 FEWEST_SIMULATIONS = 20
 MOST_FAILURES = 0.05
@@ -49,7 +48,26 @@ class Calibration(Judged):
     failures: list[str]
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """The table, with how often each equal-tailed interval held the true value."""
+        """The table, with how often each equal-tailed interval held the true value.
+
+        Parameters
+        ----------
+        ci_prob
+            The mass of the interval, by default as in ArviZ's ``rcParams``.
+        ci_kind
+            Ignored: ranks give equal-tailed intervals only.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     heads = pm.Binomial("heads", 3, pm.Beta("p", 1, 1), observed=2)
+        >>> bp.calibrate(model, 20, random_seed=0).summary(0.5).columns[1]
+        'eti50_coverage'
+        """
         interval = Interval.resolve(ci_prob, "eti")
         covered = np.abs(self.ranks["prior_sbc"]["rank"].to_numpy()[0] - 0.5) < interval.prob / 2
         table = self.table.copy()
@@ -57,19 +75,40 @@ class Calibration(Judged):
         return table
 
     def plot(self, **options: Any) -> "PlotCollection":
-        """ArviZ's ``plot_ecdf_pit`` of at most twelve rows; the curve of a calibrated one stays near zero."""
+        """ArviZ's ``plot_ecdf_pit`` of at most twelve rows, each titled with its verdict and p in the table.
+
+        The curve of a calibrated row stays near zero.
+
+        Parameters
+        ----------
+        options
+            Passed to ArviZ.
+
+        Returns
+        -------
+        arviz_plots.PlotCollection
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     heads = pm.Binomial("heads", 3, pm.Beta("p", 1, 1), observed=2)
+        >>> plots = bp.calibrate(model, 20, random_seed=0).plot()
+        """
         from arviz_plots import plot_ecdf_pit
 
         from bayes_ppl.plotting.style import styled
 
-        shown = self.ranks["prior_sbc"]["rank"].isel(parameter=self.telling_rows(MOST_PANELS))
-        named = {
-            str(one["parameter"].item()).replace("/", "|"): one.drop_vars("parameter")
-            for one in shown.transpose("parameter", "chain", "draw")
-        }
-        tree = DataTree.from_dict({"prior_sbc": Dataset(named)})
+        ranks, named = self.ranks["prior_sbc"]["rank"], {}
+        for position in self.telling_rows(MOST_PANELS):
+            row = self.table.iloc[position]
+            title = f"{row.name}\n{row.verdict}, p = {row.p_value:.3g}".replace("/", "|")
+            named[title] = ranks.isel(parameter=position, drop=True)
+        # ArviZ's own test of uniformity is uncorrected for the number of rows, and would tell another story.
+        visuals = {"p_value_text": False, "suspicious_points": False, "remove_axis": False}
+        labels = {"xlabel": {"text": "rank of the true value"}, "ylabel": {"text": "excess share below"}}
+        options["visuals"] = visuals | labels | options.get("visuals", {})
         with styled(literal=True):
-            return plot_ecdf_pit(tree, **options)
+            return plot_ecdf_pit(DataTree.from_dict({"prior_sbc": Dataset(named)}), **options)
 
     def overview(self) -> pd.DataFrame:
         return self.summary().map(lambda value: f"{value:.3g}" if isinstance(value, float) else value)
@@ -80,11 +119,11 @@ class Calibration(Judged):
 
 
 def calibrate(
-    model: pm.Model | None = None,
+    model: pm.Model | ExactPosterior | None = None,
     simulations: int | None = None,
     *,
     method: str | Inference | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     random_seed: Seed = None,
     **sample_options: Any,
 ) -> Calibration:
@@ -92,6 +131,8 @@ def calibrate(
 
     Parameters
     ----------
+    model
+        A PyMC model, or a posterior, whose model is used.
     simulations
         By default 1,000 for a closed form and 200 otherwise.
     method
@@ -101,8 +142,20 @@ def calibrate(
         A ``dask.distributed.Client`` to spread the fits over. The result is the same as without it.
     sample_options
         For "sample": ``draws``, ``tune``, ``chains``, ``target_accept`` and so on.
+
+    Returns
+    -------
+    Calibration
+        With a ``verdict``, its ``reason``, a ``table`` and the ``ranks``.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     heads = pm.Binomial("heads", 3, pm.Beta("p", 1, 1), observed=2)
+    >>> bp.calibrate(model, 100, random_seed=0).verdict
+    'agree'
     """
-    model = given_model(model)
+    model = model_with_rows(model, "calibrate")
     method, usual = _resolve(model, method, sample_options)
     count = usual if simulations is None else simulations
     if not isinstance(count, int | np.integer) or count < FEWEST_SIMULATIONS:
@@ -180,11 +233,8 @@ def _judge(model: pm.Model, results: Sequence[dict[str, Array] | str], method: s
 def _test_uniformity(ranks: Array, labels: list[str]) -> tuple[pd.DataFrame, list[Finding]]:
     """Right ranks are independent draws from a uniform distribution, and are tested as any draws are."""
     uniform = Beta(np.ones(len(labels)), 1)
-    tests = compare_marginal(uniform, Cells.of(uniform, np.dtype(float)), ranks, None, len(labels))
-    findings = [
-        max(map(Finding, STATISTICS, z, p), key=lambda finding: finding.strength)
-        for z, p in zip(tests.z.T, tests.p.T, strict=True)
-    ]
+    tests = compare_marginal(VariableDraws(ranks, uniform, labels), None, len(labels))
+    findings = [finding for _, finding in tests.strongest()]
     table = pd.DataFrame(
         {
             "mean_rank": ranks.mean(axis=(0, 1)),

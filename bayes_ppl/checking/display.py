@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from html import escape
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
+from bayes_ppl.arrays import Array
 from bayes_ppl.tables import format_table
 
 type Verdict = Literal["agree", "disagree", "inconclusive"]
@@ -22,10 +24,19 @@ class Judged(ABC):
     table: pd.DataFrame
 
     def assert_agrees(self) -> None:
-        """Raise ``AssertionError`` with the reason unless the verdict is "agree"."""
+        """Raise ``AssertionError`` with the reason unless the verdict is "agree".
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     x = pm.Normal("x")
+        >>> bp.check(model, {"x": np.random.default_rng(0).normal(1, 1, (4, 500))}).assert_agrees()
+        Traceback (most recent call last):
+        AssertionError: The verdict is 'disagree'. The draws differ from the exact posterior: ...
+        """
         __tracebackhide__ = True
         if self.verdict != "agree":
-            raise AssertionError(f"The verdict is {self.verdict!r}. {self.reason}")
+            raise AssertionError(" ".join([f"The verdict is {self.verdict!r}.", self.reason, *self.advice()]))
 
     @abstractmethod
     def overview(self) -> pd.DataFrame:
@@ -35,24 +46,46 @@ class Judged(ABC):
     def notes(self) -> list[str]:
         """Sentences on how the result came about."""
 
+    def advice(self) -> list[str]:
+        """Sentences on what to do next."""
+        return []
+
+    def faults(self, overview: pd.DataFrame) -> Array:
+        """Which cells of the overview show something wrong."""
+        return np.zeros(overview.shape, dtype=bool)
+
+    def html_table(self, rows: list[int] | slice = slice(None)) -> str:
+        """The overview with its faults marked, and all text escaped."""
+        table = self.overview()
+        cells = table.map(lambda cell: escape(str(cell)))
+        cells = cells.mask(self.faults(table), "<mark>" + cells + "</mark>").iloc[rows]
+        return cells.rename(index=lambda label: escape(str(label))).to_html(border=0, escape=False)
+
     def telling_rows(self, most: int) -> list[int]:
         """Positions of at most ``most`` rows, in order, preferring those that do not agree."""
         urgency = self.table["verdict"].map({"disagree": 0, "inconclusive": 1, "agree": 2})
         return sorted(urgency.to_numpy().argsort(kind="stable")[:most].tolist())
 
-    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+    def _shown_notes(self) -> list[str]:
         hidden = len(self.table) - MOST_ROWS
-        more = [f"{hidden:,} more rows are not shown; the table has them all."] if hidden > 0 else []
-        return self.overview().iloc[self.telling_rows(MOST_ROWS)], more + self.notes()
+        return [f"{hidden:,} more rows are not shown; the table has them all."] * (hidden > 0) + self.notes()
 
     def __repr__(self) -> str:
-        table, notes = self._shown()
-        ending = "\n".join(textwrap.fill(line, 100) for line in [f"Verdict: {self.verdict}", self.reason])
-        return "\n".join([format_table(table), "", *notes, "", ending])
+        table, notes = self.overview(), self._shown_notes()
+        if (faults := self.faults(table)).any():
+            table = table + np.where(faults, "*", np.where(faults.any(axis=0), " ", ""))
+            notes = ["* marks a value that is at fault.", *notes]
+        lines = [*notes, "", f"Verdict: {self.verdict}", self.reason]
+        if advice := self.advice():
+            lines += ["", "What to do:", *(f"- {sentence}" for sentence in advice)]
+        wrapped = (textwrap.fill(line, 100, subsequent_indent="  " * line.startswith("- ")) for line in lines)
+        return "\n".join([format_table(table.iloc[self.telling_rows(MOST_ROWS)]), "", *wrapped])
 
     def _repr_html_(self) -> str:
-        table, notes = self._shown()
-        verdict = f"<p><strong>Verdict: {self.verdict}.</strong> {escape(self.reason)}</p>"
-        body = f"{verdict}{table.to_html()}<p>{'<br>'.join(map(escape, notes))}</p>"
+        body = f"<p><strong>Verdict: {self.verdict}.</strong> {escape(self.reason)}</p>"
+        if advice := self.advice():
+            body += f"<p>What to do:</p><ul>{''.join(f'<li>{escape(text)}</li>' for text in advice)}</ul>"
+        body += self.html_table(self.telling_rows(MOST_ROWS))
+        body += f"<p>{'<br>'.join(map(escape, self._shown_notes()))}</p>"
         # These classes keep a notebook from typesetting a label between dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

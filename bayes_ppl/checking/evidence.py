@@ -8,7 +8,7 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.nodes import parameters
+from bayes_ppl.graph.nodes import op_of, parameters
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.tables import is_one_shot
@@ -82,7 +82,7 @@ def _outcomes(posterior: ExactPosterior) -> list[Array]:
     graph, tables = ModelView(posterior.model).graph, []
     for variable in posterior.model.observed_RVs:
         values, trials = posterior.observed[variable.name], np.nan
-        if variable.owner.op.name in _OUT_OF_TRIALS and not graph.sources(n := parameters(variable)[0]):
+        if op_of(variable).name in _OUT_OF_TRIALS and not graph.sources(n := parameters(variable)[0]):
             trials = graph.value(n)
         columns = np.broadcast_arrays(values + 0.0, "float" not in variable.dtype, trials)
         rows = np.stack(columns, axis=-1).reshape(-1, 3)

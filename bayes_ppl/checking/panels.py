@@ -9,7 +9,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
-from bayes_ppl.sampling.draws import labels_of
+from bayes_ppl.sampling.draws import by_element, labels_of
 from bayes_ppl.sampling.histogram import Histogram, histogram
 from bayes_ppl.sampling.summary import interval_of
 
@@ -39,7 +39,7 @@ def panels_of(
     if not len(elements):
         return []
     labels = labels_of(variable)
-    values = variable.to_numpy().reshape(*variable.shape[:2], -1)[..., elements].astype(float)
+    values = by_element(variable)[..., elements].astype(float)
     bounds = interval_of(values, interval)
     binned = [_histogram(variable, element, values[..., i]) for i, element in enumerate(elements)]
     sampled = [
@@ -51,7 +51,9 @@ def panels_of(
         views, points, density = _curves(marginal, elements, views)
         ends = (marginal.hdi if interval.kind == "hdi" else marginal.eti)(interval.prob).reshape(-1, 2)
         modes = np.ravel(marginal_mode(marginal))
-        exact = [Layer(points[:, e], density[:, e], modes[e], ends[e]) for e in elements]
+        exact = [
+            Layer(points[:, e], density[:, e], modes[e], ends[e], hasattr(marginal, "pmf")) for e in elements
+        ]
     return [
         Panel(f"{labels[element]}: {verdicts[element]}", views[i], sampled[i], exact[i])
         for i, element in enumerate(elements)
@@ -80,5 +82,9 @@ def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Arra
     points = np.sort(
         np.vstack([np.linspace(a, b, CURVE_POINTS // 2) for a, b in (bulk, (start, stop))]), axis=0
     )
-    density = marginal.pdf(points.reshape(-1, *marginal.shape)).reshape(points.shape)
+    if hasattr(marginal, "pmf"):
+        points = np.rint(points)
+    density = getattr(marginal, "pmf", marginal.pdf)(points.reshape(-1, *marginal.shape)).reshape(
+        points.shape
+    )
     return np.column_stack([start, stop])[elements], points, density

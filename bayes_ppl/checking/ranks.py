@@ -10,12 +10,15 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.checking.simulation import log_likelihood_function, model_draws
-from bayes_ppl.checking.statistics.cells import resolved_range
+from bayes_ppl.checking.simulation import model_draws
+from bayes_ppl.checking.statistics.resolution import resolved_range
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.model.log_density import LogDensity
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.draws import by_element
 from bayes_ppl.sampling.refit import Refitter
 
 type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
@@ -50,14 +53,17 @@ class Ranker:
     def __init__(self, model: pm.Model, method: str | Inference, options: Mapping[str, Any]) -> None:
         self._model = model
         self._infer = _inference(model, method, options)
-        self._log_likelihood = log_likelihood_function(model)
+        self._log_likelihood = LogDensity(ModelView(model), model.observed_RVs, model.basic_RVs)
 
     def __call__(self, simulations: Sequence[Simulation]) -> list[dict[str, Array] | str]:
         """For each simulation, ranks between 0 and 1 by variable, or else why it has no posterior."""
         results = [self._fit(simulation) for simulation in simulations]
         fits = [result for result in results if isinstance(result, _Fit)]
         if fits and self._model.observed_RVs:
-            values = iter(self._log_likelihood([point for fit in fits for point in fit.points]))
+            points = [point for fit in fits for point in fit.points]
+            values = iter(
+                self._log_likelihood({name: np.array([x[name] for x in points]) for name in points[0]})
+            )
             for fit in fits:
                 true, *drawn = islice(values, len(fit.points))
                 fit.ranks[LIKELIHOOD] = _rank_among(np.array(drawn), true, fit.rng)
@@ -84,7 +90,7 @@ class Ranker:
     def _thinned(self, trace: Mapping[str, Any]) -> dict[str, Array]:
         """About one draw for each effective one, since correlated draws would crowd the outer ranks."""
         draws = model_draws(self._model, trace, self._model.free_RVs)
-        columns = np.concatenate([values.reshape(*values.shape[:2], -1) for values in draws.values()], axis=2)
+        columns = np.concatenate([by_element(values) for values in draws.values()], axis=2)
         if np.isnan(columns).any():
             raise InputError("The inference returned draws that are NaN.")
         total = columns.shape[0] * columns.shape[1]
@@ -114,7 +120,10 @@ def _inference(model: pm.Model, method: str | Inference, options: Mapping[str, A
 
 def _rank_in(marginal: Distribution, truth: Array, rng: np.random.Generator) -> Array:
     """The CDF at the true value. A value rounded onto a bound may be anywhere in the mass that is."""
-    first, last = resolved_range(marginal, np.dtype(float))
+    if np.asarray(truth).dtype.kind != "f":  # A whole number may be anywhere in its step of the CDF.
+        below = marginal.cdf(truth - 1)
+        return below + rng.random(np.shape(below)) * (marginal.cdf(truth) - below)
+    first, last = resolved_range(*marginal.support(), np.dtype(float))
     rank = marginal.cdf(np.clip(truth, first, last))
     chance = rng.random(np.shape(rank))
     return np.where(truth < first, chance * rank, np.where(truth > last, 1 - chance * (1 - rank), rank))

@@ -1,4 +1,4 @@
-"""From a comparison to a verdict, and the sentence that explains it."""
+"""From a comparison to a verdict, and the sentence that explains it, plainest cause first."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,13 @@ import pandas as pd
 
 from bayes_ppl.checking.display import Verdict
 from bayes_ppl.checking.statistics.comparison import Comparison
-from bayes_ppl.sampling.convergence import ENOUGH_ESS, GOOD_R_HAT
+from bayes_ppl.checking.statistics.significance import LEVEL
+from bayes_ppl.sampling.convergence import ENOUGH_ESS, GOOD_R_HAT, chains_differ
 
 MOST_NAMED = 4
+# From this R-hat on, the chains' disagreement with each other explains more than a low ESS does.
+PLAIN_R_HAT = 1.05
+JOINT = ("dependence", "combined mean", "combined spread")
 
 
 class Decision(NamedTuple):
@@ -21,83 +25,118 @@ class Decision(NamedTuple):
     statistic: str | None = None
 
 
-def decide(comparison: Comparison) -> Decision:
-    """A significant difference comes first, then doubts about mixing."""
-    table = comparison.table.assign(
-        variable=comparison.variables,
-        strength=[finding.strength for finding in comparison.findings],
-        description=[finding.description for finding in comparison.findings],
-    )
-    ranked = table.sort_values("strength", ascending=False, kind="stable")
-    if (table["verdict"] == "disagree").any():
-        return _disagreement(ranked)
-    if (table["verdict"] == "inconclusive").any():
-        return _doubt(table[table["verdict"] == "inconclusive"])
-    return _agreement(ranked)
+def judged_table(comparison: Comparison, can_agree: bool) -> pd.DataFrame:
+    """The table with each row's finding and verdict."""
+    table, findings = comparison.table, comparison.findings
+    p = np.array([finding.p for finding in findings])
+    sound = ~poor_mixing(table, comparison.chains).any(axis=1).to_numpy() & can_agree
+    sound[list(comparison.blind)] = False
+    found = {"statistic": [x.statistic or None for x in findings], "z": [x.z for x in findings], "p_value": p}
+    columns = {name: table[name].to_numpy() for name in table}
+    unseen = {name: columns.pop(name) for name in ("unseen_shift", "unseen_spread")}
+    verdicts = np.select([p < LEVEL, sound], ["disagree", "agree"], "inconclusive")
+    return pd.DataFrame(columns | found | unseen | {"verdict": verdicts}, table.index)
 
 
-def _disagreement(ranked: pd.DataFrame) -> Decision:
-    wrong = ranked[ranked["verdict"] == "disagree"]
-    marginal = wrong[wrong["statistic"] != "dependence"]
-    worst = (marginal if len(marginal) else wrong).iloc[0]
-    reason = f"The draws differ from the exact posterior: {worst.description}"
-    if np.isfinite(worst.z):
-        reason += f", by {abs(worst.z):.1f} Monte Carlo errors"
-    if others := _names(wrong[wrong["description"] != worst.description]):
-        reason += f"; differences also show in {others}"
-    if unmixed := _names(_by_mixing(ranked[ranked[["ess_bulk", "ess_tail"]].min(axis=1) < ENOUGH_ESS])):
-        reason += f"; mixing is poor for {unmixed}"
-    return Decision("disagree", f"{reason}.", str(worst.name), worst.statistic)
+def poor_mixing(table: pd.DataFrame, chains: int) -> pd.DataFrame:
+    """Which of each row's ESS and R-hat fall short."""
+    bulk, tail, r_hat = (table[name].to_numpy() for name in ("ess_bulk", "ess_tail", "r_hat"))
+    short = {"ess_bulk": ~(bulk >= ENOUGH_ESS), "ess_tail": ~(tail >= ENOUGH_ESS)}
+    return pd.DataFrame(short | {"r_hat": chains_differ(r_hat, bulk, tail, chains)}, table.index)
 
 
-def _doubt(doubtful: pd.DataFrame) -> Decision:
-    ranked = _by_mixing(doubtful)
-    worst = ranked.iloc[0]
-    statistic, problem = _problem(worst)
-    reason = f"No difference is significant, but {problem}"
-    if others := _names(ranked.iloc[1:]):
-        reason += f"; also in doubt: {others}"
-    return Decision("inconclusive", f"{reason}.", str(worst.name), statistic)
+class Reasons:
+    """The sentences on one comparison. ``target`` names what the draws were held against."""
 
-
-def _problem(row: pd.Series) -> tuple[str, str]:
-    if np.isnan(row.ess_bulk):
-        return "draws", f"the chains of {row.name} are too short to judge (the axes must be chain, then draw)"
-    if row.ess_bulk == 1 and np.isnan(row.r_hat):
-        return "ess_bulk", f"the draws of {row.name} never move"
-    ess, kind = min((row.ess_bulk, "bulk"), (row.ess_tail, "tail"))
-    if ess < ENOUGH_ESS:
-        return f"ess_{kind}", (
-            f"the {kind} effective sample size of {row.name} is {int(ess)}, under {ENOUGH_ESS} "
-            f"(R-hat {row.r_hat:.3f}), so take more draws or reparametrise"
+    def __init__(self, comparison: Comparison, table: pd.DataFrame, target: str) -> None:
+        self._comparison, self._table, self._target = comparison, table, target
+        self._ranked = np.argsort(
+            [-np.nan_to_num(x.strength, nan=-2) for x in comparison.findings], kind="stable"
         )
-    if not row.unseen_shift < 1:
-        return "resolution", f"floating point cannot resolve the posterior of {row.name}"
-    return (
-        "r_hat",
-        f"the chains of {row.name} differ from each other (R-hat {row.r_hat:.3f}, over {GOOD_R_HAT})",
-    )
+        unmixed = np.flatnonzero(poor_mixing(table, comparison.chains).any(axis=1))
+        ess = np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy())
+        self._unmixed = unmixed[np.argsort(ess[unmixed], kind="stable")]
 
+    def disagreement(self) -> Decision | None:
+        """A significant difference decides, however the chains mixed."""
+        findings = self._comparison.findings
+        wrong = [row for row in self._ranked if findings[row].p < LEVEL]
+        if not wrong:
+            return None
+        row = next((row for row in wrong if findings[row].statistic not in JOINT), wrong[0])
+        worst = findings[row]
+        reason = f"The draws differ from {self._target}: {worst.description}"
+        if np.isfinite(worst.z) and not worst.statistic.endswith("draw"):
+            reason += f", which is {abs(worst.z):.1f} Monte Carlo errors off"
+        if others := self._names([row for row in wrong if findings[row].description != worst.description]):
+            reason += f"; differences also show in {others}"
+        if len(self._unmixed) and worst.statistic not in ("support", "value"):
+            reason = f"The chains mix poorly: {self._mixing_problem()[2]}. {reason}"
+        return Decision("disagree", f"{reason}.", self._table.index[row], worst.statistic)
 
-def _agreement(ranked: pd.DataFrame) -> Decision:
-    closest = ranked.iloc[0]
-    distance = f", z = {closest.z:.1f}" if np.isfinite(closest.z) else ""
-    subject = {1: closest.name, 2: "both parameters"}.get(len(ranked), f"all {len(ranked):,} parameters")
-    reason = (
-        f"The draws of {subject} match the exact posterior within Monte Carlo error (closest call: the "
-        f"{closest.statistic} of {closest.name}{distance}); a shift under "
-        f"{ranked['unseen_shift'].max():.2g} sd or a spread off by under "
-        f"{100 * ranked['unseen_spread'].max():.2g}% could have gone unseen."
-    )
-    return Decision("agree", reason, str(closest.name), closest.statistic)
+    def doubt(self, opening: str = "No difference is significant, but") -> Decision | None:
+        """Poor mixing, or draws too coarse to judge."""
+        blind = self._comparison.blind
+        if len(self._unmixed):
+            row, statistic, problem = self._mixing_problem()
+        elif blind:
+            row, statistic, problem = next((row, "resolution", why) for row, why in blind.items())
+        else:
+            return None
+        if others := self._names(
+            [other for other in dict.fromkeys([*self._unmixed, *blind]) if other != row]
+        ):
+            problem += f"; also in doubt: {others}"
+        return Decision("inconclusive", f"{opening} {problem}.", self._table.index[row], statistic)
 
+    def agreement(self, unseen_shift: float, unseen_spread: float) -> Decision:
+        """With the errors that could have gone unseen."""
+        row, labels = self._ranked[0], self._table.index
+        closest = self._comparison.findings[row]
+        distance = (
+            f", z = {closest.z:.1f}"
+            if np.isfinite(closest.z) and closest.statistic != "combined mean"
+            else ""
+        )
+        subject = {1: labels[0], 2: "both parameters"}.get(len(labels), f"all {len(labels):,} parameters")
+        scope = (
+            "any linear combination"
+            if np.isfinite(self._comparison.combined_shift)
+            else "any single parameter"
+        )
+        shift = f"a shift under {unseen_shift:.2g} sd" + f" in {scope}" * (len(labels) > 1)
+        unseen = [shift] * bool(np.isfinite(unseen_shift))
+        unseen += [f"a spread off by under {100 * unseen_spread:.2g}%"] * bool(np.isfinite(unseen_spread))
+        reason = (
+            f"The draws of {subject} match {self._target} within Monte Carlo error (closest call: the "
+            f"{closest.statistic} of {labels[row]}{distance})"
+        )
+        reason += f"; {' or '.join(unseen)} could have gone unseen." if unseen else "."
+        return Decision("agree", reason, labels[row], closest.statistic)
 
-def _by_mixing(table: pd.DataFrame) -> pd.DataFrame:
-    return table.iloc[np.argsort(table[["ess_bulk", "ess_tail"]].min(axis=1).to_numpy(), kind="stable")]
+    def _mixing_problem(self) -> tuple[int, str, str]:
+        """The row that mixes worst, its diagnostic, and that in words."""
+        r_hats = np.nan_to_num(self._table["r_hat"].to_numpy()[self._unmixed])
+        position = self._unmixed[r_hats.argmax() if r_hats.max() > PLAIN_R_HAT else 0]
+        row = self._table.iloc[position]
+        if np.isnan(row.ess_bulk):
+            return position, "draws", f"the chains of {row.name} are too short to judge"
+        if row.ess_bulk == 1 and np.isnan(row.r_hat):
+            return position, "ess_bulk", f"the draws of {row.name} never move"
+        ess, kind = min((row.ess_bulk, "bulk"), (row.ess_tail, "tail"))
+        size = f"the {kind} effective sample size of {row.name} is {int(ess)}, under {ENOUGH_ESS}"
+        if ess < ENOUGH_ESS and not row.r_hat > PLAIN_R_HAT:
+            return position, f"ess_{kind}", f"{size} (R-hat {row.r_hat:.3f})"
+        apart = f"R-hat is {row.r_hat:.3f} for {row.name}, over {GOOD_R_HAT} (the chains differ)"
+        return (
+            (position, f"ess_{kind}", f"{apart}, and {size}")
+            if ess < ENOUGH_ESS
+            else (position, "r_hat", apart)
+        )
 
-
-def _names(table: pd.DataFrame) -> str:
-    """The first row of each variable, and a count of the rest."""
-    named = list(table.drop_duplicates("variable").index[:MOST_NAMED])
-    rest = len(table) - len(named)
-    return ", ".join(named) + (f" and {rest:,} more" if rest else "")
+    def _names(self, rows: list[int]) -> str:
+        """The first of these rows in each variable, and a count of the rest."""
+        firsts = {self._comparison.variables[row]: row for row in reversed(rows)}
+        named = [self._table.index[row] for row in sorted(firsts.values(), key=rows.index)[:MOST_NAMED]]
+        rest = len(rows) - len(named)
+        return ", ".join(named) + (f" and {rest:,} more" if rest else "")

@@ -10,11 +10,11 @@ import pandas as pd
 from xarray import DataArray
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.arviz_conventions import Interval
+from bayes_ppl.arviz_conventions import Interval, chosen_names
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.panels import marginal_mode, panels_of
+from bayes_ppl.checking.reasons import poor_mixing
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Elementwise
-from bayes_ppl.errors import unknown_name
 from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of
 from bayes_ppl.sampling.summary import describe_draws, modes_of
 
@@ -25,15 +25,42 @@ if TYPE_CHECKING:
     from bayes_ppl.posterior.exact import ExactPosterior
 
 MOST_PANELS = 12
+MOST_LISTED = 10
+
+
+def reference_name(posterior: "ExactPosterior") -> str:
+    """What the draws were held against, for a sentence."""
+    return "the exact posterior" if _is_exact(posterior) else f"the reference from {posterior.method}"
+
+
+def _is_exact(posterior: "ExactPosterior | None") -> bool:
+    return getattr(posterior, "ess", np.inf) == np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckResult(Judged):
-    """Whether draws agree with the exact posterior.
+    """Whether draws come from a model's posterior.
 
-    ``parameter`` and ``statistic`` decided the verdict; for "agree" they were the closest call.
-    ``posterior`` is None if the model has no exact posterior. ``trace`` is as it was given or sampled, and
-    ``draws`` holds the variables that were compared, in the model's order.
+    Attributes
+    ----------
+    verdict, reason, remedies
+        "agree", "disagree" or "inconclusive"; why; and what to do unless they agree.
+    parameter, statistic
+        What decided the verdict; for "agree", the closest call.
+    method
+        The reference's method, "gradient tests" where there is none, or None if nothing could be tested.
+    unseen_shift
+        The shift, in sds, that would have been caught nine times in ten in any linear combination of the
+        parameters. Where they are too many for that, the ``reason`` says that it covers single ones.
+    unseen_spread
+        The same for the relative error of a parameter's sd.
+    table
+        A row for each element that was compared.
+    left_out
+        The reason for each variable of the model or the trace that was not tested.
+    model, posterior, trace, draws
+        The model, its reference or None, the trace as it came, and the compared variables in the model's
+        order.
     """
 
     verdict: Verdict
@@ -45,24 +72,40 @@ class CheckResult(Judged):
     posterior: "ExactPosterior | None"
     trace: Trace
     draws: Mapping[str, DataArray]
+    method: str | None
+    unseen_shift: float
+    unseen_spread: float
+    remedies: list[str]
+    left_out: Mapping[str, str]
+    remarks: list[str]
 
     @property
     def divergences(self) -> int | None:
         """None if the trace does not record them. They never decide the verdict."""
         return count_divergences(self.trace)
 
-    @property
-    def unseen_shift(self) -> float:
-        """The shift, in posterior sds, that would have been caught nine times in ten in any parameter."""
-        return float(self.table["unseen_shift"].max(skipna=False))
-
-    @property
-    def unseen_spread(self) -> float:
-        """The same for the relative error of an sd."""
-        return float(self.table["unseen_spread"].max(skipna=False))
-
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """The summary of the draws, then the exact values, then what the comparison found."""
+        """The summary of the draws, then the reference's values, then what the comparison found.
+
+        Parameters
+        ----------
+        ci_prob, ci_kind
+            The interval, by default as in ArviZ's ``rcParams``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each element.
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     x = pm.Normal("x", 5, 1)
+        >>> result = bp.check(model, {"x": np.random.default_rng(0).normal(5, 1, (4, 500))})
+        >>> result.summary()[["exact_mean", "verdict"]]
+           exact_mean verdict
+        x         5.0   agree
+        """
         interval = Interval.resolve(ci_prob, ci_kind)
         table = describe_draws(self.draws, interval)
         if self.posterior is not None:
@@ -79,10 +122,26 @@ class CheckResult(Judged):
         ci_prob: float | None = None,
         ci_kind: str | None = None,
     ) -> "Figure":
-        """Lay each exact density over its histogram, with both modes and intervals.
+        """Lay each density of the reference over its histogram, with both modes and intervals.
 
-        ``var_names`` takes variables or single elements, such as ``"p[A]"``. By default at most twelve
-        elements are drawn, always with those that decided the verdict.
+        Parameters
+        ----------
+        var_names
+            Variables or single elements, such as ``"p[A]"``, or with ``"~z"`` all but these. By default at
+            most twelve elements are drawn, always with those that decided the verdict.
+        ci_prob, ci_kind
+            The interval, by default as in ArviZ's ``rcParams``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     x = pm.Normal("x", 5, 1)
+        >>> result = bp.check(model, {"x": np.random.default_rng(0).normal(5, 1, (4, 500))})
+        >>> figure = result.plot()
         """
         from bayes_ppl.plotting.overlay import plot_overlays
 
@@ -96,12 +155,35 @@ class CheckResult(Judged):
             panels += panels_of(self.draws[name], marginal, elements, verdicts, interval)
         shown = f" (showing {len(rows)} of {len(self.table):,})" if len(rows) < len(self.table) else ""
         legend = f"{100 * interval.prob:g}% {interval.kind.upper()}"
-        return plot_overlays(panels, f"Verdict: {self.verdict}{shown}", legend)
+        return plot_overlays(panels, f"Verdict: {self.verdict}{shown}", legend, self._heading)
 
     def telling_rows(self, most: int) -> list[int]:
         rows = super().telling_rows(most)
         deciding = np.flatnonzero(self.table.index == self.parameter)[:1].tolist()
         return rows if set(deciding) <= set(rows) else sorted(rows[:-1] + deciding)
+
+    @property
+    def _heading(self) -> str:
+        return "exact" if _is_exact(self.posterior) else "reference"
+
+    def advice(self) -> list[str]:
+        return self.remedies
+
+    def faults(self, overview: pd.DataFrame) -> Array:
+        table = self.table
+        mixing = poor_mixing(table, len(next(iter(self.draws.values()))))
+        wrong = table["verdict"] == "disagree"
+        marked = {
+            ("mean", "sampled"): wrong & table["statistic"].isin(["mean", "value"]),
+            ("sd", "sampled"): wrong & (table["statistic"] == "spread"),
+            ("ESS", "bulk"): mixing["ess_bulk"],
+            ("ESS", "tail"): mixing["ess_tail"],
+            ("", "R-hat"): mixing["r_hat"],
+            ("", "verdict"): wrong,
+        }
+        return np.column_stack(
+            [marked.get(key, np.zeros(len(table), dtype=bool)) for key in overview.columns]
+        )
 
     def overview(self) -> pd.DataFrame:
         table = self.table
@@ -129,19 +211,28 @@ class CheckResult(Judged):
             del columns["exact", "posterior"]
         if self.posterior is None:
             columns = {key: values for key, values in columns.items() if "exact" not in key}
-        return pd.DataFrame(columns, index=table.index)
+        return pd.DataFrame(columns, index=table.index).rename(columns={"exact": self._heading})
 
     def notes(self) -> list[str]:
         chains, length = next(iter(self.draws.values())).shape[:2]
         divergences = "" if self.divergences is None else f", {self.divergences} of them divergent"
         notes = [f"Sampled: {chains} x {length:,} draws{divergences}."]
-        if self.posterior is not None:
-            notes.append(f"Exact: {self.posterior.method}.")
+        if self.posterior is None:
+            notes.append(f"Reference: none{f'; {self.method} only' if self.method else ''}.")
+        else:
+            worth = (
+                "" if _is_exact(self.posterior) else f", worth {self.posterior.ess:,.0f} independent draws"
+            )
+            notes.append(f"{self._heading.capitalize()}: {self.method}{worth}.")
             joint = [name for name in self.draws if self.posterior[name].mode_kind == "joint"]
             notes += [f"{name} ~ {self.posterior[name]!r}; rows show its marginals." for name in joint]
             if self.posterior.n_missing:
                 notes.append(f"{self.posterior.n_missing:,} missing outcomes were left out.")
-        return notes
+        if self.left_out:
+            names = [f"{name} ({why})" for name, why in self.left_out.items()]
+            more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+            notes.append(f"Left out: {', '.join(names[:MOST_LISTED])}{more}.")
+        return notes + self.remarks
 
     @cached_property
     def _exact_modes(self) -> Array:
@@ -177,9 +268,12 @@ class CheckResult(Judged):
         known = {label: range(row, row + 1) for row, label in enumerate(self.table.index)} | dict(
             self._spans()
         )
-        rows: set[int] = set()
-        for name in [names] if isinstance(names, str) else names:
-            if name not in known:
-                raise unknown_name("variable", name, known)
-            rows.update(known[name])
-        return sorted(rows) or self.telling_rows(MOST_PANELS)
+        asked = [names] if isinstance(names, str) else list(names)
+        excluded = {row for name in asked if name not in known for row in known.get(name[1:], ())}
+        rows = {
+            row for name in chosen_names(asked, list(known), list(self.draws)) for row in known[name]
+        } - excluded
+        if not rows:
+            return self.telling_rows(MOST_PANELS)
+        # Leaving some out asks for no more panels than usual.
+        return sorted(rows)[: None if known.keys() & set(asked) else MOST_PANELS]

@@ -1,8 +1,10 @@
 """How a conclusion moves with the prior, or with any other setting."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from html import escape
+from inspect import signature
 from itertools import pairwise
 from math import isclose, isnan
 from numbers import Integral, Real
@@ -31,6 +33,8 @@ class Sensitivity:
     #: Where the conclusion changes: the crossing between two numbers, else the first value past it.
     flips: list[Any]
     threshold: float | None
+    #: What the values and the quantity are called.
+    labels: tuple[str, str]
 
     @property
     def reason(self) -> str:
@@ -49,17 +53,47 @@ class Sensitivity:
         return f"{moves} and does not cross {self.threshold:g} at the values tried."
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """The table. It has no intervals, so the arguments change nothing."""
+        """The table. It has no intervals, so the arguments change nothing.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> bp.sensitivity(lambda prior: 2 / (2 + prior), [1, 4]).summary()["above"].tolist()
+        [True, False]
+        """
         return self.table.copy()
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the quantity against the values, with the threshold and the flips."""
+    def plot(self, ax: "Axes | None" = None, xlabel: str | None = None, ylabel: str | None = None) -> "Axes":
+        """Draw the quantity against the values, with the threshold and the flips.
+
+        Parameters
+        ----------
+        ax
+            By default those of a new figure.
+        xlabel, ylabel
+            By default the names of the function's argument and of the function.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> bp.sensitivity(lambda prior: 2 / (2 + prior), [1, 4]).plot(ylabel="mean").get_xlabel()
+        'prior'
+        """
         from bayes_ppl.plotting.sensitivity import plot_sensitivity
 
         kinds = {name: float if _all_numbers(self.table[name]) else str for name in ("value", "quantity")}
         table = self.table.sort_values("value") if kinds["value"] is float else self.table
         values, results = (list(map(kind, table[name])) for name, kind in kinds.items())
-        return plot_sensitivity(values, results, self.threshold, list(map(kinds["value"], self.flips)), ax)
+        labels = xlabel or self.labels[0], ylabel or self.labels[1]
+        return plot_sensitivity(
+            values, results, self.threshold, list(map(kinds["value"], self.flips)), labels, ax
+        )
 
     def __repr__(self) -> str:
         return f"{self.reason}\n{format_table(self.table, index=False, digits=6)}"
@@ -76,6 +110,25 @@ def sensitivity(
     A number flips where it crosses ``threshold``; anything else, such as the name of a winner, flips
     where it changes. Between numeric values, the flip is located by further calls. Other values (pairs
     of parameters, or a mapping from names to priors) are taken in the order given.
+
+    Parameters
+    ----------
+    quantity
+        A function of one value that returns a number or a decision.
+    over
+        The values to try, or a mapping from names to values.
+    threshold
+        Where a number flips; None to look for no flip.
+
+    Returns
+    -------
+    Sensitivity
+        With a ``table``, the ``flips`` and a ``reason``.
+
+    Examples
+    --------
+    >>> bp.sensitivity(lambda prior: 2 / (2 + prior), [1, 4]).reason
+    'The quantity ranges from 0.333333 to 0.666667, and the conclusion depends on the value: it flips at 2.'
     """
     if not isinstance(over, Iterable) or isinstance(over, str) or not callable(quantity):
         raise InputError("sensitivity needs a function of one value, and over= a list of values to try.")
@@ -87,12 +140,13 @@ def sensitivity(
     names = list(over) if isinstance(over, Mapping) else values
     results = [_evaluate(quantity, value) for value in with_progress(values, "Sensitivity", len(values))]
     table = pd.DataFrame({"value": pd.Series(names), "quantity": pd.Series(results)})
+    labels = _labels(quantity, "quantity" if _all_numbers(results) else "decision")
     points = list(zip(names, results, strict=True))
     if _all_numbers(names):
         points.sort(key=lambda point: point[0])
     if _all_numbers(results):
         if threshold is None:
-            return Sensitivity(table, [], None)
+            return Sensitivity(table, [], None, labels)
         # A quantity that equals the threshold up to rounding is on neither side.
         tied = [isclose(result, threshold, rel_tol=1e-9) for result in results]
         table["above"] = (table["quantity"] > threshold) & ~np.array(tied)
@@ -100,7 +154,15 @@ def sensitivity(
     else:
         threshold = None
     search = _FlipSearch(quantity, threshold, refine=_all_numbers(names) and names is values)
-    return Sensitivity(table, search.flips(points), threshold)
+    return Sensitivity(table, search.flips(points), threshold, labels)
+
+
+def _labels(quantity: Callable[[Any], Any], unnamed: str) -> tuple[str, str]:
+    """The names of a function's argument and of the function, as words."""
+    argument, name = "value", getattr(quantity, "__name__", "<lambda>")
+    with suppress(ValueError, TypeError):  # Some built-in functions have no signature.
+        argument = next(iter(signature(quantity).parameters), argument)
+    return argument.replace("_", " "), unnamed if name == "<lambda>" else name.replace("_", " ")
 
 
 @dataclass(frozen=True)

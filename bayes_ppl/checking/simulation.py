@@ -1,31 +1,34 @@
-"""Replicated data sets, and the likelihood of simulated ones."""
+"""Replicated data sets."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import batched
+from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from arviz_base import dict_to_dataset
 from pymc.backends.arviz import coords_and_dims_for_inferencedata
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
-from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.graph.rewriting.utils import rewrite_graph
 from xarray import Dataset
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError, NotConjugateError
-from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
-from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.exact import exact
+from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.draws import Trace, align, read_draws
 from bayes_ppl.sampling.sample import sample
 
-_VALUES_AT_ONCE = 100_000
+
+def model_with_rows(model: pm.Model | ExactPosterior | None, caller: str) -> pm.Model:
+    """The model itself, or that of a posterior."""
+    if not isinstance(model, ExactPosterior):
+        return given_model(model)
+    if not model.has_rows:
+        raise InputError(
+            f"{caller} needs the rows, and this posterior holds only their sufficient statistics. "
+            "Pass the model, with data= where it holds other rows."
+        )
+    return model.model
 
 
 def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, random_seed: Seed) -> Dataset:
@@ -49,25 +52,6 @@ def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> di
         rv.name: align(draws[rv.name], graph.shape(rv), dims.get(rv.name, ()), model.coords).to_numpy()
         for rv in needed
     }
-
-
-def log_likelihood_function(model: pm.Model) -> Callable[[Sequence[Mapping[str, Array]]], Array]:
-    """PyMC's log likelihood at many points, each of which gives the free and the observed variables."""
-    inputs = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.basic_RVs}
-    terms = vectorize_graph([pm.logp(rv, rv, warn_rvs=False) for rv in model.observed_RVs], inputs)
-    # A wrong inference may leave the support, which is an answer and no error.
-    terms = rewrite_graph(terms, include=(), custom_rewrite=in2out(local_check_parameter_to_ninf_switch))
-    evaluate = compile_graph(list(inputs.values()), terms)
-
-    def of_batch(points: Sequence[Mapping[str, Array]]) -> Array:
-        parts = evaluate(*(np.array([point[rv.name] for point in points]) for rv in inputs))
-        return np.sum([part.reshape(len(points), -1).sum(axis=1) for part in parts], axis=0)
-
-    def log_likelihood(points: Sequence[Mapping[str, Array]]) -> Array:
-        step = max(1, _VALUES_AT_ONCE // max(1, sum(map(np.size, points[0].values()))))
-        return np.concatenate([of_batch(batch) for batch in batched(points, step)])
-
-    return log_likelihood
 
 
 def _posterior_draws(

@@ -35,8 +35,8 @@ OTHER_TRACE_FORMATS = {
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "check",
-        help="compare a model's sampled posterior with its exact one",
-        description="Compare a model's sampled posterior with its exact one.",
+        help="compare a model's sampled posterior with its reference",
+        description="Compare a model's sampled posterior with its reference.",
         epilog="Exit codes: 0 agree, 1 disagree, 2 bad input, 3 inconclusive.",
     )
     parser.add_argument("model", type=Path, metavar="MODEL.py", help="a Python file that defines `model`")
@@ -44,10 +44,10 @@ def add_parser(subparsers: Any) -> None:
         "--data", type=Path, metavar="TABLE", help="replace the model's pm.Data by these columns"
     )
     parser.add_argument("--trace", type=Path, metavar="FIT.nc", help="check these draws instead of sampling")
-    parser.add_argument("--var-names", nargs="+", metavar="NAME", help="compare only these variables")
+    parser.add_argument("--var-names", nargs="+", metavar="NAME", help="compare only these, or all but ~NAME")
     parser.add_argument("--json", action="store_true", help="print JSON alone")
     parser.add_argument(
-        "--plot", type=Path, metavar="OUT.png", help="save the exact densities over the histograms"
+        "--plot", type=Path, metavar="OUT.png", help="save the reference densities over the histograms"
     )
     parser.add_argument("--report", type=Path, metavar="OUT.html", help="save a self-contained page")
     sampler = parser.add_argument_group("sampling")
@@ -153,7 +153,10 @@ def _record(result: "CheckResult") -> dict[str, object]:
     decided = ("verdict", "reason", "parameter", "statistic", "unseen_shift", "unseen_spread", "divergences")
     return {
         **{name: getattr(result, name) for name in decided},
-        "method": None if posterior is None else posterior.method,
+        "method": result.method,
+        "reference_error": None if posterior is None else posterior.error,
+        "remedies": result.remedies,
+        "left_out": dict(result.left_out),
         "exact": {
             name: {"family": type(marginal).__name__, **marginal.params}
             for name, marginal in marginals.items()

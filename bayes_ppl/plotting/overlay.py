@@ -23,6 +23,7 @@ class Layer(NamedTuple):
     density: Array
     mode: float
     interval: Array
+    discrete: bool = False
 
 
 class Panel(NamedTuple):
@@ -33,14 +34,14 @@ class Panel(NamedTuple):
 
 
 @styled()
-def plot_overlays(panels: Sequence[Panel], title: str, interval_name: str) -> Figure:
+def plot_overlays(panels: Sequence[Panel], title: str, interval_name: str, reference_name: str) -> Figure:
     """One panel for each element, under a shared legend."""
     figure, axes = new_panels(len(panels))
     for ax, panel in zip(axes, panels, strict=True):
         _draw(ax, panel)
     handles = [
         Patch(color=SAMPLED, alpha=0.4, linewidth=0, label="sampled"),
-        *([Line2D([], [], color=EXACT, label="exact")] if panels[0].exact else []),
+        *([Line2D([], [], color=EXACT, label=reference_name)] if panels[0].exact else []),
         Line2D([], [], color=MUTED, marker="o", linestyle="", label="mode"),
         Line2D([], [], color=MUTED, linewidth=2.5, label=interval_name),
     ]
@@ -57,9 +58,11 @@ def _draw(ax: Axes, panel: Panel) -> None:
     )
     top = sampled.density.max()
     if exact:
-        ax.plot(exact.x, exact.density, color=EXACT)
+        ax.plot(exact.x, exact.density, "." if exact.discrete else "-", color=EXACT)
         # A pole at a bound would flatten everything else, so only so much of a narrow spike is shown.
-        top = max(top, min(np.nanmax(exact.density), TALLEST / (stop - start)))
+        top = max(
+            top, min(np.nanmax(exact.density, initial=0), 1 if exact.discrete else TALLEST / (stop - start))
+        )
     for layer, colour, height in ((exact, EXACT, -0.06), (sampled, SAMPLED, -0.13)):
         if layer:
             ax.plot(np.clip(layer.interval, start, stop), [height * top] * 2, color=colour, linewidth=2.5)

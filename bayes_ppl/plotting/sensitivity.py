@@ -15,6 +15,7 @@ def plot_sensitivity(
     results: Sequence[Any],
     threshold: float | None,
     flips: Sequence[Any],
+    labels: tuple[str, str],
     ax: Axes | None = None,
 ) -> Axes:
     """Draw results against values, with the threshold and the flips. Either may be floats or text."""
@@ -35,11 +36,12 @@ def plot_sensitivity(
     elif min(values) > 0 and max(values) >= 30 * min(values) and _crowds_the_start(values):
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-    ax.set(xlabel="value", ylabel="quantity" if measured else "decision")
+    ax.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
     if threshold is not None or flips:
         ax.legend()
     return ax
 
 
 def _crowds_the_start(values: Sequence[float]) -> bool:
+    """Whether half the values would fall in the first quarter of a linear axis."""
     return sorted(values)[(len(values) - 1) // 2] < max(values) / 4

@@ -4,11 +4,15 @@ from base64 import b64encode
 from io import BytesIO
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
+import pymc as pm
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.files import PathLike, replacing
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.terms import data_parameters
 from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS
 
 
@@ -20,13 +24,29 @@ def write_report(result: CheckResult, path: PathLike, title: str = "Posterior ch
     page = templates.get_template("page.html").render(
         title=title,
         result=result,
-        model=result.model.str_repr(),
-        overview=result.overview().to_html(border=0),
+        model=_model_text(result.model),
+        overview=result.html_table(),
         evidence=_evidence(result).to_html(border=0, na_rep="", float_format="{:.3g}".format),
         picture=_picture(result),
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _model_text(model: pm.Model) -> str:
+    """PyMC's listing, with the size or the name of the data wherever it prints ``<shared>``."""
+
+    def is_unnamed(data: Variable) -> bool:
+        return np.shape(data.get_value()) not in ((), (1,))
+
+    data = [x for x in model.data_vars if hasattr(x, "get_value")]
+    names = [f"{np.size(x.get_value()):,} values" for x in data if is_unnamed(x)]
+    for rv in (*model.free_RVs, *model.observed_RVs):
+        names += [x.name for x in data_parameters(rv, data) if is_unnamed(x)]
+    first, *rest = model.str_repr().split("<shared>")
+    if len(rest) != len(names):  # Some data belong to no pm.Data of this model.
+        names = ["data"] * len(rest)
+    return first + "".join(name + text for name, text in zip(names, rest, strict=True))
 
 
 def _evidence(result: CheckResult) -> pd.DataFrame:
@@ -37,7 +57,12 @@ def _evidence(result: CheckResult) -> pd.DataFrame:
         "unseen_shift": "unseen shift (sd)",
         "unseen_spread": "unseen error in sd (share)",
     }
-    return result.table[list(headings)].rename(columns=headings)
+    return (
+        result.table[list(headings)]
+        .dropna(axis=1, how="all")
+        .fillna({"statistic": ""})
+        .rename(columns=headings)
+    )
 
 
 def _picture(result: CheckResult) -> str | None:

@@ -27,14 +27,30 @@ def summary(
     ci_prob, ci_kind
         The interval, by default as in ArviZ's ``rcParams``.
     var_names
-        Keep only the rows of these variables.
+        Keep only the rows of these variables or elements, or with ``"~z"`` all but these.
     group
         The group of a ``DataTree`` to summarise.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For a posterior of any kind, the columns start with ``mean``, ``sd``, the interval and ``mode``.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     heads = pm.Binomial("heads", 3, pm.Beta("p", 1, 1), observed=2)
+    >>> bp.summary(bp.exact(model)).round(2)
+       mean   sd  eti89_lb  eti89_ub  mode
+    p   0.6  0.2      0.26       0.9  0.67
     """
     names = [var_names] if isinstance(var_names, str) else var_names
     # Looking on the type keeps a variable or column named "summary" from passing for the method.
     if callable(getattr(type(result), "summary", None)):
-        table = result.summary(ci_prob=ci_prob, ci_kind=ci_kind)
+        # A posterior then describes only what was asked for, and also what is too long to show by default.
+        picks = isinstance(result, Mapping) and names and all(x in result or x[1:] in result for x in names)
+        table = result.summary(ci_prob=ci_prob, ci_kind=ci_kind, **({"var_names": names} if picks else {}))
+        names = None if picks else names
     elif isinstance(result, pd.DataFrame):
         table = result.copy()
     elif isinstance(result, pd.Series) and result.name == "probability":
@@ -79,14 +95,18 @@ def _of_draws_or_marginal(
 
 def _rows_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     labels = [str(label) for label in table.index.get_level_values(0)]
-    rows = []
-    for name in names:
-        found = [
-            row
-            for row, label in enumerate(labels)
-            if label == name or label.startswith((f"{name}[", f"{name}="))
+
+    def rows(name: str) -> list[int]:
+        return [
+            i for i, label in enumerate(labels) if label == name or label.startswith((f"{name}[", f"{name}="))
         ]
-        if not found:
-            raise unknown_name("variable", name, labels)
-        rows += found
-    return table.iloc[rows]
+
+    kept, excluded = [], set()
+    for name in names:
+        if found := rows(name):
+            kept += found
+        elif name.startswith("~") and (found := rows(name[1:])):
+            excluded.update(found)
+        else:
+            raise unknown_name("variable", name.removeprefix("~"), labels)
+    return table.iloc[[row for row in (kept or range(len(labels) * bool(excluded))) if row not in excluded]]

@@ -1,16 +1,20 @@
 """Whether a run can be trusted: the check that follows every call of ``sample``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.sampling.diagnostics import diagnose
+from bayes_ppl.sampling.diagnostics import Diagnostics, diagnose
 
 ENOUGH_ESS = 400
 GOOD_R_HAT = 1.01
+
+_kept: ContextVar[dict[str, Diagnostics] | None] = ContextVar("kept diagnostics", default=None)
 
 
 class ConvergenceWarning(UserWarning):
@@ -34,18 +38,31 @@ class Convergence:
         return {**record, "converged": int(not problems), "convergence": " ".join(problems) or "No problems."}
 
 
+@contextmanager
+def keeping_diagnostics() -> Iterator[dict[str, Diagnostics]]:
+    """Collect by variable what ``assess`` computes inside the block, so that a verdict need not repeat it."""
+    kept: dict[str, Diagnostics] = {}
+    token = _kept.set(kept)
+    try:
+        yield kept
+    finally:
+        _kept.reset(token)
+
+
 def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
     """Judge draws of shape (chain, draw, ...) by variable name."""
     columns = [values.reshape(*values.shape[:2], -1) for values in draws.values()]
     names = np.repeat(list(draws), [column.shape[2] for column in columns])
     joined = np.concatenate(columns, axis=2)
     found = diagnose(joined)
+    if (kept := _kept.get()) is not None:
+        for name in draws:
+            own = names == name
+            kept[name] = Diagnostics(found.r_hat[own], found.ess_bulk[own], found.ess_tail[own])
     problems = []
     if np.isnan(found.ess_bulk).any():
         problems.append("The draws are too few to diagnose, or hold NaN.")
-    if (
-        unmixed := found.r_hat > r_hat_limit(np.minimum(found.ess_bulk, found.ess_tail / 2), len(joined))
-    ).any():
+    if (unmixed := chains_differ(found.r_hat, found.ess_bulk, found.ess_tail, len(joined))).any():
         worst = np.where(unmixed, found.r_hat, 0).argmax()
         problems.append(f"The chains disagree: R-hat is {found.r_hat[worst]:.3f} for {names[worst]}.")
     if ((ess := np.minimum(found.ess_bulk, found.ess_tail)) < ENOUGH_ESS).any():
@@ -65,11 +82,12 @@ def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
     )
 
 
-def r_hat_limit(ess: Array, chains: int) -> Array:
-    """The usual 1.01, raised to what well-mixed chains reach by chance in the worst of many elements.
+def chains_differ(r_hat: Array, ess_bulk: Array, ess_tail: Array, chains: int) -> Array:
+    """Whether R-hat is over 1.01, and over what well-mixed chains reach in the worst of so many elements.
 
-    For mixed chains, ESS * (R-hat² - 1) is about chi-squared over the half chains. The folded
-    R-hat goes with the tails, so pass the smaller of the bulk ESS and half the tail ESS.
+    For mixed chains, ESS * (R-hat² - 1) is about chi-squared over the half chains. R-hat also compares the
+    chains' spreads, which mix up to twice as slowly as their tails.
     """
-    chance = stats.chi2.isf(0.01 / max(ess.size, 1), 2 * chains - 1)
-    return np.maximum(GOOD_R_HAT, np.sqrt(1 + chance / np.maximum(ess, ENOUGH_ESS)))
+    ess = np.maximum(np.minimum(ess_bulk, ess_tail / 2), ENOUGH_ESS)
+    chance = special.chdtri(2 * chains - 1, 0.01 / max(ess.size, 1))
+    return r_hat > np.maximum(GOOD_R_HAT, np.sqrt(1 + chance / ess))

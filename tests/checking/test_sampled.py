@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import bayes_ppl as bp
-from models import die, eight_schools, eight_schools_centred, event_rates, measurement, product_reviews
+from models import die, event_rates, measurement, product_reviews
 
 
 def test_product_reviews_agree_reproducibly_and_the_trace_saves(tmp_path):
@@ -40,13 +40,6 @@ def test_draws_that_cannot_reach_the_boundary_disagree_despite_a_perfect_r_hat()
     result = bp.check(model, random_seed=0)
     assert result.verdict == "disagree"
     assert result.table["r_hat"].item() < 1.02
-
-
-def test_eight_schools_agrees_only_when_not_centred():
-    bp.check(eight_schools.model, random_seed=1).assert_agrees()
-    result = bp.check(eight_schools_centred.model, random_seed=1)
-    assert result.verdict != "agree"
-    assert "tau" in result.reason
 
 
 @pytest.mark.parametrize("form", ["table", "list", "iterator"])

@@ -146,19 +146,6 @@ def test_part_of_a_model_is_checked_only_on_request():
     assert bp.check(model, {**trace, "b": normal_chains(1)}).parameter == "twice"
 
 
-def test_without_an_exact_posterior_the_draws_are_still_summarised():
-    with pm.Model() as model:
-        pm.Bernoulli("y", logit_p=pm.Normal("w", shape=5), observed=[0, 1, 1, 0, 1])
-    draws = normal_chains(0, (5,))
-    result = bp.check(model, {"w": draws})
-    assert (result.verdict, result.posterior) == ("inconclusive", None)
-    assert "no exact posterior" in result.reason
-    assert "'w'" in result.reason
-    np.testing.assert_allclose(bp.summary(result)["mean"], draws.mean(axis=(0, 1)))
-    assert len(result.plot().axes) == 5
-    assert "w[4]" in repr(result)
-
-
 def test_the_plot_shows_both_modes_and_intervals(reviews):
     [ax] = bp.check(reviews, {"p": review_draws()}).plot("p[A]", ci_prob=0.5).axes
     curve, exact_interval, exact_mode, sampled_interval, sampled_mode = ax.lines

@@ -10,15 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.checking.statistics.significance import corrected, degrees_of_freedom, p_value
+from bayes_ppl.checking.statistics.significance import (
+    SHARES,
+    Finding,
+    against,
+    corrected,
+    degrees_of_freedom,
+    p_value,
+)
 from bayes_ppl.sampling.diagnostics import effective_size
 
 MOST_ELEMENTS = 1200
-SUSPECTS = 40
+SUSPECTS = 40  # Pairs that get a test of their own.
 # Many weak correlations add up to a strong one between the halves of a variable at least this long.
 HALVED_FROM = 6
-# Cells blur a correlation by this much, which matters only when it is all but perfect.
-RESOLUTION = 2e-4
+# Binning blurs a correlation by this much, which matters only when it is all but perfect.
+BLUR = 2e-4
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class PairTest:
-    """``p`` is corrected for the number of pairs."""
+    """Two correlations of the same features. ``p`` is corrected for the number of pairs."""
 
     first: Feature
     second: Feature
@@ -41,36 +48,57 @@ class PairTest:
     z: float
     p: float
 
+    def finding(self, labels: Mapping[str, list[str]]) -> Finding:
+        def name(feature: Feature) -> str:
+            if len(feature.elements) > 1:
+                return f"the {'second' if feature.elements.start else 'first'} half of {feature.variable}"
+            label = labels[feature.variable][feature.elements.start]
+            return f"the spread of {label}" if feature.is_size else label
+
+        correlation = against(round(self.sampled, 4), round(self.exact, 4), digits=2)
+        text = f"the dependence between {name(self.first)} and {name(self.second)} is wrong"
+        return Finding("dependence", self.z, self.p, f"{text} (correlation {correlation})")
+
 
 def compare_dependence(
-    scores: Mapping[str, Array], reference: Mapping[str, Array], ess_bulk: Mapping[str, Array]
+    scores: Mapping[str, Array],
+    reference: Mapping[str, Array],
+    ess_bulk: Mapping[str, Array],
+    chains: int,
+    inexactness: float,
 ) -> list[PairTest]:
     """Test the most suspect pairs.
 
-    ``scores`` are by (chain, draw, element). ``reference`` holds scores of independent exact draws, by
-    (draw, element); the elements of a variable that it lacks are independent of everything.
+    ``scores`` are by (element, draw), chain after chain. ``reference`` holds those of independent reference
+    draws; the elements of a variable that it lacks are independent of everything. ``inexactness`` is the
+    variance of the reference's own means, in squared sds.
     """
     # With the coupled variables first, their features are a leading block.
     names = sorted(scores, key=lambda name: name not in reference)
-    features = _features({name: scores[name].shape[2] for name in names})
+    features = _features({name: len(scores[name]) for name in names})
     sampled = _standardised(features, scores)
     exact = _standardised([feature for feature in features if feature.variable in reference], reference)
     ess = np.array([ess_bulk[feature.variable][feature.elements].min() for feature in features])
     comparable = _comparable(features)
-    pairs = _suspects(sampled, exact, ess, comparable)
-    chains, count = len(scores[names[0]]), int(comparable.sum())
-    return [
-        PairTest(features[i], features[j], *_compare_pair(sampled, exact, (i, j), chains, ess, count))
-        for i, j in pairs
-    ]
+    count, tests = int(comparable.sum()), []
+    for i, j in _suspects(sampled, exact, ess, comparable):
+        found, expected, z, p = _compare_pair(sampled, exact, [i, j], chains, ess, inexactness)
+        p = corrected(p, SHARES["dependence"], count)
+        tests.append(PairTest(features[i], features[j], found, expected, float(z), float(p)))
+    return tests
+
+
+def equal_cap(lengths: Sequence[int], most: int) -> int:
+    """The length to which the longest variables must be cut for all to hold at most ``most`` elements."""
+    cap = max(lengths)
+    while cap > 1 and np.minimum(lengths, cap).sum() > most:
+        cap = int(cap * 0.95)
+    return cap
 
 
 def _features(sizes: Mapping[str, int]) -> list[Feature]:
     """Past ``MOST_ELEMENTS``, the longest variables are thinned evenly."""
-    lengths = np.array(list(sizes.values()))
-    cap = lengths.max()
-    while cap > 1 and np.minimum(lengths, cap).sum() > MOST_ELEMENTS:
-        cap = int(cap * 0.95)
+    cap = equal_cap(list(sizes.values()), MOST_ELEMENTS)
     features = []
     for name, size in sizes.items():
         for element in np.linspace(0, size - 1, min(size, cap)).round().astype(int):
@@ -84,12 +112,9 @@ def _standardised(features: Sequence[Feature], scores: Mapping[str, Array]) -> A
     """By (feature, draw). A constant feature is NaN."""
     if not features:
         return np.empty((0, 1), dtype=np.float32)
-    by_element = {
-        name: np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T) for name, values in scores.items()
-    }
-    rows = np.empty((len(features), by_element[features[0].variable].shape[1]), dtype=np.float32)
+    rows = np.empty((len(features), scores[features[0].variable].shape[1]), dtype=np.float32)
     for row, feature in zip(rows, features, strict=True):
-        total = by_element[feature.variable][feature.elements.start : feature.elements.stop].sum(axis=0)
+        total = scores[feature.variable][feature.elements.start : feature.elements.stop].sum(axis=0)
         total = np.abs(total) if feature.is_size else total
         spread = total.std(dtype=float)
         row[:] = (total - total.mean(dtype=float)) / spread if spread > 1e-4 else np.nan
@@ -109,6 +134,7 @@ def _suspects(sampled: Array, exact: Array, ess: Array, comparable: Array) -> li
     expected = np.zeros_like(found)
     expected[: len(exact), : len(exact)] = exact @ exact.T / exact.shape[1]
     weight = np.sqrt(np.minimum(ess, sampled.shape[1]), dtype=np.float32)
+    # A correlation r is estimated to about (1 - r²) / √ESS.
     gap = np.abs(found - expected) / (1.001 - np.minimum(found**2, expected**2))
     gap *= np.maximum.outer(weight, weight)
     usable = np.flatnonzero(comparable & ~np.isnan(gap))
@@ -118,28 +144,22 @@ def _suspects(sampled: Array, exact: Array, ess: Array, comparable: Array) -> li
 
 
 def _compare_pair(
-    sampled: Array, exact: Array, pair: tuple[int, int], chains: int, ess_bulk: Array, comparisons: int
-) -> tuple[float, float, float, float]:
+    sampled: Array, exact: Array, rows: list[int], chains: int, ess_bulk: Array, inexactness: float
+) -> tuple[float, float, Array, Array]:
     """The sampled and exact correlations, their difference in Monte Carlo errors, and its p-value."""
-    rows = list(pair)
     found, influence = _correlation(*sampled[rows].astype(float))
     expected, variance, reference_error = 0.0, 1.0, 0.0
-    if max(pair) < len(exact):
+    if max(rows) < len(exact):
         expected, exact_influence = _correlation(*exact[rows].astype(float))
-        variance, reference_error = exact_influence.var(), 1 / exact.shape[1]
+        variance, reference_error = exact_influence.var(), 1 / exact.shape[1] + inexactness
     # Products have long tails. Taking the larger variance keeps a few large ones from raising an alarm.
     variance = max(variance, influence.var())
     ess = np.minimum(len(influence), 3 * ess_bulk[rows].max())
     # The pair's own estimate can only lower that cap, so it matters only where the difference is large.
     if abs(found - expected) > 2 * np.sqrt(variance / ess):
         ess = np.minimum(ess, effective_size(influence.reshape(chains, -1)))
-    z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + RESOLUTION**2)
-    return (
-        found,
-        expected,
-        float(z),
-        float(corrected(p_value(z, degrees_of_freedom(ess)), "dependence", comparisons)),
-    )
+    z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + BLUR**2)
+    return found, expected, z, p_value(z, degrees_of_freedom(ess))
 
 
 def _correlation(first: Array, second: Array) -> tuple[float, Array]:

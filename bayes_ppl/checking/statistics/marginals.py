@@ -1,18 +1,21 @@
-"""Each element's draws against its exact marginal: mean, spread, quantiles and most extreme draws."""
+"""Each element's draws against its marginal: mean, spread, quantiles and most extreme draws."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.checking.statistics.cells import (
-    PROBABILITIES,
-    ROUNDING_STEPS,
-    Cells,
-    precision_of,
-    resolved_range,
-)
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.checking.statistics.resolution import Resolution, resolved_range
+from bayes_ppl.checking.statistics.scores import PROBABILITIES, QuantileBins
 from bayes_ppl.checking.statistics.significance import (
+    LEVEL,
+    SHARES,
+    Finding,
+    against,
     corrected,
     degrees_of_freedom,
     detectable,
@@ -20,125 +23,206 @@ from bayes_ppl.checking.statistics.significance import (
     unskewed,
 )
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.sampling.convergence import ENOUGH_ESS
 from bayes_ppl.sampling.diagnostics import effective_size
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
-STATISTICS = ("mean", "spread", *(f"{q:.0%} quantile" for q in QUANTILES), "lowest draw", "highest draw")
-VALUES_PER_BATCH = 200_000
+# Neighbouring states of a discrete variable need not be alike, so more cuts are tested.
+DISCRETE_QUANTILES = tuple(PROBABILITIES[2:-2])
+
+
+@dataclass(frozen=True)
+class VariableDraws:
+    """The ``values`` of one variable by (chain, draw, element), beside the marginal they should follow.
+
+    ``reference_ess`` is the number of independent draws that the marginal is worth: inf if it is exact.
+    """
+
+    values: Array
+    marginal: Distribution
+    labels: list[str]
+    discrete: bool = False
+    reference_ess: float = np.inf
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        return Resolution.of(self.values, self.discrete)
+
+    @cached_property
+    def bins(self) -> QuantileBins:
+        return QuantileBins.of(self.marginal, self.resolution)
+
+    @cached_property
+    def support(self) -> tuple[Array, Array]:
+        lower, upper = (np.broadcast_to(end, self.marginal.shape).ravel() for end in self.marginal.support())
+        return lower, upper
 
 
 @dataclass(frozen=True)
 class MarginalTests:
-    """Elements are on the last axis; the first four arrays have a row for each of ``STATISTICS``.
+    """Elements are on the last axis; the first five arrays have a row for each statistic.
 
-    ``sampled`` and ``exact`` are moments of the scores, shares below a quantile, or for an extreme draw its
-    value and the exact mass beyond it. ``p`` is corrected for the number of comparisons.
+    ``sampled`` and ``expected`` are moments of the scores, shares below a quantile, or for an extreme draw
+    its value and the mass beyond it. ``p`` is corrected for the number of comparisons.
     """
 
+    statistics: Array
     sampled: Array
-    exact: Array
+    expected: Array
     z: Array
     p: Array
     unseen_shift: Array
     unseen_spread: Array
 
-    @classmethod
-    def joined(cls, parts: list["MarginalTests"]) -> "MarginalTests":
-        return cls(*(np.concatenate([getattr(part, f.name) for part in parts], -1) for f in fields(cls)))
+    def strongest(self) -> Iterator[tuple[int, Finding]]:
+        """Each element's most surprising statistic, with its row."""
+        for column in zip(self.statistics.T.tolist(), self.z.T.tolist(), self.p.T.tolist(), strict=True):
+            yield max(enumerate(map(Finding, *column)), key=lambda candidate: candidate[1].strength)
+
+    def findings(self, labels: list[str], moments: pd.DataFrame) -> list[Finding]:
+        """The same in words; ``moments`` has the sampled and exact mean and sd of each element."""
+        described = []
+        for element, ((k, found), row) in enumerate(zip(self.strongest(), moments.itertuples(), strict=True)):
+            compared = self.sampled[k, element], self.expected[k, element]
+            text = _describe(found.statistic, labels[element], *compared, row)
+            described.append(replace(found, description=text))
+        return described
 
 
-def compare_marginal(
-    marginal: Distribution, cells: Cells, draws: Array, ess_bulk: Array | None, n_elements: int
-) -> MarginalTests:
-    """Test one variable's draws, of shape (chain, draw, element), as part of ``n_elements`` in all.
-
-    ``ess_bulk`` is None for draws that are known to be independent.
-    """
-    step = max(1, VALUES_PER_BATCH // (draws.shape[0] * draws.shape[1]))
-    batches = [slice(start, start + step) for start in range(0, draws.shape[2], step)]
-    found = MarginalTests.joined(
-        [
-            _compare_cells(cells[at], draws[..., at], None if ess_bulk is None else ess_bulk[at], n_elements)
-            for at in batches
-        ]
-    )
-    extremes, beyond = _extremes(marginal, draws)
-    # The union bound holds however the draws are correlated.
-    p = corrected(beyond * draws.shape[0] * draws.shape[1], "extremes", 2 * n_elements)
-    return MarginalTests(
-        np.vstack([found.sampled, extremes]),
-        np.vstack([found.exact, beyond]),
-        np.vstack([found.z, np.full_like(p, np.nan)]),
-        np.vstack([found.p, p]),
-        found.unseen_shift,
-        found.unseen_spread,
-    )
-
-
-def _compare_cells(cells: Cells, draws: Array, ess_bulk: Array | None, n_elements: int) -> MarginalTests:
-    values = _values_by_cell(cells)
-    series = values[:, cells.locate(draws), np.arange(draws.shape[2])]
-    exact = (cells.mass * values).sum(axis=1)
-    centred = values - exact[:, None]
-    variance, third = ((cells.mass * centred**power).sum(axis=1) for power in (2, 3))
-    sampled = series.mean(axis=(1, 2))
-    variance = np.where(variance > 1e-12, variance, np.nan)
-    if ess_bulk is None:
-        ess, freedom = np.full_like(exact, draws[..., 0].size), np.full_like(exact, np.inf)
-    else:
-        ess = _effective_sizes(series, (sampled - exact) / np.sqrt(variance), ess_bulk)
-        freedom = degrees_of_freedom(ess)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        error = np.sqrt(variance / ess)
-        z = unskewed((sampled - exact) / error, third / variance / error / ess)
-        # Tied draws carry less information, by about the variance that their scores lose.
-        shift = detectable(freedom[0], "mean", n_elements) / np.sqrt(ess[0] * variance[0])
-        excess = detectable(freedom[1], "spread", n_elements) * 2 / (3 * np.sqrt(ess[1] * variance[1]))
+def compare_marginal(draws: VariableDraws, ess_bulk: Array | None, n_elements: int) -> MarginalTests:
+    """Test one variable as part of ``n_elements`` in all. ``ess_bulk`` is None for independent draws."""
+    quantiles = DISCRETE_QUANTILES if draws.discrete else QUANTILES
+    count, size = draws.values[..., 0].size, draws.values.shape[2]
+    parts = [
+        _average_scores(draws, run, quantiles, None if ess_bulk is None else ess_bulk[run])
+        for run in batches(size, count)
+    ]
+    sampled, expected, variance, third, ess = np.concatenate(parts, axis=-1)
+    freedom = np.full_like(ess, np.inf) if ess_bulk is None else degrees_of_freedom(ess)
+    relative_error = np.sqrt(1 / ess + 1 / draws.reference_ess)
+    error = np.sqrt(variance) * relative_error
+    z = unskewed((sampled - expected) / error, third / ess**2 / error**3)
+    # Ties that rounding makes hide a shift, by about the variance that the scores lose.
+    visible = 1 if draws.discrete else np.sqrt(variance[0])
+    shift = detectable(freedom[0], SHARES["mean"], n_elements) * relative_error[0] / visible
+    excess = detectable(freedom[1], SHARES["spread"], n_elements) * relative_error[1] / np.sqrt(variance[1])
     p = p_value(z, freedom)
+    extremes, beyond, outside = _extremes(draws)
     p = np.vstack(
         [
-            corrected(p[0], "mean", n_elements),
-            corrected(p[1], "spread", n_elements),
-            corrected(p[2:], "quantiles", n_elements * len(QUANTILES)),
+            corrected(p[0], SHARES["mean"], n_elements),
+            corrected(p[1], SHARES["spread"], n_elements),
+            corrected(p[2:], SHARES["quantiles"], n_elements * len(quantiles)),
+            # The union bound holds however the draws are correlated.
+            corrected(beyond * count, SHARES["extremes"], 2 * n_elements),
         ]
     )
-    return MarginalTests(sampled, exact, z, p, shift, (1 + excess) ** 1.5 - 1)
-
-
-def _values_by_cell(cells: Cells) -> Array:
-    """What each statistic averages, by (statistic, cell, element)."""
-    scores = cells.scores
-    scores = scores - (cells.mass * scores).sum(axis=0)
-    position = np.broadcast_to(np.arange(len(scores))[:, None], scores.shape)
-    return np.stack([scores, scores**2, *(position <= cut for cut in PROBABILITIES.searchsorted(QUANTILES))])
-
-
-def _effective_sizes(series: Array, difference: Array, ess_bulk: Array) -> Array:
-    """By (statistic, element). A series that hardly varies hides its autocorrelation, so each is capped."""
-    mean, spread = effective_size(np.moveaxis(series[:2], 0, 2))
-    # Estimates for antithetic chains run high.
-    mean = np.minimum(np.minimum(mean, ess_bulk), 2 * series.shape[1] * series.shape[2])
-    spread = np.minimum(spread, 3 * ess_bulk)
-    ess = np.stack([mean, *[spread] * (len(series) - 1)])
-    # A quantile's own estimate can only lower the cap, so it matters only where the difference is large.
-    suspect = np.abs(difference) * np.sqrt(ess) > 2
-    suspect[:2] = False
-    if suspect.any():
-        ess[suspect] = np.minimum(ess[suspect], effective_size(np.moveaxis(series, 0, 2)[:, :, suspect]))
-    return ess
-
-
-def _extremes(marginal: Distribution, draws: Array) -> tuple[Array, Array]:
-    """The lowest and highest draws, and the exact mass beyond each after allowing for rounding."""
-    precision = precision_of(draws)
-    first, last = resolved_range(marginal, precision)
-    lower, upper = marginal.support()
-    lowest, highest = (
-        pick(draws, axis=(0, 1)).reshape(marginal.shape).astype(float) for pick in (np.min, np.max)
+    names = ["mean", "spread", *(f"{100 * q:g}% quantile" for q in quantiles), "lowest draw", "highest draw"]
+    statistics = np.repeat(np.array(names)[:, None], size, axis=1)
+    statistics[-2:][outside & (p[-2:] < LEVEL)] = "support"
+    return MarginalTests(
+        statistics,
+        np.vstack([sampled, extremes]),
+        np.vstack([expected, beyond]),
+        np.vstack(
+            [z, np.where(outside, np.nan, special.ndtri(np.clip(beyond * count, 1e-300, 0.5)) * [[1], [-1]])]
+        ),
+        p,
+        shift,
+        # The inverse of the cube root that unskews a variance, as an error of the sd.
+        np.where(draws.discrete & (excess > 1), np.nan, (1 + 2 * excess / 3) ** 1.5 - 1),
     )
-    low = np.where(lowest >= lower, np.maximum(lowest, first), lowest)
-    high = np.where(highest <= upper, np.minimum(highest, last), highest)
-    slack = ROUNDING_STEPS * float(np.finfo(precision).eps)
-    below = marginal.cdf(low * (1 + slack * np.sign(low)))
-    above = marginal.sf(high * (1 - slack * np.sign(high)))
-    return np.reshape([lowest, highest], (2, -1)), np.reshape([below, above], (2, -1))
+
+
+def _average_scores(
+    draws: VariableDraws, elements: slice, quantiles: tuple[float, ...], ess_bulk: Array | None
+) -> Array:
+    """By (statistic, element): the sampled mean, the reference's first three cumulants, and the ESS."""
+    bins, (chains, length) = draws.bins[elements], draws.values.shape[:2]
+    scores = bins.scores - (bins.mass * bins.scores).sum(axis=0)
+    position = np.broadcast_to(np.arange(len(scores))[:, None], scores.shape)
+    # What each statistic averages, by (statistic, bin, element).
+    values = np.stack(
+        [scores, scores**2, *(position <= cut for cut in PROBABILITIES.searchsorted(quantiles))]
+    )
+    located = bins.locate(draws.values[..., elements])
+    counts = np.array([np.bincount(row, minlength=len(scores)) for row in located]).T
+    sampled, expected = (
+        (weights * values).sum(axis=1) for weights in (counts / (chains * length), bins.mass)
+    )
+    variance, third = ((bins.mass * (values - expected[:, None]) ** power).sum(axis=1) for power in (2, 3))
+    variance = np.where(variance > 1e-12, variance, np.nan)
+    ess = np.full_like(expected, chains * length)
+
+    def own_ess(chosen: Array) -> Array:
+        statistic, element = np.nonzero(chosen)
+        series = np.take_along_axis(values[statistic, :, element], located[element], axis=1)
+        return effective_size(series.T.reshape(chains, length, len(series)))
+
+    if ess_bulk is not None:
+        # A series that hardly varies hides its autocorrelation, so each ESS is capped by the draws' own.
+        mean, spread = own_ess(np.ones_like(ess[:2], dtype=bool)).reshape(2, -1)
+        ess[0] = np.minimum(
+            np.minimum(mean, ess_bulk), 2 * ess[0]
+        )  # Estimates for antithetic chains run high.
+        ess[1:] = np.minimum(spread, 3 * ess_bulk)
+        # Chains that never left the likeliest state do not show how slowly they would have come back.
+        ess = np.where(counts.max(axis=0) == chains * length, np.minimum(ess, ENOUGH_ESS), ess)
+        # A quantile's own estimate can only lower the cap, so it matters only where the difference is large.
+        suspect = np.abs(sampled - expected) > 2 * np.sqrt(variance / ess)
+        suspect[:2] = False
+        if suspect.any():
+            ess[suspect] = np.minimum(ess[suspect], own_ess(suspect))
+    return np.array([sampled, expected, variance, third, ess])
+
+
+def _extremes(draws: VariableDraws) -> tuple[Array, Array, Array]:
+    """The lowest and highest draws, the mass beyond each allowing for rounding, and which are impossible."""
+    marginal, (lower, upper) = draws.marginal, draws.support
+    extremes = np.array([draws.values.min(axis=(0, 1)), draws.values.max(axis=(0, 1))], dtype=float)
+    slack = draws.resolution.uncertainty(extremes)
+    outside = (extremes + slack < lower) | (extremes - slack > upper)
+    first, last = resolved_range(lower, upper, draws.resolution.precision)
+    low, high = np.maximum(extremes[0], first) + slack[0], np.minimum(extremes[1], last) - slack[1]
+    tails = marginal.cdf(low.reshape(marginal.shape)), marginal.sf(high.reshape(marginal.shape))
+    # A marginal made of draws knows nothing of the tail beyond the last of them.
+    beyond = np.maximum(np.reshape(tails, (2, -1)), 1 / draws.reference_ess)
+    if draws.discrete:
+        stray = _impossible_states(draws)
+        extremes[0], outside[0] = np.where(np.isnan(stray), extremes[0], stray), outside[0] | ~np.isnan(stray)
+    return extremes, np.where(outside, 0, beyond), outside
+
+
+def _impossible_states(draws: VariableDraws) -> Array:
+    """For each element a draw that is no whole number, or a state between others with no mass; else NaN."""
+    marginal, stray = draws.marginal, np.full(len(draws.labels), np.nan)
+    states = np.unique(draws.values).astype(float)
+    for state in states[states != np.rint(states)][:1]:
+        stray[(draws.values == state).any(axis=(0, 1))] = state
+    if hasattr(marginal, "pmf") and draws.reference_ess == np.inf:
+        for run in batches(len(states), len(stray)):
+            at = states[run].reshape(-1, *[1] * len(marginal.shape))
+            # In a tail, zero mass may be the end of a sum that was cut short; the extremes are tested there.
+            empty = (marginal.pmf(at) == 0) & (marginal.cdf(at) > 0) & (marginal.sf(at) > 0)
+            for row, element in np.argwhere(empty.reshape(len(at), -1)):
+                if (draws.values[..., element] == at.flat[row]).any():
+                    stray[element] = at.flat[row]
+    return stray
+
+
+def _describe(statistic: str, label: str, sampled: float, expected: float, row: pd.Series) -> str:
+    if statistic == "support":
+        return f"a draw of {label}, {sampled:.6g}, lies outside its support"
+    if statistic.endswith("draw"):
+        return f"the {statistic} of {label}, {sampled:.6g}, has tail probability {expected:.1e}"
+    if statistic.endswith("quantile"):
+        return f"{sampled:.1%} of the draws of {label} lie below its {statistic}, against {expected:.1%}"
+    is_high = sampled > expected
+    if statistic == "mean":
+        direction, unit, moments = "high" if is_high else "low", "", (row.sampled_mean, row.exact_mean)
+    else:
+        direction, unit, moments = "wide" if is_high else "narrow", "sd ", (row.sampled_sd, row.exact_sd)
+    # The test is on scores. In a heavy tail the raw moment may not exist, or may even point the other way.
+    if np.isfinite(moments).all() and (moments[0] > moments[1]) == is_high:
+        return f"the {statistic} of {label} is too {direction} ({unit}{against(*moments)})"
+    return f"the {statistic} of {label} is too {direction} on the scale of its CDF"

@@ -1,15 +1,50 @@
 """How surprising a difference is, given that its Monte Carlo error is itself estimated."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
 
-# The chance of any false alarm in one check, and how the kinds of comparison share it.
+# The chance of any false alarm in one check.
 LEVEL = 0.005
-SHARES = {"mean": 0.25, "spread": 0.25, "quantiles": 0.2, "extremes": 0.05, "dependence": 0.25}
+# How the comparisons with a reference share it. A shift in any direction is the hardest to see.
+SHARES = {
+    "mean": 0.13,
+    "spread": 0.13,
+    "quantiles": 0.1,
+    "extremes": 0.03,
+    "dependence": 0.12,
+    "combined mean": 0.4,
+    "combined spread": 0.09,
+}
 # An error counts as "seen" if it would be caught this often.
 POWER = 0.9
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one test. ``p`` is corrected for the number of tests."""
+
+    statistic: str
+    z: float
+    p: float
+    description: str = ""
+
+    @property
+    def strength(self) -> float:
+        """Orders findings: positive if significant, and then by z, since p may underflow."""
+        size = 0.0 if math.isnan(self.z) else abs(self.z)
+        if self.p >= LEVEL:
+            return -self.p - 1e-6 / (1 + size)
+        if self.statistic in ("support", "value"):
+            return math.inf
+        # A wrong mean or spread moves the quantiles, tails and extremes too, and is the plainer explanation.
+        if self.statistic.endswith("draw"):
+            return 1 - 1 / (2 + size)
+        return size * (0.7 if self.statistic.endswith(("quantile", "tail")) else 1)
 
 
 def unskewed(z: Array, skew: Array) -> Array:
@@ -29,12 +64,20 @@ def p_value(z: Array, freedom: Array) -> Array:
     return 2 * special.stdtr(freedom, -np.abs(z))
 
 
-def corrected(p: Array, kind: str, comparisons: int) -> Array:
+def corrected(p: Array, share: float, comparisons: int) -> Array:
     """Bonferroni's correction, after which every kind of p-value is compared with ``LEVEL``."""
-    return np.minimum(np.nan_to_num(p, nan=1.0) * comparisons / SHARES[kind], 1)
+    return np.minimum(np.nan_to_num(p, nan=1.0) * comparisons / share, 1)
 
 
-def detectable(freedom: Array, kind: str, comparisons: int) -> Array:
+def detectable(freedom: Array, share: float, comparisons: int) -> Array:
     """The smallest difference, in Monte Carlo errors, that is caught with probability ``POWER``."""
-    limit = -special.stdtrit(freedom, LEVEL * SHARES[kind] / comparisons / 2)
+    limit = -special.stdtrit(freedom, LEVEL * share / comparisons / 2)
     return limit + special.ndtri(POWER)
+
+
+def against(sampled: float, expected: float, digits: int = 3) -> str:
+    """Both numbers, with digits enough to show their difference."""
+    if sampled != expected and math.isfinite(sampled - expected):
+        needed = 2 + math.log10(max(abs(sampled), abs(expected))) - math.log10(abs(sampled - expected))
+        digits = int(min(max(needed, digits), 17))
+    return f"{sampled:.{digits}g} against {expected:.{digits}g}"

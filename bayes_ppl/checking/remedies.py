@@ -1,0 +1,85 @@
+"""What to do about a bad verdict, as far as the model's structure supports it."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.graph.nodes import Variable, distribution_name, parameters
+from bayes_ppl.graph.terms import before_broadcast, factor_pairs
+from bayes_ppl.model.view import ModelView, listed
+
+LOCATION_SCALE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic")
+# These have no location and scale as their last two parameters, but make the same funnel.
+OTHER_SCALED = ("LogNormal", "MvNormal", "ZeroSumNormal", "RandomWalk", "AR")
+# A scale makes a funnel if its logarithm has a larger sd than this.
+FUNNEL_SPREAD = 0.25
+# A predictor makes a ridge if its mean is this many sds from zero, and its coefficient is this correlated.
+FAR_FROM_ZERO, RIDGE_CORRELATION = 2, 0.9
+
+
+def reparametrisations(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> list[str]:
+    """Changes to the model that would help the ``troubled`` variables. ``draws`` are by (draw, element)."""
+    with np.errstate(all="ignore"):
+        return list(dict.fromkeys([*_funnels(view, troubled, draws), *_ridges(view, troubled, draws)]))
+
+
+def _funnels(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> Iterator[str]:
+    for rv in view.model.free_RVs:
+        family = distribution_name(rv)
+        if family not in (*LOCATION_SCALE, *OTHER_SCALED) or rv.name not in draws:
+            continue
+        candidates = view.random_in(parameters(rv)[-1:]) if family in LOCATION_SCALE else view.parents[rv]
+        scales = [x for x in candidates if x.name in draws and _varies_widely(view, x, draws[x.name], family)]
+        if not scales or not any(x.name in troubled for x in (rv, *scales)):
+            continue
+        recipe = "Draw it at unit scale, and multiply by the scale in a pm.Deterministic."
+        if family in LOCATION_SCALE:
+            *_, location, scale = parameters(rv)
+            shifted = (
+                "" if view.equals(location, 0) else f"{before_broadcast(location).name or 'location'} + "
+            )
+            recipe = (
+                f"Declare {rv.name}_z as a {family} of the same shape with location 0 and scale 1, and make "
+                f"{rv.name} the Deterministic {shifted}{before_broadcast(scale).name or 'scale'} * "
+                f"{rv.name}_z."
+            )
+        yield f"Non-centre {rv.name}: its scale depends on {listed(scales)}, which makes a funnel. {recipe}"
+
+
+def _varies_widely(view: ModelView, parent: Variable, values: Array, family: str) -> bool:
+    """Whether a scale, or the logarithm of one, is uncertain enough to make a funnel."""
+    if (view.support(parent).box[0] >= 0).all():
+        return bool((np.log(values).std(axis=0) > FUNNEL_SPREAD).any())
+    return family in LOCATION_SCALE and bool((values.std(axis=0) > FUNNEL_SPREAD).any())
+
+
+def _ridges(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> Iterator[str]:
+    for predictor, coefficient in factor_pairs(view.model.observed_RVs):
+        if view.graph.sources(predictor) or predictor.ndim not in (1, 2):
+            continue
+        slopes = [
+            x for x in view.random_in([coefficient]) if x.name in troubled and _is_on_a_ridge(x.name, draws)
+        ]
+        if not slopes:
+            continue
+        values = np.asarray(view.graph.value(predictor), float)
+        mean, sd = (np.atleast_1d(moment(values, axis=0)) for moment in (np.mean, np.std))
+        for column in np.flatnonzero((np.abs(mean) > FAR_FROM_ZERO * sd) & (sd > 1e-12 * np.abs(mean)))[:3]:
+            name = predictor.name or f"the predictor that multiplies {slopes[0].name}"
+            name = f"column {column} of {name}" if predictor.ndim == 2 else name
+            yield (
+                f"Centre {name}: subtract its mean, {mean[column]:.6g}. That is "
+                f"{abs(mean[column]) / sd[column]:.3g} "
+                "times its sd, which ties its coefficient to the intercept."
+            )
+
+
+def _is_on_a_ridge(name: str, draws: Mapping[str, Array]) -> bool:
+    if name not in draws:
+        return False
+    scores = {key: (x - x.mean(axis=0)) / x.std(axis=0) for key, x in draws.items()}
+    own = scores.pop(name)[:, :1000]  # More coefficients than this are group effects, and cost too much.
+    correlations = own.T @ np.hstack([own, *scores.values()]) / len(own)
+    np.fill_diagonal(correlations, 0)
+    return bool((np.abs(correlations) > RIDGE_CORRELATION).any())
