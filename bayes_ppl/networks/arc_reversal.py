@@ -86,7 +86,8 @@ def _families(nodes: Nodes, scopes: Sequence[_Scope], last: Sequence[str], most:
         entries += sizes[variable] * prod(sizes[parent] for parent in parents)
         if entries > most:
             raise ReversalTooLargeError(
-                f"Treating {', '.join(map(repr, family))} jointly needs over {most:,.0f} table entries."
+                f"Treating {', '.join(map(repr, family))} jointly needs over {most:,.0f} table entries, "
+                "which is too much memory."
             )
     return families
 

@@ -93,13 +93,22 @@ def _carried_over(node: Node, old: Nodes, family: _Family) -> Array | None:
     for axis, (member, states) in enumerate(family.items()):
         before = {state: position for position, state in enumerate(old[member].states)}
         sources = np.array([before.get(state, -1) for state in states], int)
-        if len(states) == len(before) and ((sources < 0) | (sources == np.arange(len(states)))).all():
-            continue  # States that are only renamed keep their numbers.
+        if _is_renaming(old[member].states, states):
+            continue
         if member == node.name and set(states) != set(before):
             return None
         table = table.take(sources, axis)
         np.moveaxis(table, axis, 0)[sources < 0] = np.nan
     return table
+
+
+def _is_renaming(before: Sequence[State], after: Sequence[State]) -> bool:
+    """Whether each state stays, or gets a new name in its place. A bin with other edges is another state."""
+    return len(before) == len(after) and all(
+        old == new
+        or (new not in before and not (isinstance(old, pd.Interval) and isinstance(new, pd.Interval)))
+        for old, new in zip(before, after, strict=True)
+    )
 
 
 def _table(name: str, family: _Family, form: Any, old_table: Array | None) -> Array:

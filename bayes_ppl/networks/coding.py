@@ -21,7 +21,7 @@ _READ_AS_NAN = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "na
 def tabulated(source: Source) -> Source:
     """A list of cases, each a mapping of single states, as one table; any other source as it is."""
     first = source[0] if isinstance(source, list | tuple) and source else None
-    if isinstance(first, Mapping) and not any(map(pd.api.types.is_list_like, first.values())):
+    if isinstance(first, Mapping) and not (first and all(map(pd.api.types.is_list_like, first.values()))):
         names = dict.fromkeys(name for case in source for name in case)
         return pd.DataFrame([names | dict(case) for case in source], dtype=object)
     return source
@@ -111,7 +111,9 @@ def _cell_codes(node: Node, cells: pd.Series) -> Array:
         try:
             which, distinct = values.factorize()
         except TypeError as error:
-            raise InputError(f"The column {cells.name!r} must hold labels: {error}.") from None
+            raise InputError(
+                f"The column {cells.name!r} must hold one state in each cell: {error}."
+            ) from None
     labels = distinct.tolist()
     found = zip(labels, find_states(node.states, labels).tolist(), strict=True)
     codes = [gap if position < 0 and is_empty(label) else position for label, position in found]

@@ -85,6 +85,14 @@ def test_bins_beside_other_states_and_bins_that_overlap():
         network.marginals({"drinks": 4.5})
 
 
+def test_bins_with_other_edges_need_other_probabilities():
+    with pytest.raises(ValueError, match="'age' needs a new table"):
+        NETWORK.replace(states={"age": pd.IntervalIndex.from_breaks([0, 65, 120])})
+    assert NETWORK.replace(states={"age": ["young", "old"]}).query("age", {"bmi": 30})[
+        "old"
+    ] == pytest.approx(0.8)
+
+
 def test_draws_and_the_pymc_model():
     fitted = NETWORK.fit(NETWORK.simulate(50, random_seed=0))
     by_number, by_bin = (fitted.query_posterior("age", {"bmi": v}, 5, random_seed=1) for v in (30, BMI[2]))

@@ -73,6 +73,7 @@ def test_impossible_rows_are_named():
         (pd.DataFrame({"xray": ["yes", "maybe"]}), "Row 1, column 'xray': 'maybe' is not a state"),
         (pd.DataFrame({"xray": [0]}), "0 is not a state"),
         (pd.DataFrame({"xray": ["yes"], "smoker": ["no"]}), "Did you mean 'smoke'"),
+        ([{"xray": ["yes", "no"], "smoke": "no"}], "one state in each cell"),
         (pd.DataFrame({"age": [3]}), "None of the columns"),
         (pd.DataFrame([["yes", "no"]], columns=["xray", "xray"]), "More than one column"),
         (pd.DataFrame([["yes", "no"]], columns=["XRay", "x_ray"]), "More than one column"),
