@@ -37,8 +37,6 @@ PLAIN, LOG_SUM, LOG_MAX = range(3)
 # under 1e-180 in a batch, where a stricter bound would rerun every long row that has a true zero.
 TINY = 1e-280
 SMALL_TOTAL, _SMALL_TOTAL_IN_BATCH = 1e-20, 1e-100
-# A product is computed this many columns at a time, so that what they read stays in the cache.
-_TILE = 32
 # From this many columns on, a product is quicker with the loop over them inside.
 _WIDE = 4
 
@@ -200,21 +198,18 @@ def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
 @inlined
 def _product_in_lanes(operation: Array, index: Array, store: Array, work: Array) -> None:
     lefts, rights, shifts = operation[3], operation[4], operation[5]
-    width, is_stored = operation[6] - shifts, operation[0] == STORED_PRODUCT
-    for tile in range(np.uint64(0), width, np.uint64(_TILE)):
-        out, start = np.uint64(operation[1]), np.uint32(0)
-        stop = tile + np.uint64(_TILE) if width - tile > _TILE else width
-        for row in range(operation[2], lefts):
-            end = index[row]
-            for j in range(tile, stop):
-                total, shift = spread(0.0), index[shifts + j]
-                for term in range(start, end):
-                    address = index[lefts + term]
-                    factor = spread(store[address]) if is_stored else load(work, address)
-                    total = multiply_add(factor, load(work, index[rights + term] + shift), total)
-                save(work, out + j, total)
-            out += width
-            start = end
+    out, start, is_stored = np.uint64(operation[1]), np.uint32(0), operation[0] == STORED_PRODUCT
+    for row in range(operation[2], lefts):
+        end = index[row]
+        for column in range(shifts, operation[6]):
+            total, shift = spread(0.0), index[column]
+            for term in range(start, end):
+                address = index[lefts + term]
+                factor = spread(store[address]) if is_stored else load(work, address)
+                total = multiply_add(factor, load(work, index[rights + term] + shift), total)
+            save(work, out, total)
+            out += np.uint64(1)
+        start = end
 
 
 @inlined

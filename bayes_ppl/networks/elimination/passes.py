@@ -93,7 +93,7 @@ class Passes:
         """As ``run``, on this thread."""
         program = self.program
         kernel = kernels.run_singly if lanes == 1 else kernels.run_in_lanes
-        work = _aligned(lanes * program.work_size)
+        work = np.empty(lanes * program.work_size)
         values = program.store if store is None else store
         kernel(program.operations, program.indices, values, program.results, work, cases, answers)
         del work
@@ -170,12 +170,6 @@ def run_tasks[T](
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
-
-
-def _aligned(length: int) -> Array:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    padded = np.empty(length + 7)
-    return padded[-padded.__array_interface__["data"][0] % 64 // 8 :][:length]
 
 
 def safe_log(values: Array) -> Array:
