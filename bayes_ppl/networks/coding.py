@@ -124,7 +124,11 @@ def _cell_codes(node: Node, cells: pd.Series) -> Array:
 def _refuse_lost_states(node: Node, cells: pd.Series, codes: Array) -> None:
     """Raise if the gaps of a column may be a state, such as "None", that pandas read as NaN."""
     lost = [position for position, state in enumerate(node.states) if state in _READ_AS_NAN]
-    if not lost or isinstance(cells.dtype, pd.CategoricalDtype) or np.isin(codes, lost).any():
+    if (
+        not lost
+        or isinstance(cells.dtype, pd.CategoricalDtype)
+        or any((codes == position).any() for position in lost)
+    ):
         return
     if any(isinstance(cell, float) for cell in cells[codes == len(node.states)].unique()):
         state = node.states[lost[0]]

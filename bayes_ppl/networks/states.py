@@ -32,6 +32,9 @@ def find_states(states: Sequence[State], values: Sequence[object]) -> Array:
 
     It is ``UNKNOWN`` where there is none.
     """
+    with suppress(KeyError, TypeError):  # Usually every value is a state as it stands.
+        exact = {state: position for position, state in enumerate(states)}
+        return np.array([exact[value] for value in values], np.int64)
     labels = Labels(states)
     positions = np.array([_find_label(labels, value) for value in values], np.int64)
     if (unknown := np.flatnonzero(positions < 0)).size and bins_of(states):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from bayes_ppl.networks.elimination.workload import HOPELESS, Workload
 
 # The cost, in multiplications, of writing an entry, looking one up for a case, and trying one regrouping.
-_WRITE, _LOOK_UP, _MOVE = 3, 5, 100_000
+_WRITE, _LOOK_UP, _MOVE = 3, 5, 20_000
 # The search ends after this many regroupings, about a fifth of a second.
 _MOST_MOVES = 12_000
 # Simulated annealing: at first a regrouping that doubles its steps' cost is taken one time in eight.
