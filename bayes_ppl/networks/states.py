@@ -121,10 +121,12 @@ def abridged(parts: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, parts[:most])) + rest
 
 
-def _find_label(labels: Labels, value: object) -> int:
+def _find_label(labels: Labels, value: Any) -> int:
     if not pd.api.types.is_hashable(value):
         return UNKNOWN
     position = labels.position(value)
+    if position >= 0 and isinstance(labels.labels[position], str) and pd.isna(value) is True:
+        return UNKNOWN  # None is a gap, though it is spelled like the state "none".
     if position == UNKNOWN and isinstance(value, str):
         if whole := _WHOLE_NUMBER.fullmatch(value):
             return labels.position(whole[1])
