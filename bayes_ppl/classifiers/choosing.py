@@ -21,7 +21,6 @@ from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily
 from bayes_ppl.classifiers.families.bernoulli import InferredBernoulli
 from bayes_ppl.classifiers.families.counts import remainder
 from bayes_ppl.classifiers.families.gaussian import Gaussian
-from bayes_ppl.classifiers.families.gaussian_prior import Pooled
 from bayes_ppl.classifiers.families.multinomial import InferredMultinomial
 from bayes_ppl.classifiers.features import Features, Names
 from bayes_ppl.conjugate.beta import Trials
@@ -66,8 +65,10 @@ def choose_families(features: Features, choice: FamilyChoice) -> dict[str, Names
 def fit_numbers(stats: ClassStats, estimate: Estimate) -> Iterator[FeatureFamily]:
     """The families that suit some columns of numbers, fitted."""
     numbers, moments, (lowest, highest) = stats.values, stats.values.moments, stats.values.extremes()
-    rows, pooled = moments.count.sum(axis=0), Pooled.of(moments)
-    mean, varies = pooled.origin + pooled.offset, pooled.varies() & (lowest < highest)
+    rows = np.maximum(moments.count.sum(axis=0), np.finfo(float).tiny)
+    sums = moments.count * (moments.mean + moments.rounding)
+    # Values that differ by less than a few roundings are a constant.
+    mean, varies = sums.sum(axis=0) / rows, highest - lowest > 1e-14 * np.abs(lowest)
     above_lowest = remainder(moments.count, numbers.at_lowest)
     with np.errstate(invalid="ignore", divide="ignore"):  # A column of gaps has no shares and no extremes.
         nonzero_share, above_share = numbers.nonzero.sum(axis=0) / rows, above_lowest.sum(axis=0) / rows
@@ -84,7 +85,6 @@ def fit_numbers(stats: ClassStats, estimate: Estimate) -> Iterator[FeatureFamily
         return replace(stats, values=Trials(ones, remainder(moments.count, ones))).where(keep)
 
     if is_word.any():
-        sums = moments.count * (moments.mean + moments.rounding)
         yield InferredMultinomial(replace(stats, values=sums).where(is_word), estimate)
     if is_flag.any():
         yield InferredBernoulli(trials(numbers.nonzero, is_flag), estimate)

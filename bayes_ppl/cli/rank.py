@@ -50,13 +50,16 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the ranking."""
     from bayes_ppl.decisions.ranking import rank
-    from bayes_ppl.tables import format_table, read_table
+    from bayes_ppl.tables import find_column, format_table, read_table
 
+    args.label = args.label or None  # The column of row names is called "".
     options = {name: getattr(args, name) for name in (*_COLUMNS, *_PASSED_ON, "stars", "draws")}
     given = {name: value for name, value in options.items() if value is not None}
     table = read_table(args.table, **table_options(args))
     if args.label is None and table.attrs["row_numbers"]:
         raise InputError(f"{args.table} has no row names. Name the column of items with --label.")
+    if args.label and not table.attrs["row_numbers"] and find_column(table, args.label) is None:
+        raise InputError(f"{args.table} has no column {args.label!r}. Omit --label to use its row names.")
     ranking = rank(table, prior=_prior(args.prior), **given)
     if args.json and args.label in (*ranking.columns, "prior"):
         raise InputError(f"The label {args.label!r} is also a key of the JSON rows. Rename that column.")

@@ -125,7 +125,8 @@ def _position(labels: pd.Index, name: Hashable) -> int:
 def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Any]:
     pair, rng = basis.posterior(totals), np.random.default_rng(random_seed)
     # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
-    central, errors = Interval(interval.prob, "eti"), {}
+    central = Interval(interval.prob, "eti")
+    errors: dict[str, float] = {}
     if isinstance(pair, stars.Ratings):
         found = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
         wins, losses, means, variances = (

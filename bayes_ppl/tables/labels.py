@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from bayes_ppl.arrays import Array
 
+# The positions of an empty cell and of one that holds no known label.
 EMPTY, UNKNOWN = -1, -2
 
 
@@ -48,8 +47,6 @@ class Labels:
             codes, distinct = categorical.codes, categorical.categories
         elif (run := self._positions_in_run(cells)) is not None:
             return run
-        elif (exact := self._positions_of_text(cells)) is not None:
-            return exact
         else:
             flat = cells if isinstance(cells, pd.Series) else np.asarray(cells, dtype=object).ravel()
             codes, distinct = pd.factorize(flat)
@@ -69,14 +66,6 @@ class Labels:
             with suppress(InvalidOperation, TypeError):
                 return self._by_value.get(Decimal(cell), UNKNOWN)
         return UNKNOWN
-
-    def _positions_of_text(self, cells: Any) -> Array | None:
-        """Text that is spelled exactly as the labels are takes one look-up in Arrow."""
-        is_text = isinstance(getattr(cells, "array", None), pd.arrays.ArrowStringArray)
-        if not is_text or not all(isinstance(label, str) for label in self.labels):
-            return None
-        found = pc.index_in(pa.array(cells), pa.array(self.labels, pa.large_string()))
-        return None if found.null_count else found.to_numpy().astype(np.int64)
 
     def _positions_in_run(self, cells: Any) -> Array | None:
         """Labels such as 0, 1, 2 or 2020, 2021 need no hashing."""

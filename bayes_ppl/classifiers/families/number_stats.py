@@ -12,6 +12,8 @@ from bayes_ppl.classifiers.matrices import Matrix, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.normal import Moments
 
+_FOLD = 64
+
 
 @dataclass(frozen=True, eq=False)
 class NumberStats:
@@ -31,9 +33,14 @@ class NumberStats:
         if sparse.issparse(values):
             return _of_sparse(values, targets)
         values = np.ascontiguousarray(values)
-        moments, lowest = _moments(values, targets), np.fmin.reduce(values)
-        nonzero = moments.count if values.all() else targets.sums(np.abs(values) > 0)
-        return _record(moments, nonzero, targets.sums(values == lowest), lowest, np.fmax.reduce(values))
+        moments, lowest = _moments(values, targets), _by_column(np.fmin, values)
+        nonzero = targets.sums(np.abs(values) > 0) if (values == 0).any() else moments.count
+        # A lowest value other than zero is rare as a rule, so its cells are visited one by one.
+        rows, columns = np.divmod(np.flatnonzero(values == np.where(lowest, lowest, np.nan)), len(lowest))
+        some = targets.take(rows)
+        at_lowest = np.bincount(some.codes * len(lowest) + columns, some.weights, nonzero.size)
+        at_lowest = np.where(lowest, at_lowest.reshape(nonzero.shape), remainder(moments.count, nonzero))
+        return _record(moments, nonzero, at_lowest, lowest, _by_column(np.fmax, values))
 
     def extremes(self) -> tuple[Array, Array]:
         """The lowest and highest value of each column."""
@@ -53,8 +60,16 @@ class NumberStats:
 
 def _record(moments: Moments, nonzero: Array, at_lowest: Array, *extremes: Array) -> NumberStats:
     return NumberStats(
-        moments, nonzero, at_lowest, *(np.broadcast_to(each, nonzero.shape) for each in extremes)
+        moments, nonzero, at_lowest, *(each[None].repeat(len(nonzero), 0) for each in extremes)
     )
+
+
+def _by_column(extreme: np.ufunc, values: Array) -> Array:
+    """Reduce over the rows. NumPy is ten times quicker along long rows, so ``_FOLD`` are first joined."""
+    if (whole := len(values) // _FOLD * _FOLD) > 10 * _FOLD:
+        folded = extreme.reduce(values[:whole].reshape(-1, _FOLD * values.shape[1]))
+        values = np.vstack([folded.reshape(_FOLD, -1), values[whole:]])
+    return extreme.reduce(values, initial=np.nan)
 
 
 def _moments(values: Array, targets: Targets) -> Moments:
