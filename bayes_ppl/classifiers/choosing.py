@@ -17,12 +17,12 @@ from scipy import sparse
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families import FAMILIES
-from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily
+from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings
 from bayes_ppl.classifiers.families.bernoulli import InferredBernoulli
 from bayes_ppl.classifiers.families.counts import remainder
 from bayes_ppl.classifiers.families.gaussian import Gaussian
 from bayes_ppl.classifiers.families.multinomial import InferredMultinomial
-from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.features import FeatureNames, Features
 from bayes_ppl.conjugate.beta import Trials
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables import find_column
@@ -46,7 +46,7 @@ class CellTypeError(InputError, TypeError):
     """A column holds things that are neither numbers nor labels."""
 
 
-def choose_families(features: Features, choice: FamilyChoice) -> dict[str, Names]:
+def choose_families(features: Features, choice: FamilyChoice) -> dict[str, FeatureNames]:
     """The columns of each family that has any."""
     choice = _known(choice) if isinstance(choice, str) else choice
     if features.is_matrix and (choice is None or isinstance(choice, str)):
@@ -62,7 +62,7 @@ def choose_families(features: Features, choice: FamilyChoice) -> dict[str, Names
     return {family: tuple(names) if len(columns) > 1 else features.names for family, names in columns.items()}
 
 
-def fit_numbers(stats: ClassStats, estimate: Estimate) -> Iterator[FeatureFamily]:
+def fit_numbers(stats: ClassStats, estimate: FitSettings) -> Iterator[FeatureFamily]:
     """The families that suit some columns of numbers, fitted."""
     numbers, moments, (lowest, highest) = stats.values, stats.values.moments, stats.values.extremes()
     rows = np.maximum(moments.count.sum(axis=0), np.finfo(float).tiny)
@@ -117,7 +117,7 @@ def _known(family: object) -> str:
     return family.casefold()
 
 
-def _by_column(choice: FamilyChoice, names: Names) -> dict[Hashable, str]:
+def _by_column(choice: FamilyChoice, names: FeatureNames) -> dict[Hashable, str]:
     if choice is None or isinstance(choice, str):
         return dict.fromkeys(names, choice) if choice else {}
     if isinstance(choice, Mapping | pd.Series):
@@ -133,7 +133,7 @@ def _by_column(choice: FamilyChoice, names: Names) -> dict[Hashable, str]:
     return {name: _known(family) for name, family in zip(names, choice, strict=True) if family is not None}
 
 
-def _find(key: Hashable, names: Names) -> Hashable:
+def _find(key: Hashable, names: FeatureNames) -> Hashable:
     if (found := find_column(names, key)) is None:
         raise unknown_name("column in families:", key, names)
     return found

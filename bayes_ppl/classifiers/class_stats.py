@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.classifiers.features import Names
+from bayes_ppl.classifiers.features import FeatureNames
 from bayes_ppl.classifiers.targets import sorted_classes
 
 
@@ -18,7 +18,7 @@ class ClassStats:
 
     classes: Array
     #: Column names, or (column name, category) pairs.
-    keys: Names
+    keys: FeatureNames
     #: An array, or a record of arrays from ``conjugate``. Zeros stand for no rows.
     values: Any
 
@@ -29,7 +29,7 @@ class ClassStats:
         mine, theirs = (stats.widened(classes, keys).values for stats in (self, other))
         return ClassStats(classes, keys, mine + theirs)
 
-    def widened(self, classes: Array, keys: Names) -> "ClassStats":
+    def widened(self, classes: Array, keys: FeatureNames) -> "ClassStats":
         """The same statistics among more classes and keys."""
         if len(classes) == len(self.classes) and keys == self.keys:
             return ClassStats(classes, keys, self.values)
@@ -53,7 +53,7 @@ class ClassStats:
         )
 
 
-def _positions(some: Names, keys: Names) -> Array:
+def _positions(some: FeatureNames, keys: FeatureNames) -> Array:
     if keys[: len(some)] == some:
         return np.arange(len(some))
     position_of = dict(zip(keys, range(len(keys)), strict=True))

@@ -11,7 +11,7 @@ from bayes_ppl.arrays import Array, Seed, batches
 from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.classifiers.families.base import Parameter
 from bayes_ppl.classifiers.families.counts import Counts
-from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.features import FeatureNames, Features
 from bayes_ppl.classifiers.matrices import canonical
 from bayes_ppl.classifiers.model import FittedModel, probabilities
 from bayes_ppl.conjugate.distributions import Distribution
@@ -57,7 +57,7 @@ def _bounds(drawn: Array, interval: Interval) -> Array:
 
 
 def contributions(
-    model: FittedModel, features: Features, of: Any, against: Any, names: Names | None
+    model: FittedModel, features: Features, of: Any, against: Any, names: FeatureNames | None
 ) -> pd.DataFrame:
     """The terms of the log odds of one class against another; sparse for sparse features."""
     if len(model.classes) < 2:

@@ -14,7 +14,7 @@ from bayes_ppl.classifiers.matrices import Matrix, canonical, dense, row_slice, 
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import as_frame, cell_error, find_column, is_chunked, numbers
 
-type Names = Sequence[Any]
+type FeatureNames = Sequence[Any]
 
 # A block has at least the rows of a table this wide: columns that are stored apart are visited one by one,
 # which very few rows would not repay.
@@ -29,7 +29,7 @@ class Features:
     #: Slicing those costs far less than slicing a DataFrame, and is safe on threads.
     data: Any
     #: A DataFrame's column names, or else positions. A range keeps a million columns cheap.
-    names: Names
+    names: FeatureNames
     #: Row labels, for errors and results.
     rows: Any
     #: A DataFrame's ``attrs``, which say how a file wrote its numbers.
@@ -62,13 +62,13 @@ class Features:
     def is_matrix(self) -> bool:
         return not isinstance(self.data, list)
 
-    def row_cells(self, names: Names, keeps_sparse: bool) -> float:
+    def row_cells(self, names: FeatureNames, keeps_sparse: bool) -> float:
         """How many numbers it takes to work on one row of some columns."""
         if keeps_sparse and sparse.issparse(self.data):
             return self.data.nnz / max(len(self), 1)
         return len(names) if self.is_matrix else min(len(names), _WIDEST_ROW)
 
-    def matched_to(self, names: Names) -> "Features":
+    def matched_to(self, names: FeatureNames) -> "Features":
         """The columns that a classifier was fitted on: by name where both have names, else by position."""
         if self.names == names:
             return self
@@ -91,7 +91,7 @@ class Features:
         by_column = replace(self, data=list(self.columns()))
         return replace(by_column.select(tuple(found)), names=names)
 
-    def select(self, names: Names) -> "Features":
+    def select(self, names: FeatureNames) -> "Features":
         """Some of the columns."""
         if names == self.names:
             return self

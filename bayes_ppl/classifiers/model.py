@@ -10,8 +10,8 @@ import pandas as pd
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.choosing import NUMBERS, fit_numbers
 from bayes_ppl.classifiers.families import FAMILIES
-from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Shares
-from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings, Shares
+from bayes_ppl.classifiers.features import FeatureNames, Features
 from bayes_ppl.classifiers.matrices import map_blocks
 from bayes_ppl.classifiers.training import Training
 from bayes_ppl.conjugate.distributions import Dirichlet
@@ -23,15 +23,15 @@ class FittedModel:
     """Class probabilities and the families of the columns. Results have the classes on their first axis."""
 
     classes: Array
-    names: Names
-    estimate: Estimate
+    names: FeatureNames
+    estimate: FitSettings
     log_prior: Array
     #: The posterior of the class probabilities, unless they are given or a point estimate.
     class_posterior: Dirichlet | None
     families: list[FeatureFamily]
 
     @classmethod
-    def fitted(cls, training: Training, estimate: Estimate, class_prior: Any) -> Self:
+    def fitted(cls, training: Training, estimate: FitSettings, class_prior: Any) -> Self:
         """Estimate the parameters from the statistics."""
         classes, counts = training.rows.classes, training.rows.values[:, 0]
         if not counts.any():

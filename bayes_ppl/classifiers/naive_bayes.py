@@ -15,7 +15,7 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.classifiers import explaining
 from bayes_ppl.classifiers.choosing import NUMBERS, FamilyChoice
-from bayes_ppl.classifiers.families.base import Estimate
+from bayes_ppl.classifiers.families.base import FitSettings
 from bayes_ppl.classifiers.features import Features, comes_in_chunks
 from bayes_ppl.classifiers.model import FittedModel, log_probabilities, probabilities
 from bayes_ppl.classifiers.training import Training, summarise
@@ -125,16 +125,16 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         training = batch if earlier is None else earlier + batch
         return self._learn(training, estimate, () if classes is None else list(classes))
 
-    def _estimate(self) -> Estimate:
+    def _estimate(self) -> FitSettings:
         if self.estimate not in ("bayes", "mle"):
             raise InputError(f"estimate must be 'bayes' or 'mle', got {self.estimate!r}.")
         is_bayes = self.estimate == "bayes"
         alpha = float(is_bayes) if self.alpha is None else self.alpha
         if not (isinstance(alpha, Real) and 0 <= alpha < np.inf) or (is_bayes and alpha == 0):
             raise InputError(f"alpha must be a positive number, or 0 with estimate='mle'; got {alpha!r}.")
-        return Estimate(is_bayes, float(alpha))
+        return FitSettings(is_bayes, float(alpha))
 
-    def _learn(self, training: Training, estimate: Estimate, classes: Sequence[Any]) -> Self:
+    def _learn(self, training: Training, estimate: FitSettings, classes: Sequence[Any]) -> Self:
         training = training.among(classes)
         # Nothing changes until this has succeeded, so a bad batch loses no earlier one.
         self._model = model = FittedModel.fitted(training, estimate, self.class_prior)

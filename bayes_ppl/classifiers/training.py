@@ -13,7 +13,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.choosing import NUMBERS, FamilyChoice, choose_families
 from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families import FAMILIES
-from bayes_ppl.classifiers.features import Features, Names, comes_in_chunks
+from bayes_ppl.classifiers.features import FeatureNames, Features, comes_in_chunks
 from bayes_ppl.classifiers.matrices import map_blocks
 from bayes_ppl.classifiers.targets import Targets, sorted_classes
 from bayes_ppl.errors import InputError
@@ -26,7 +26,7 @@ _ROWS = ("rows",)
 class Training:
     """All that is kept of the training rows."""
 
-    names: Names
+    names: FeatureNames
     #: The weight of each class.
     rows: ClassStats
     #: By family. A column can be in two, if it was all gaps in a chunk and so looked like numbers.
@@ -49,7 +49,9 @@ class Training:
         return Training(self.names, self.rows.widened(every, _ROWS), by_family)
 
 
-def summarise(X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None) -> Training:
+def summarise(
+    X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: FeatureNames | None
+) -> Training:
     """Summarise a table or its chunks in one pass. ``names`` are the columns of earlier batches, if any."""
     if y is None and isinstance(X, list) and X and isinstance(X[0], tuple):
         X = iter(X)
@@ -72,7 +74,7 @@ def _as_column(frame: Any, values: Any, name: str) -> tuple[Any, Any]:
 
 
 def _summarise_chunk(
-    X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: Names | None
+    X: Any, y: Any, sample_weight: Any, choice: FamilyChoice, names: FeatureNames | None
 ) -> Training:
     if y is None and isinstance(X, tuple) and len(X) == 2:
         X, y = X
@@ -98,7 +100,7 @@ def _without_column(table: Any, name: Any) -> tuple[pd.DataFrame, pd.Series]:
     return frame.drop(columns=values.name), values
 
 
-def _collect(family: str, features: Features, columns: Names, targets: Targets) -> ClassStats:
+def _collect(family: str, features: Features, columns: FeatureNames, targets: Targets) -> ClassStats:
     kind = FAMILIES["gaussian" if family == NUMBERS else family]
 
     def of_block(rows: slice) -> ClassStats:

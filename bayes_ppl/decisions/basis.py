@@ -8,12 +8,12 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta, Dirichlet, Distribution, Gamma
-from bayes_ppl.decisions.item_totals import Columns, ItemTotals
+from bayes_ppl.decisions.item_totals import DataColumns, ItemTotals
 from bayes_ppl.decisions.rates import Rates
 from bayes_ppl.decisions.stars import Ratings
 from bayes_ppl.errors import InputError
 
-type Prior = str | float | Sequence[float] | Distribution
+type PriorChoice = str | float | Sequence[float] | Distribution
 
 _FAMILIES = {"successes": Beta, "events": Gamma, "stars": Dirichlet}
 _LIMITS = (1e-9, 1e15)  # On a posterior's parameters; a float holds whole numbers only up to 9e15.
@@ -39,7 +39,7 @@ class Basis:
 
     @classmethod
     def of(
-        cls, columns: Columns, items: ItemTotals, prior: Prior, lower_is_better: bool, draws: int
+        cls, columns: DataColumns, items: ItemTotals, prior: PriorChoice, lower_is_better: bool, draws: int
     ) -> "Basis":
         """Settle the prior for some items."""
         if (huge := items.totals[:, 0 if columns.kind == "events" else slice(None)] > _LIMITS[1]).any():

@@ -9,10 +9,11 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
+from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.decisions import stars
-from bayes_ppl.decisions.basis import Basis, Prior
+from bayes_ppl.decisions.basis import Basis, PriorChoice
 from bayes_ppl.decisions.difference import Difference, LogRatio
-from bayes_ppl.decisions.item_totals import Columns
+from bayes_ppl.decisions.item_totals import DataColumns
 from bayes_ppl.decisions.ranking import revised
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables import Source
@@ -65,7 +66,7 @@ def contrast(
     first: Hashable,
     second: Hashable,
     *,
-    prior: Prior = "uniform",
+    prior: PriorChoice = "uniform",
     lower_is_better: bool = False,
     ci_prob: float | None = None,
     ci_kind: str | None = None,
@@ -97,12 +98,12 @@ def contrast(
     >>> pair[["prob_better", "lift"]].round(2).to_dict()
     {'prob_better': 0.53, 'lift': 0.03}
     """
-    known = [field.name for field in fields(Columns)]
+    known = [field.name for field in fields(DataColumns)]
     for name in (name for name in columns if name not in known):
         if name in ("relative", "lift"):
             raise InputError(f"contrast needs no option {name!r}: its result always has the relative 'lift'.")
         raise unknown_name("option of contrast:", name, [*known, *(contrast.__kwdefaults__ or ())])
-    interval, layout = Interval.resolve(ci_prob, ci_kind), Columns(**columns)
+    interval, layout = Interval.resolve(ci_prob, ci_kind), DataColumns(**columns)
     items = layout.add_up(table)
     pair = [_position(items.labels, name) for name in (first, second)]
     if pair[0] == pair[1]:
@@ -123,42 +124,26 @@ def _position(labels: pd.Index, name: Hashable) -> int:
 
 
 def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Any]:
-    pair, rng = basis.posterior(totals), np.random.default_rng(random_seed)
-    # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
-    central = Interval(interval.prob, "eti")
-    errors: dict[str, float] = {}
+    pair = basis.posterior(totals)
     if isinstance(pair, stars.Ratings):
+        rng = np.random.default_rng(random_seed)
         found = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
-        wins, losses, means, variances = (
-            found["prob_best"],
-            found["expected_loss"],
-            pair.means(),
-            pair.variances(),
-        )
-        bounds, lift, errors = _simulated(pair.draw(basis.draws, rng), interval, central)
-        errors |= {
-            "mcse_prob_better": found["mcse_prob_best"][0],
-            "mcse_expected_loss": found["mcse_expected_loss"][0],
-        }
+        wins, losses = found["prob_best"], found["expected_loss"]
+        means, variances = pair.means(), pair.variances()
+        bounds, lift, errors = _simulated(pair.draw(basis.draws, rng), interval)
+        errors["mcse_prob_better"] = found["mcse_prob_best"][0]
+        errors["mcse_expected_loss"] = found["mcse_expected_loss"][0]
         if pair.levels.min() < 0:  # A share of a rating that can be negative means nothing.
             lift, errors["mcse_lift"] = np.full(3, np.nan), np.nan
     else:
-        (wins, losses), means, variances = (
-            pair.compare(np.ones(2), basis.lower_is_better),
-            pair.parts.mean(),
-            pair.parts.var(),
-        )
+        wins, losses = pair.compare(np.ones(2), basis.lower_is_better)
+        means, variances = pair.parts.mean(), pair.parts.var()
         if len(pair.weights) > 1:
-            bounds, lift, errors = _simulated(
-                pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval, central
-            )
+            bounds, lift, errors = _simulated(pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval)
         else:
-            difference, ratio = (kind(pair.parts[0, 0], pair.parts[0, 1]) for kind in (Difference, LogRatio))
-            bounds = (difference.hdi if interval.kind == "hdi" else difference.eti)(interval.prob)
-            levels = 0.5 + np.array([0, -0.5, 0.5]) * interval.prob
-            # Under a tiny prior an item may lie closer to zero than a float can, and then has no ratio.
-            underflows = pair.parts.cdf(1e-300).max() > 1e-6
-            lift = np.full(3, np.nan) if underflows else np.expm1(ratio.ppf(levels))
+            bounds, lift, errors = _integrated(pair.parts[0], interval)
+    # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
+    central = Interval(interval.prob, "eti")
     gaps = means[:, 0] - means[:, 1]
     return {
         "prob_better": wins[0],
@@ -172,16 +157,24 @@ def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed)
     }
 
 
-def _simulated(draws: Array, interval: Interval, central: Interval) -> tuple[Array, Array, dict[str, float]]:
-    """From draws of two items: the difference's bounds, the lift's median and bounds, and their errors."""
+#: The bounds of the difference, the median and bounds of the lift, and their Monte Carlo errors.
+type _Intervals = tuple[Array, Array, dict[str, float]]
+
+
+def _integrated(pair: Beta | Gamma, interval: Interval) -> _Intervals:
+    difference = Difference(pair[0], pair[1])
+    bounds = (difference.hdi if interval.kind == "hdi" else difference.eti)(interval.prob)
+    # Under a tiny prior an item may lie closer to zero than a float can, and then has no ratio.
+    if pair.cdf(1e-300).max() > 1e-6:
+        return bounds, np.full(3, np.nan), {}
+    levels = 0.5 + np.array([0, -0.5, 0.5]) * interval.prob
+    return bounds, np.expm1(LogRatio(pair[0], pair[1]).ppf(levels)), {}
+
+
+def _simulated(draws: Array, interval: Interval) -> _Intervals:
+    *bounds, error = stars.bounds(draws[:1] - draws[1], interval)[:, 0]
     with np.errstate(all="ignore"):  # Under a tiny prior, draws underflow to zero.
-        lifts = np.nan_to_num(draws[0] / draws[1] - 1)
-        gap, lift = (
-            stars.bounds(each[None], kind)[:, 0]
-            for each, kind in ((draws[0] - draws[1], interval), (lifts, central))
-        )
-        return (
-            gap[:2],
-            np.array([np.median(lifts), *lift[:2]]),
-            {"mcse_interval": gap[2], "mcse_lift": lift[2]},
-        )
+        lifts = np.nan_to_num(draws[:1] / draws[1] - 1)
+        *lift_bounds, lift_error = stars.bounds(lifts, Interval(interval.prob, "eti"))[:, 0]
+        lift = np.array([np.median(lifts), *lift_bounds])
+    return np.array(bounds), lift, {"mcse_interval": error, "mcse_lift": lift_error}

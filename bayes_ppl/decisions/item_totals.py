@@ -61,7 +61,7 @@ class ItemTotals:
 
 
 @dataclass(frozen=True)
-class Columns:
+class DataColumns:
     """Where a table keeps its data. The fields are the arguments of ``rank``."""
 
     label: Hashable = None

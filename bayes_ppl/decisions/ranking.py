@@ -10,8 +10,8 @@ import pandas as pd
 from bayes_ppl.arrays import Array, Seed, distinct_rows
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.decisions import stars
-from bayes_ppl.decisions.basis import Basis, Prior
-from bayes_ppl.decisions.item_totals import Columns
+from bayes_ppl.decisions.basis import Basis, PriorChoice
+from bayes_ppl.decisions.item_totals import DataColumns
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import Source
 
@@ -151,7 +151,7 @@ def rank(
     exposure: Hashable = None,
     stars: Hashable | Sequence[Hashable] = None,
     levels: Sequence[float] | None = None,
-    prior: Prior = "uniform",
+    prior: PriorChoice = "uniform",
     lower_is_better: bool = False,
     ci_prob: float | None = None,
     ci_kind: str | None = None,
@@ -206,7 +206,7 @@ def rank(
     {'A': 0.526, 'B': 0.474}
     """
     interval = Interval.resolve(ci_prob, ci_kind)
-    columns = Columns(label, successes, failures, trials, success_value, events, exposure, stars, levels)
+    columns = DataColumns(label, successes, failures, trials, success_value, events, exposure, stars, levels)
     items = columns.add_up(table)
     basis = Basis.of(columns, items, prior, lower_is_better, draws)
     found = _measure(basis, items.totals, interval, np.random.default_rng(random_seed))

@@ -1,7 +1,6 @@
 from .chunks import Source as Source
 from .chunks import as_table as as_table
 from .chunks import fold as fold
-from .chunks import fold_each as fold_each
 from .chunks import is_chunked as is_chunked
 from .chunks import is_one_shot as is_one_shot
 from .chunks import map_chunks as map_chunks

@@ -4,8 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -14,7 +13,6 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.tables.columns import Table
 
 type Source = Table | Iterable[Any]
-type Spare = type[Exception] | tuple[type[Exception], ...]
 
 _FAN_IN = 8  # How many partitions' statistics one Dask task adds up.
 
@@ -57,34 +55,6 @@ def fold[S](source: Source, summarise: Callable[[Any], S]) -> S:
             "There are no chunks to read. An iterator can be read only once: was it used before?"
         )
     return summarise(as_table(empty))
-
-
-def fold_each(source: Source, *summarisers: Callable[[Any], Any], spare: Spare = ()) -> tuple[Any, ...]:
-    """Several folds in the same pass. An error of a ``spare`` type becomes the result of that fold alone."""
-    return fold(source, partial(_summarise_each, summarisers, spare)).parts
-
-
-@dataclass(frozen=True)
-class _Several:
-    parts: tuple[Any, ...]
-
-    def __add__(self, other: "_Several") -> "_Several":
-        return _Several(tuple(map(_sum_or_error, self.parts, other.parts)))
-
-
-def _summarise_each(summarisers: Iterable[Callable[[Any], Any]], spare: Spare, chunk: Any) -> _Several:
-    parts = []
-    for summarise in summarisers:
-        try:
-            parts.append(summarise(chunk))
-        except spare as error:
-            parts.append(error.with_traceback(None))
-    return _Several(tuple(parts))
-
-
-def _sum_or_error(first: Any, second: Any) -> Any:
-    errors = [part for part in (first, second) if isinstance(part, Exception)]
-    return errors[0] if errors else first + second
 
 
 def map_chunks(source: Source, transform: Callable[[Any], Any], meta: pd.DataFrame | None = None) -> Any:

@@ -9,14 +9,14 @@ import pandas as pd
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 
-type Rows = Sequence[Sequence[str]]
+type TextRows = Sequence[Sequence[str]]
 
 SAMPLE_ROWS = 200  # The header, the delimiter and the sheet are chosen from this many rows.
 
 _NUMBER = re.compile(r"[+\-\u2212]?[\d.,' ]+([eE][+-]?\d+)?")
 
 
-def header_position(path: PathLike, rows: Rows, header_row: int | None) -> int:
+def header_position(path: PathLike, rows: TextRows, header_row: int | None) -> int:
     """The position of the column names: as the user says (counting from 1), or as they are found."""
     used = [position for position, row in enumerate(rows) if "".join(row).strip()]
     if not used:
@@ -36,7 +36,7 @@ def below_header(grid: pd.DataFrame, names: Sequence[str], header: int) -> pd.Da
     return body.set_axis(body.index + 1)
 
 
-def find_header(rows: Rows) -> int | None:
+def find_header(rows: TextRows) -> int | None:
     """The position of the first row that names two or more columns and is as full as the rows below."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     for position, row in enumerate(rows):
@@ -52,7 +52,7 @@ def find_header(rows: Rows) -> int | None:
     return None
 
 
-def _name_of_single_column(rows: Rows, used: list[int]) -> int:
+def _name_of_single_column(rows: TextRows, used: list[int]) -> int:
     """The first row, unless it is a title: set off by a gap from a name that numbers follow."""
     if len(used) > 2 and used[1] > used[0] + 1:
         second, third = ("".join(rows[position]) for position in used[1:3])
@@ -70,7 +70,7 @@ def is_all_names(row: Sequence[str]) -> bool:
     return all(_is_name(cell) for cell in row if cell.strip())
 
 
-def _is_data(row: Sequence[str], below: Rows) -> bool:
+def _is_data(row: Sequence[str], below: TextRows) -> bool:
     """Whether a row holds a number, or a value that its column repeats."""
     repeats = (
         cell.strip() and cell == other for later in below for cell, other in zip(row, later, strict=False)
@@ -78,7 +78,7 @@ def _is_data(row: Sequence[str], below: Rows) -> bool:
     return not is_all_names(row) or any(repeats)
 
 
-def _is_title(rows: Rows, filled: list[int], position: int) -> bool:
+def _is_title(rows: TextRows, filled: list[int], position: int) -> bool:
     """Whether a gap and a wider row of names follow."""
     gap = next((at for at in range(position, len(rows)) if not filled[at]), len(rows))
     after = next((at for at in range(gap, len(rows)) if filled[at]), None)

@@ -53,10 +53,16 @@ def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> 
     for row in (row for row in ends if not labelled[row]):
         others = np.delete(values, [row, *np.flatnonzero(labelled)], axis=0)
         match = _equal(others.sum(axis=0), values[row]) & (np.count_nonzero(others, axis=0) > 1)
+        doubled = values[row, _equal(others.sum(axis=0) / 2, values[row])]
+        if len(others) > 3 and len(doubled) > 1 and _is_beyond_chance(doubled):
+            raise InputError(
+                f"In {path}, {_describe(table.iloc[[row]])} holds half the sums of the other rows, as a "
+                "total over subtotals would. Delete such rows, or pass --totals keep (totals= in read_table)."
+            )
         is_average = (others <= values[row]).any(axis=0) & (others >= values[row]).any(axis=0)
         if _mostly(match, values[row]) and (match | is_average | (values[row] == 0)).all():
             # Two rows often add up to a third in small examples: 100, 200, 300.
-            if len(others) > 2 and np.log(np.abs(values[row, match])).sum() > np.log(_BEYOND_CHANCE):
+            if len(others) > 2 and _is_beyond_chance(values[row, match]):
                 doubts[row], labelled[row] = "holds the sums of the other rows, as a total would", True
             labelled[row] |= possible[row]
             kept[row] = not labelled[row]
@@ -123,6 +129,10 @@ def _sums_of_runs(values: Array, is_total: Array) -> tuple[Array, Array]:
             )
     padded = np.pad(values * ~is_total[:, None], ((1, 1), (0, 0)))
     return matches, matches & (values != padded[:-2]) & (values != padded[2:])
+
+
+def _is_beyond_chance(sums: Array) -> bool:
+    return np.log(np.abs(sums)).sum() > np.log(_BEYOND_CHANCE)
 
 
 def _equal(sums: Array, values: Array) -> Array:

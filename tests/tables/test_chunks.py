@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.tables import counts, fold, fold_each, is_chunked, map_chunks
+from bayes_ppl.tables import counts, fold, is_chunked, map_chunks
 
 FRAME = pd.DataFrame({"y": range(20)})
 
@@ -51,12 +51,6 @@ def test_a_used_iterator_is_not_an_empty_table():
     fold(chunks, listed)
     with pytest.raises(InputError, match="only once"):
         fold(chunks, listed)
-
-
-def test_one_of_several_folds_may_fail_alone():
-    failed, total = fold_each(SOURCES["iterator"](FRAME.replace(8, -1)), listed, len, spare=InputError)
-    assert "Row 8" in str(failed)
-    assert total == 20
 
 
 def test_chunks_are_let_go():

@@ -61,6 +61,11 @@ def test_a_doubtful_row_is_refused_until_an_option_settles_it(read, last):
         assert len(read(content, totals="drop")) == 3
 
 
+def test_subtotals_in_an_unknown_language_are_refused(read):
+    with pytest.raises(InputError, match=r"row 7 \('Jumla kuu'\).*subtotals"):
+        read(f"{HEADER}{A}{A}Jumla A,4,2\n{B}Jumla B,60,40\nJumla kuu,64,42\n")
+
+
 @pytest.mark.parametrize("rows", [f"{A}Total Recall,2,1\n{B}", f"{A}{B}C,62,41\n", f"All,5,5\n{A}{B}"])
 def test_a_weak_sign_keeps_the_row_and_reports_it(read, rows):
     with pytest.warns(UserWarning, match="kept as data"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.features import Features, Names
+from bayes_ppl.classifiers.features import FeatureNames, Features
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
@@ -21,7 +21,7 @@ LOG_ZERO = -1e4
 
 
 @dataclass(frozen=True)
-class Estimate:
+class FitSettings:
     """How statistics become parameters."""
 
     is_bayes: bool
@@ -50,7 +50,7 @@ class FeatureFamily(ABC):
     #: Whether sparse input is read without filling in its zeros.
     keeps_sparse = False
     #: The columns that carry evidence. Only these are read when predicting.
-    columns: Names
+    columns: FeatureNames
 
     @classmethod
     @abstractmethod
@@ -58,7 +58,7 @@ class FeatureFamily(ABC):
         """The sufficient statistics of some training rows."""
 
     @abstractmethod
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         """Fit to the statistics of all training rows."""
 
     @abstractmethod
@@ -93,7 +93,7 @@ class FeatureFamily(ABC):
 class Shares:
     """Probabilities along the last axis, from counts."""
 
-    def __init__(self, counts: Array, estimate: Estimate) -> None:
+    def __init__(self, counts: Array, estimate: FitSettings) -> None:
         self.posterior: Dirichlet | None = None
         if estimate.is_bayes:
             self.posterior = dirichlet.update(Dirichlet([estimate.alpha]), counts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.families.base import Estimate, Parameter, Shares
+from bayes_ppl.classifiers.families.base import FitSettings, Parameter, Shares
 from bayes_ppl.classifiers.families.counts import Counts, remainder, sums_and_rows
 from bayes_ppl.classifiers.features import Features
 from bayes_ppl.classifiers.matrices import Matrix, dense, stored, with_stored
@@ -33,7 +33,7 @@ class Bernoulli(Counts):
         ones, rows = sums_and_rows(cls.read(features), targets)
         return ClassStats(targets.classes, features.names, Trials(ones, remainder(rows, ones)))
 
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         self.columns, trials = stats.keys, stats.values
         #: Has the axes (classes, columns, value).
         self.shares = Shares(np.stack([trials.failures, trials.successes], axis=-1), estimate)
@@ -58,7 +58,7 @@ class Bernoulli(Counts):
 class InferredBernoulli(Bernoulli):
     """Columns that held two values in training, or nearly always the same. Any number is read as 0 or 1."""
 
-    def __init__(self, stats: ClassStats, estimate: Estimate, thresholds: Array | None = None) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings, thresholds: Array | None = None) -> None:
         """A value above its column's threshold is a 1. Without thresholds, any value but zero is."""
         super().__init__(stats, estimate)
         self._thresholds, self.keeps_sparse = thresholds, thresholds is None

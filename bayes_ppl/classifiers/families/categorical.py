@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter, Shares
+from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings, Parameter, Shares
 from bayes_ppl.classifiers.families.categories import CategoryCodes, encode
 from bayes_ppl.classifiers.families.lookup import sum_rows
 from bayes_ppl.classifiers.features import Features
@@ -35,7 +35,7 @@ class Categorical(FeatureFamily):
             exists[pairs] = True
         return ClassStats(targets.classes, tuple(cells.pairs), counts.astype(float)).where(exists)
 
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         positions: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
         for position, (name, category) in enumerate(stats.keys):
             positions[name][category] = position

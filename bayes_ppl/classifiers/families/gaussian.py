@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter
+from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings, Parameter
 from bayes_ppl.classifiers.families.gaussian_prior import Pooled, class_variances, weak_prior
 from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_log_densities
 from bayes_ppl.classifiers.families.number_stats import NumberStats
@@ -104,7 +104,7 @@ class Gaussian(FeatureFamily):
             )
         return ClassStats(targets.classes, features.names, found)
 
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         pooled = Pooled.of(stats.values.moments)
         if not (varies := pooled.varies()).all():
             _refuse_underflow(stats.where(~varies))

@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.families.base import Estimate, FeatureFamily, Parameter, Shares
+from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings, Parameter, Shares
 from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_log_rising
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
 from bayes_ppl.classifiers.features import Features
@@ -51,7 +51,7 @@ class Multinomial(FeatureFamily):
     def collect(cls, features: Features, targets: Targets) -> ClassStats:
         return ClassStats(targets.classes, features.names, targets.sums(cls.read(features)))
 
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         self.columns = stats.keys
         self._shares = Shares(stats.values, estimate)
         self._log_p = self._shares.log_p

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
-from bayes_ppl.classifiers.families.base import Estimate, Parameter, floored_log
+from bayes_ppl.classifiers.families.base import FitSettings, Parameter, floored_log
 from bayes_ppl.classifiers.families.counts import Counts, sums_and_rows
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
 from bayes_ppl.classifiers.features import Features
@@ -35,7 +35,7 @@ class Poisson(Counts):
         events = gamma.Events(*sums_and_rows(cls.read(features), targets))
         return ClassStats(targets.classes, features.names, events)
 
-    def __init__(self, stats: ClassStats, estimate: Estimate) -> None:
+    def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         stats = stats.where(stats.values.count.any(axis=0))
         self.columns, events = stats.keys, stats.values
         overall = events.count.sum(axis=0) / events.exposure.sum(axis=0)
