@@ -4,8 +4,6 @@ The sufficient statistic is an array of counts with the categories on its last a
 the likelihood ``∏ θ^counts``.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -43,15 +41,3 @@ def multinomial(y: Array, link: Link, n: Array) -> RowStats:
     """Rows of counts that sum to ``n``."""
     possible = (y >= 0).all(axis=-1) & (y.sum(axis=-1) == n)
     return RowStats(link.index, (y,), only(possible, log_rising(1, n) - log_rising(1, y).sum(axis=-1)))
-
-
-def shared_log_evidence(counts: Array) -> Callable[[Dirichlet], float]:
-    """The total log evidence of many rows of counts, as a quick function of one prior for them all."""
-    tallies = [np.unique(column, return_counts=True) for column in (*counts.T, counts.sum(axis=1))]
-
-    def evidence(prior: Dirichlet) -> float:
-        starts = (*prior.a, prior.a.sum())
-        terms = [log_rising(a, steps) @ rows for a, (steps, rows) in zip(starts, tallies, strict=True)]
-        return float(sum(terms[:-1]) - terms[-1])
-
-    return evidence

@@ -1,134 +1,132 @@
 """Sufficient statistics of linear residuals, kept as QR factors because sums of squares lose digits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array, sparray
+from scipy.sparse import csc_array
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix, triangular_factor
 
 
-@dataclass(frozen=True)
-class Groups:
-    """A block of unknowns ``u`` of which each row touches one: row i holds ``loading[..., i] * u[index[i]]``.
+@dataclass(frozen=True, eq=False)
+class CompressedRows:
+    """A sparse factor R with the same ``R.T @ R`` as many rows. Factors of different rows add.
 
-    Such a block is eliminated group by group, so thousands of varying intercepts cost no large matrix.
+    Column 0 of the rows is their weight, and each other is stored less ``origin`` times that, so that data at
+    1e8 ± 1 keep every digit.
     """
 
-    index: Array
-    loading: Array
-    size: int
-
-
-@dataclass(frozen=True)
-class QRFactor:
-    """The sum of squares ``|diagonal * u + cross @ v|² + |rest @ v|²``. Leading axes are a batch."""
-
-    diagonal: Array  # (..., groups)
-    cross: Array  # (..., groups, columns)
-    rest: Array  # (..., rows, columns)
-
-    @classmethod
-    def of(cls, columns: Array, groups: Groups | None = None) -> "QRFactor":
-        """Compress the rows ``loading * u[index] + columns @ v``."""
-        if groups is None:
-            return cls(np.zeros(0), np.zeros((0, columns.shape[-1])), triangular_factor(columns))
-        loading = groups.loading[..., None]
-        diagonal = np.sqrt(sum_by_group(loading**2, groups.index, groups.size))
-        divisor = np.where(diagonal > 0, diagonal, 1)
-        cross = sum_by_group(loading * columns, groups.index, groups.size) / divisor
-        within = columns - loading * (cross / divisor).take(groups.index, axis=-2)
-        return cls(diagonal[..., 0], cross, triangular_factor(within))
-
-    def __add__(self, other: "QRFactor") -> "QRFactor":
-        return merge([self, other])
-
-
-def merge(triangles: Sequence[QRFactor]) -> QRFactor:
-    """The sum of several sums of squares."""
-    grouped = [triangle for triangle in triangles if triangle.diagonal.shape[-1]] or triangles[:1]
-    diagonal, cross = grouped[0].diagonal, grouped[0].cross
-    rests = [triangle.rest for triangle in triangles]
-    for other in grouped[1:]:
-        # A Givens rotation per group stays accurate when one row outweighs the other by any factor.
-        length = np.hypot(diagonal, other.diagonal)
-        divisor = np.where(length > 0, length, 1)
-        cosine = np.where(length > 0, diagonal / divisor, 1)[..., None]
-        sine = (other.diagonal / divisor)[..., None]
-        rests.append(cosine * other.cross - sine * cross)
-        diagonal, cross = length, cosine * cross + sine * other.cross
-    batch = np.broadcast_shapes(*(rest.shape[:-2] for rest in rests))
-    rows = np.concatenate([np.broadcast_to(rest, batch + rest.shape[-2:]) for rest in rests], axis=-2)
-    # Householder QR keeps the digits of light rows only if the heavy ones come first.
-    order = np.argsort(-abs(rows[..., :-1]).max(axis=-1, initial=0), axis=-1)
-    return QRFactor(diagonal, cross, triangular_factor(np.take_along_axis(rows, order[..., None], axis=-2)))
-
-
-def triangular_factor(rows: Array) -> Array:
-    """The square upper triangular R with ``R.T @ R == rows.T @ rows``."""
-    missing = rows.shape[-1] - rows.shape[-2]
-    if missing > 0:
-        rows = np.concatenate([rows, np.zeros((*rows.shape[:-2], missing, rows.shape[-1]))], axis=-2)
-    return np.linalg.qr(rows, mode="r")
-
-
-def sum_by_group(values: Array, index: Array, size: int) -> Array:
-    """Sum ``values`` of shape (..., rows, columns) over the rows of each group."""
-    members = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape=(size, len(index)))
-    return sparse_product(members, values)
-
-
-def sparse_product(matrix: sparray, values: Array) -> Array:
-    """``matrix @ values`` over the batch axes of ``values``."""
-    rows = np.moveaxis(values, -2, 0)
-    product = matrix @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-    return np.moveaxis(product.reshape(matrix.shape[0], *rows.shape[1:]), 0, -2)
-
-
-@dataclass(frozen=True)
-class LeastSquares:
-    """Compressed rows that add. They are stored about an origin, so data at 1e8 ± 1 keep every digit."""
-
     origin: Array
-    shifted: QRFactor  # of the columns [1, columns - origin]
-
-    def __post_init__(self) -> None:
-        # Group intercepts leave nothing of the column of ones but rounding, which the origin would magnify.
-        ones = self.shifted.rest[:, 0]
-        if np.linalg.norm(ones) < 1e-14 * np.linalg.norm(self.shifted.cross[:, 0]):
-            ones[:] = 0
+    row: Array
+    column: Array
+    value: Array
 
     @classmethod
-    def of(cls, columns: Array, weights: Array, groups: Groups | None = None) -> "LeastSquares":
-        """Compress the rows ``weights * (loading * u[index] + columns @ v)``."""
-        origin = _nearest_zero(columns) if len(columns) else np.zeros(columns.shape[1])
-        shifted = np.empty((len(columns), 1 + columns.shape[1]), order="F")
-        shifted[:, 0] = 1
-        np.subtract(columns, origin, out=shifted[:, 1:])
-        shifted *= weights[:, None]
-        return cls(origin, QRFactor.of(shifted, groups and replace(groups, loading=groups.loading * weights)))
+    def of(
+        cls, width: int, weights: Array, dense: tuple[Array, Array], sparse: tuple[Array, Array]
+    ) -> "CompressedRows":
+        """Compress rows times their weights. Each part is column numbers and values of shape (rows, k).
 
-    def __add__(self, other: "LeastSquares") -> "LeastSquares":
-        origin = _nearest_zero(np.stack([self.origin, other.origin]))
-        return LeastSquares(origin, self._about(origin) + other._about(origin))
+        The ``dense`` part has one row of distinct column numbers, and the ``sparse`` part one for each row.
+        """
+        shared, values = np.append(0, dense[0]), dense[1]
+        origin = np.zeros(width)
+        origin[dense[0]] = _nearest_zero(values)
+        rows = np.empty((len(values), len(shared) + sparse[1].shape[1]), order="F")
+        rows[:, 0], rows[:, len(shared) :] = 1, sparse[1]
+        np.subtract(values, origin[dense[0]], out=rows[:, 1 : len(shared)])
+        rows *= weights[:, None]
+        if not sparse[1].size:
+            factor = triangular_factor(rows)
+            row, column = np.nonzero(factor)
+            return cls(origin, row, shared[column], factor[row, column])
+        columns = np.hstack([np.broadcast_to(shared, (len(rows), len(shared))), sparse[0]])
+        matrix = ScaledMatrix.of((len(rows), width), np.arange(len(rows))[:, None], columns, rows)
+        return cls._factorised(origin, matrix, shared)
 
-    def triangle(self) -> QRFactor:
-        """The sum of squares in the original columns."""
-        whole = self._about(np.zeros_like(self.origin))
-        return QRFactor(whole.diagonal, whole.cross[:, 1:], whole.rest[:, 1:])
+    @classmethod
+    def merged(cls, parts: Sequence["CompressedRows"]) -> "CompressedRows":
+        """The statistics of all the rows of the parts."""
+        if len(parts) == 1:
+            return parts[0]
+        width = max(len(part.origin) for part in parts)
+        origin = _nearest_zero(np.array([np.pad(x.origin, (0, width - len(x.origin))) for x in parts]))
+        matrix = ScaledMatrix.stack([part._about(origin) for part in parts], width)
+        return cls._factorised(origin, matrix, np.append(0, np.flatnonzero(origin)))
 
-    def residuals(self, v: Array) -> tuple[Array, Array]:
-        """``cross @ v`` and ``rest @ v``. A large offset that ``v`` explains cancels before any rounding."""
-        weights = np.concatenate([np.vecdot(v, self.origin)[..., None], v], axis=-1)
-        return weights @ self.shifted.cross.T, weights @ self.shifted.rest.T
+    @classmethod
+    def _factorised(cls, origin: Array, matrix: ScaledMatrix, last: Array) -> "CompressedRows":
+        plan = Elimination(matrix, last)
+        factor = plan.factorise(np.ones((1, 1)))
+        (starts, columns, values), [border] = factor.sparse, factor.border
+        # Group intercepts leave nothing of the weights' column but rounding, which the origin would magnify.
+        pivot = plan.n_border - len(last)
+        if abs(border[pivot, pivot]) < 1e-14 * np.linalg.norm(matrix.value[matrix.column == 0]):
+            border[pivot, pivot] = 0
+        i, j = np.nonzero(border)
+        row = np.concatenate([np.repeat(np.arange(plan.n_sparse), np.diff(starts)), plan.n_sparse + i])
+        column, value = plan.order[np.append(columns, plan.n_sparse + j)], np.append(values, border[i, j])
+        kept = value != 0
+        return cls(origin, _renumbered(row[kept]), column[kept], value[kept])
 
-    def _about(self, origin: Array) -> QRFactor:
-        shift = np.append(0, self.origin - origin)
-        cross, rest = (rows + rows[:, :1] * shift for rows in (self.shifted.cross, self.shifted.rest))
-        return QRFactor(self.shifted.diagonal, cross, rest)
+    def __add__(self, other: "CompressedRows") -> "CompressedRows":
+        return self.merged([self, other])
+
+    @property
+    def matrix(self) -> ScaledMatrix:
+        """The factor, about the origin."""
+        shape = int(self.row.max(initial=-1)) + 1, len(self.origin)
+        return ScaledMatrix(shape, self.row, self.column, self.value, np.zeros(len(self.row), np.int64))
+
+    @property
+    def weights(self) -> Array:
+        """The factor's column 0."""
+        return np.bincount(self.row, self.value * (self.column == 0))
+
+    def anonymised(self) -> "CompressedRows":
+        """The same about the columns' means, since the origin is otherwise the value of a real row."""
+        weights = self.weights
+        means = np.bincount(self.column, self.value * weights[self.row], len(self.origin)) / (
+            weights @ weights
+        )
+        origin = np.where(self.origin, self.origin + means, 0)
+        return self._factorised(origin, self._about(origin), np.append(0, np.flatnonzero(origin)))
+
+    def _about(self, origin: Array) -> ScaledMatrix:
+        own, shift = self.matrix, np.pad(self.origin, (0, len(origin) - len(self.origin))) - origin
+        weights, moved = own[own.column == 0], np.flatnonzero(shift)
+        shape = own.shape[0], len(origin)
+        return ScaledMatrix.total(
+            shape,
+            [own, ScaledMatrix.of(shape, weights.row[:, None], moved, np.outer(weights.value, shift[moved]))],
+        )
+
+
+def read_version_1(origin: Array, shifted: dict[str, Array]) -> CompressedRows:
+    """From the layout of old files: a diagonal for the first columns, then the weights and the others."""
+    diagonal, rows = shifted["diagonal"], np.vstack([shifted["cross"], shifted["rest"]])
+    groups, columns = np.arange(len(diagonal)), np.append(0, 1 + len(diagonal) + np.arange(len(origin)))
+    shape = len(rows), 1 + len(diagonal) + len(origin)
+    parts = (groups, 1 + groups, diagonal), (np.arange(len(rows))[:, None], columns, rows)
+    matrix = ScaledMatrix.total(shape, [ScaledMatrix.of(shape, *part) for part in parts])
+    return CompressedRows(np.pad(origin, (1 + len(diagonal), 0)), matrix.row, matrix.column, matrix.value)
+
+
+def _renumbered(ordered: Array) -> Array:
+    """Close the gaps in a sorted array of numbers."""
+    return np.cumsum(np.diff(ordered, prepend=ordered[:1]) > 0)
 
 
 def _nearest_zero(columns: Array) -> Array:
     """The point of each column's range nearest zero: subtracting it makes no value larger."""
     return np.clip(0, columns.min(axis=0), columns.max(axis=0))
+
+
+def sum_by_group(values: Array, index: Array, size: int) -> Array:
+    """Sum ``values`` of shape (..., rows, columns) over the rows of each group."""
+    members = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape=(size, len(index)))
+    rows = np.moveaxis(values, -2, 0)
+    sums = members @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
+    return np.moveaxis(sums.reshape(size, *rows.shape[1:]), 0, -2)

@@ -9,7 +9,6 @@ from operator import add, mul
 import numpy as np
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
-from pymc.logprob.transforms import LogOddsTransform, LogTransform, SimplexTransform
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
@@ -18,22 +17,23 @@ from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp, Repeat
-from pytensor.tensor.linalg import MatrixInverse
 from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.random.basic import ParetoRV, UniformRV
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
+from bayes_ppl.graph.cumulative import CumulativeSums
 from bayes_ppl.graph.evaluation import perform
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
-from bayes_ppl.graph.pymc_internals import default_transform
 from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.support import Support
 
 # Multiplying out stops here; the product then stays one unknown.
 _MOST_TERMS = 256
 _MOST_SUMMANDS = 50_000_000
+# Cumulative sums of up to this many elements are written out.
+_SHORT = 16
 
 _EXPONENTS = {scalar.Reciprocal: -1.0, scalar.Sqrt: 0.5, scalar.Sqr: 2.0}
 _SELECTIONS = (Subtensor, AdvancedSubtensor, Reshape, JoinDims, SplitDims, Repeat, ExtractDiag)
@@ -45,13 +45,6 @@ def core_op(variable: Variable) -> object:
     return op.core_op if isinstance(op, Blockwise) else op
 
 
-def inverted(matrix: Variable) -> Variable | None:
-    """The matrix of which this one is the inverse, as a precision is of a covariance."""
-    while isinstance(op := core_op(matrix), DimShuffle) and op.is_left_expand_dims:
-        matrix = matrix.owner.inputs[0]
-    return matrix.owner.inputs[0] if isinstance(core_op(matrix), MatrixInverse) else None
-
-
 class Forms:
     """Reads the expressions of one graph.
 
@@ -61,6 +54,7 @@ class Forms:
 
     def __init__(self, graph: StaticEvaluator, atoms: Container[Variable] = ()) -> None:
         self.graph = graph
+        self.sums = CumulativeSums(graph)
         self._atoms = atoms
         self._forms: dict[Variable, Form] = {}
 
@@ -152,11 +146,7 @@ class Forms:
     def _is_positive(self, unknown: Variable) -> bool:
         if not is_random(unknown):
             return isinstance(scalar_op(unknown), scalar.Exp | scalar.Sigmoid | scalar.Softplus)
-        op = unknown.owner.op
-        if isinstance(op, UniformRV | ParetoRV):
-            lower = op.dist_params(unknown.owner)[isinstance(op, ParetoRV)]
-            return not self.graph.sources(lower) and bool(np.all(self.graph.value(lower) >= 0))
-        return isinstance(default_transform(unknown), LogTransform | LogOddsTransform | SimplexTransform)
+        return bool(np.all(Support(self.graph, unknown).box[0] >= 0)) and unknown.dtype.startswith("float")
 
     def _along_axes(self, x: Variable) -> Form | None:
         op, operand = x.owner.op, self.read(x.owner.inputs[0])
@@ -169,12 +159,18 @@ class Forms:
             case Sum():
                 return operand.sum(axes if op.axis is None else op.axis)
             case CumOp():
-                if op.mode != "add" or len(axes) != 1 or operand.shape[0] ** 2 > _MOST_SUMMANDS:
-                    return None
-                return (Form.constant(np.tri(operand.shape[0])) * operand.transpose([None, 0])).sum([1])
+                return self._cumulative(operand, op.axis) if op.mode == "add" else None
             case Alloc():
                 return operand.broadcast_to(self.graph.shape(x))
         return operand
+
+    def _cumulative(self, form: Form, axis: int) -> Form | None:
+        is_vector, length = len(form.shape) == 1, form.shape[axis]
+        if not (is_vector and length <= _SHORT) and (summed := self.sums.of(form, axis)):
+            return summed
+        if not is_vector or length**2 > _MOST_SUMMANDS:
+            return None
+        return (Form.constant(np.tri(length)) * form.transpose([None, 0])).sum([1])
 
     def _inlined(self, x: Variable) -> Form:
         """Look inside an operation that wraps a graph, such as ``einsum``."""

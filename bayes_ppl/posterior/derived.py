@@ -35,7 +35,10 @@ def _normal(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
     random = [term for term in terms if term.variable]
     solvers = list(dict.fromkeys(owners[str(term.variable)] for term in random))
     # An element that holds no Normal variable has no density, and Student-t sums have no closed form.
-    if not np.all(sum(np.any(term.coefficient, axis=1) for term in random)):
+    rows = factorized.view.graph.size(deterministic)
+    if not np.all(
+        sum(block.varies([t for t in random if t.variable in block.names], rows) for block in solvers)
+    ):
         return None
     if len(solvers) > 1 and any(solver.variance for solver in solvers):
         return None
@@ -47,6 +50,7 @@ def _normal_marginal(
 ) -> Distribution:
     shape = joint.factorized.view.graph.shape(deterministic)
     rows, factors = prod(shape), [factor for term in terms for factor in term.factors]
+    combinations = {b: b.combinations([t for t in terms if t.variable in b.names], rows) for b in solvers}
     evaluate = joint.factorized.evaluator(factors)
 
     def components(nodes: Array) -> Distribution:
@@ -55,16 +59,15 @@ def _normal_marginal(
         for solver in solvers:
             posterior = joint.conditional(solver, nodes)
             assert isinstance(posterior, LinearPosterior)
-            own = posterior.moments([term for term in terms if term.variable in solver.names], rows, at)
+            own = posterior.moments(*combinations[solver], at)
             mean, spread = mean + own[0], spread + own[1]
         assert isinstance(posterior, LinearPosterior)
         return posterior.distribution(mean, spread, shape)
 
     if not factors and all(solver in joint.fixed_blocks for solver in solvers):
         return components(np.zeros((1, 0)))
-    return joint.mixture(
-        deterministic.name, sum(s.width + rows * s.layout.n_columns for s in solvers), components
-    )
+    width = sum(b.width + len(matrix.value) + rows for b, (matrix, _) in combinations.items())
+    return joint.mixture(deterministic.name, width, components)
 
 
 def _rescaled(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
@@ -72,7 +75,7 @@ def _rescaled(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
     known = [*joint.solver_of, *(variable.name for variable in factorized.structure.nonconjugate)]
     terms = _read_terms(factorized.view, deterministic, known, ())
     random = [term for term in terms if term.variable]
-    if len(random) != 1 or random[0].index.shape[1] != 1:
+    if len(random) != 1 or random[0].index.shape[1] != 1 or random[0].sums:
         return None
     shape = factorized.view.graph.shape(deterministic)
     name, rows = str(random[0].variable), prod(shape)

@@ -1,7 +1,7 @@
 """What every kind of conjugate block offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -67,8 +67,8 @@ class Block(ABC):
     A node is one value of all the nonconjugate variables. A block is read once and solved at many nodes.
     """
 
-    #: The classes of its sufficient statistics, by the name that they have in a saved posterior.
-    stored_records: ClassVar[Mapping[str, type]]
+    #: What builds each of its sufficient statistics from its fields, by the name that it has in a file.
+    stored_records: ClassVar[Mapping[str, Callable[..., object]]]
 
     #: The variables that it integrates out, and those of them whose elements depend on each other.
     names: tuple[str, ...]

@@ -1,216 +1,226 @@
-"""Linear equations as matrices, compressed where the nonconjugate variables only rescale whole columns."""
+"""The matrix of a linear block: the rows of its priors and data over θ, and how each node rescales them."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from math import prod
-from operator import add
+from functools import cached_property
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.least_squares import Groups, LeastSquares, QRFactor
+from bayes_ppl.arrays import Array, distinct_rows
+from bayes_ppl.conjugate.least_squares import CompressedRows
+from bayes_ppl.conjugate.linear import LinearFit
+from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix
 from bayes_ppl.conjugate.special import LOG_2PI
-from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.polynomial import Power
-from bayes_ppl.posterior.blocks.base import FactorValues, product_at
+from bayes_ppl.posterior.blocks.base import FactorValues
+from bayes_ppl.posterior.blocks.compression import Compression
+from bayes_ppl.posterior.blocks.coordinates import Coordinates
 from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm
 from bayes_ppl.posterior.statistics import SufficientStats
 
-MOST_DENSE = 3000
-# Rows are split by the elements of their factors if no factor has more elements than this.
-_MOST_STRATA = 16
-_CELLS_AT_ONCE = 200_000
+
+class Scales:
+    """Numbers the distinct products of factors in a ``ScaledMatrix``, and evaluates them at nodes."""
+
+    def __init__(self) -> None:
+        self.count = 1
+        self._products: list[tuple[slice, Sequence[Power]]] = []
+        self._pairs: list[tuple[slice, Array, Array]] = []
+        self._single: dict[Hashable, int] = {}
+
+    def number(self, factors: Sequence[Power]) -> Array:
+        """The number of the product for each element of the factors' indices, which broadcast."""
+        if all(factor.index.size == 1 for factor in factors):
+            key = tuple((f.unknown, f.index.item(), f.exponent) for f in factors)
+            if key and key not in self._single:
+                self._single[key] = self.count
+                self._products.append(
+                    (self._reserve(1), [replace(f, index=f.index.ravel()) for f in factors])
+                )
+            return np.array(self._single.get(key, 0))
+        indices = np.broadcast_arrays(*(factor.index for factor in factors))
+        numbers, examples = distinct_rows([index.ravel() for index in indices], indices[0].size)
+        distinct = [replace(f, index=x.ravel()[examples]) for f, x in zip(factors, indices, strict=True)]
+        self._products.append((new := self._reserve(len(examples)), distinct))
+        return new.start + numbers.reshape(indices[0].shape)
+
+    def multiply(self, first: Array, second: Array) -> Array:
+        """The numbers of the products of two arrays of scales."""
+        numbers, both = first + second, np.flatnonzero((first > 0) & (second > 0))
+        if len(both):
+            pairs, inverse = np.unique(first[both] * self.count + second[both], return_inverse=True)
+            left, right = np.divmod(pairs, self.count)
+            self._pairs.append((new := self._reserve(len(pairs)), left, right))
+            numbers[both] = new.start + inverse
+        return numbers
+
+    def _reserve(self, count: int) -> slice:
+        self.count += count
+        return slice(self.count - count, self.count)
+
+    def at(self, at: FactorValues) -> Array:
+        """Every scale, of shape (scales, nodes). There is one node if nothing varies."""
+        scales = np.ones((self.count, len(at[self._products[0][1][0].unknown]) if self._products else 1))
+        for rows, factors in self._products:
+            for factor in factors:
+                values = np.asarray(at[factor.unknown].T[factor.index], float)
+                scales[rows] *= values if factor.exponent == 1 else values**factor.exponent
+        for rows, left, right in self._pairs:
+            np.multiply(scales[left], scales[right], out=scales[rows])
+        return scales
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where each variable stands in θ: first the grouped one, if there is one, then the dense ones."""
+def matrix_of(
+    terms: Iterable[LinearTerm], rows: int, coordinates: Coordinates, scales: Scales
+) -> ScaledMatrix:
+    """The sum of some terms, by row."""
+    shape, row = (rows, coordinates.size + 1), np.arange(rows)[:, None]
+    parts = (
+        coordinates.place(
+            t.variable, t.sums, ScaledMatrix.of(shape, row, t.index, t.coefficient, scales.number(t.factors))
+        )
+        for t in terms
+    )
+    return ScaledMatrix.total(shape, list(parts))
 
-    grouped: str | None
-    slots: Mapping[str, slice]
-    size: int
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Standard Normal residuals ``weight * scales[noise] * (matrix @ θ + levels * (origin @ θ))``."""
+
+    matrix: ScaledMatrix
+    weight: Array
+    noise: Array
+    #: By row, the log density at zero apart from the scale, and how many observations it counts as.
+    log_constant: Array
+    count: Array
+    is_data: bool
+    #: Compressed rows are stored about an origin.
+    levels: Array | None = None
+    origin: ScaledMatrix | None = None
 
     @classmethod
-    def of(cls, shapes: Mapping[str, tuple[int, ...]], equations: Sequence[Equation]) -> "Layout":
-        """Take as grouped the largest variable of which no row holds two elements."""
-        sizes = {name: prod(shape) for name, shape in shapes.items()}
+    def of_rows(cls, equation: Equation, coordinates: Coordinates, scales: Scales) -> "Residuals":
+        """Every row of an equation."""
+        sd = equation.noise.coefficient
+        log_constant = equation.log_jacobian - equation.freedom * (np.log(sd) + LOG_2PI / 2)
+        by_row = 1 / sd, scales.number(_reciprocal(equation.noise.factors)), log_constant, equation.freedom
+        weight, noise, log_constant, count = (np.full(equation.rows, x) for x in by_row)
+        matrix = matrix_of(equation.terms, equation.rows, coordinates, scales)
+        return cls(matrix, weight, noise, log_constant, count, equation.outcome is not None)
 
-        def summands(name: str, equation: Equation) -> int:
-            return sum(term.index.shape[1] for term in equation.terms if term.variable == name)
+    @classmethod
+    def of_summary(
+        cls,
+        compression: Compression,
+        stratum: Sequence[int],
+        summary: SufficientStats,
+        coordinates: Coordinates,
+        scales: Scales,
+    ) -> "Residuals":
+        """The compressed rows of one stratum."""
+        equation, elements = compression.equation, iter(stratum)
+        statistic: CompressedRows = summary.statistic
 
-        single = [n for n in sizes if sizes[n] > 1 and {summands(n, e) for e in equations} - {0} == {1}]
-        grouped = max(single, key=sizes.__getitem__, default=None)
-        names = sorted(sizes, key=lambda name: name != grouped)
-        ends = np.cumsum([sizes[name] for name in names]).tolist()
-        slots = {name: slice(end - sizes[name], end) for name, end in zip(names, ends, strict=True)}
-        layout = cls(grouped, slots, sum(sizes.values()))
-        if layout.n_columns - 1 > MOST_DENSE:
-            raise NotConjugateError(
-                f"No exact posterior: {names[bool(grouped) :]} hold {layout.n_columns - 1:,} jointly Normal "
-                f"coefficients. The limit is {MOST_DENSE:,}, besides one variable indexed by group; "
-                "bp.sample takes any model."
+        def number(factors: Sequence[Power]) -> Array:
+            return scales.number([replace(factor, index=np.array(next(elements))) for factor in factors])
+
+        numbers = {term: number(term.factors) for term in equation.terms}
+        noise = number(_reciprocal(equation.noise.factors))
+        # The origin goes through the same change of columns, as a last row.
+        rows, width = statistic.matrix.shape
+        origin = ScaledMatrix.of((1, width), 0, np.arange(width), statistic.origin)
+        stored = ScaledMatrix.stack([statistic.matrix, origin], width)
+        stored, parts = stored[np.argsort(stored.column, kind="stable")], []
+        for band, term, sums in compression.bands:
+            part = stored[slice(*np.searchsorted(stored.column, [band.start, band.stop]))]
+            part = replace(part, column=part.column - band.start, scale=part.scale + numbers[term])
+            parts.append(coordinates.place(term.variable, sums, part))
+        whole = ScaledMatrix.total((rows, coordinates.size + 1), parts)
+        origin = whole[whole.row == rows]
+        return cls(
+            matrix=whole[whole.row < rows],
+            weight=np.ones(rows),
+            noise=np.full(rows, noise),
+            log_constant=np.full(rows, summary.log_constant / rows),
+            count=np.full(rows, summary.rows / rows),
+            is_data=True,
+            levels=statistic.weights,
+            origin=replace(origin, shape=(1, whole.shape[1]), row=origin.row - rows),
+        )
+
+    def standardised(self, scales: Scales) -> ScaledMatrix:
+        """The residuals as one matrix."""
+        matrix, origin = self.matrix, self.origin
+        if origin is not None and self.levels is not None:
+            rows = np.flatnonzero(self.levels)[:, None]
+            offsets = ScaledMatrix.of(
+                matrix.shape, rows, origin.column, self.levels[rows] * origin.value, origin.scale
             )
-        return layout
+            matrix = ScaledMatrix.total(matrix.shape, [matrix, offsets])
+        scale = scales.multiply(matrix.scale, self.noise[matrix.row])
+        return replace(matrix, value=matrix.value * self.weight[matrix.row], scale=scale)
 
-    @property
-    def n_grouped(self) -> int:
-        """The number of elements of the grouped variable."""
-        return self.slots[self.grouped].stop if self.grouped else 0
+    def at(self, scales: Array, theta: Array) -> Array:
+        """The residuals at θ. A large offset that θ explains cancels before anything is rounded."""
+        residuals = self.matrix.times(scales, theta[:, None])[:, 0]
+        if self.origin is not None and self.levels is not None:
+            residuals += self.levels[:, None] * self.origin.times(scales, theta[:, None])[:, 0]
+        return residuals * self.weight[:, None] * scales[self.noise]
 
-    @property
-    def n_columns(self) -> int:
-        """One for each dense element, and a last one for the offset."""
-        return self.size - self.n_grouped + 1
 
-    def columns(self, variable: str | None) -> slice:
-        """The columns of a dense variable, or of the offset."""
-        slot = self.slots[variable] if variable else slice(self.size, self.size + 1)
-        return slice(slot.start - self.n_grouped, slot.stop - self.n_grouped)
+def _reciprocal(factors: Iterable[Power]) -> list[Power]:
+    return [replace(factor, exponent=-factor.exponent) for factor in factors]
+
+
+def log_precision(scales: Array) -> Array:
+    """The log of ``1 / sd``. An sd that is not positive has density zero, as in PyMC."""
+    return np.where((scales > 0) & (scales < np.inf), np.log(abs(scales)), -np.inf)
 
 
 class Design:
-    """One equation within a layout."""
+    """The residuals of all priors and data, and the plan for factorising them at any node."""
 
-    def __init__(self, equation: Equation, layout: Layout) -> None:
-        self.equation, self._layout = equation, layout
-        self._grouped = next((t for t in equation.terms if t.variable and t.variable == layout.grouped), None)
-        self._dense = [term for term in equation.terms if term is not self._grouped]
-        self.compresses = all(factor.size <= _MOST_STRATA for factor in equation.factors)
+    def __init__(self, parts: Sequence[Residuals], size: int, scales: Scales) -> None:
+        self.parts, self.scales = parts, scales
+        self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], size + 1)
+        self.plan = Elimination(self.matrix, np.array([size]))
+        noise, count = (
+            np.concatenate([[0], *x]) for x in ([p.noise for p in parts], [p.count for p in parts])
+        )
+        counts = np.bincount(noise, count)
+        self._noises = np.flatnonzero(counts)
+        self._counts = counts[self._noises]
+        self._log_constant = sum(part.log_constant.sum() for part in parts)
+        #: The number of observations, counting those of the priors.
+        self.count = round(counts.sum())
 
-    @cached_property
-    def _bands(self) -> dict[LinearTerm, slice]:
-        """The stored columns of each dense term. Terms that are always rescaled alike share theirs."""
-        shared: dict[Hashable, slice] = {}
-        bands, end = {}, 0
-        for term in self._dense:
-            by_scalars = all(factor.size == 1 for factor in term.factors)
-            key = (term.variable, *((f.unknown, f.exponent) for f in term.factors)) if by_scalars else term
-            if key not in shared:
-                columns = self._layout.columns(term.variable)
-                shared[key] = slice(end, end := end + columns.stop - columns.start)
-            bands[term] = shared[key]
-        return bands
+    def log_constant(self, scales: Array) -> Array:
+        """The log density when every residual is zero."""
+        return self._log_constant + self._counts @ log_precision(scales[self._noises])
 
-    def summarise(self) -> Iterator[tuple[tuple[int, ...], SufficientStats]]:
-        """Compress the rows, apart for each combination of the factors' elements."""
-        equation = self.equation
-        width = max((band.stop for band in self._bands.values()), default=0)
-        step = max(_CELLS_AT_ONCE // (width + 1), 4 * width, self._layout.n_grouped)
-        for stratum, rows in self._strata():
-            count = equation.rows if rows is None else len(rows)
-            pieces = (slice(start, min(start + step, count)) for start in range(0, count, step))
-            yield (
-                stratum,
-                reduce(add, (self._compress(p if rows is None else rows[p], width) for p in pieces)),
-            )
-
-    def _strata(self) -> Iterator[tuple[tuple[int, ...], Array | None]]:
-        factors = self.equation.factors
-        if not self.equation.rows:
-            return
-        if all(len(factor.index) == 1 for factor in factors):
-            yield tuple(int(factor.index[0]) for factor in factors), None
-            return
-        code = np.zeros(self.equation.rows, int)
-        for factor in factors:
-            if len(factor.index) > 1:
-                _, code = np.unique(code * factor.size + factor.index, return_inverse=True)
-        for value in range(code.max() + 1):
-            rows = np.flatnonzero(code == value)
-            yield tuple(int(_pick(factor.index, rows[:1])[0]) for factor in factors), rows
-
-    def _compress(self, rows: slice | Array, width: int) -> SufficientStats:
-        count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        columns = np.zeros((count, width), order="F")
-        for term, band in self._bands.items():
-            add_summands(columns[:, band], _pick(term.coefficient, rows), _pick(term.index, rows))
-        groups = None
-        if grouped := self._grouped:
-            index, loading = (_pick(x, rows)[:, 0] for x in (grouped.index, grouped.coefficient))
-            groups = self._groups(index, loading, count)
-        sd = _pick(self.equation.noise.coefficient, rows)
-        repeats = _pick(self.equation.outcome.weights, rows) if self.equation.outcome else np.ones(1)
-        log_constant = (_pick(self.equation.log_jacobian, rows) - np.log(sd) - LOG_2PI / 2) * repeats
-        total, log_total = (float(np.broadcast_to(x, count).sum()) for x in (repeats, log_constant))
-        return SufficientStats(total, log_total, LeastSquares.of(columns, np.sqrt(repeats) / sd, groups))
-
-    def _groups(self, index: Array, loading: Array, count: int) -> Groups:
-        by_row = np.broadcast_to(loading, (*loading.shape[:-1], count))
-        return Groups(np.broadcast_to(index, count), by_row, self._layout.n_grouped)
-
-    def rescaled(
-        self, stratum: Sequence[int], summary: SufficientStats, at: FactorValues, anchor: Array
-    ) -> tuple[QRFactor, Array]:
-        """The compressed rows at some nodes, in θ less an ``anchor``, and their log constant."""
-        elements, layout = iter(stratum), self._layout
-
-        def scale(factors: Sequence[Power]) -> Array:
-            return product_at(
-                tuple(replace(factor, index=np.array([next(elements)])) for factor in factors), at
-            )
-
-        scales = {term: scale(term.factors) for term in self.equation.terms}
-        sd = scale(self.equation.noise.factors)
-        nodes = np.broadcast_shapes(*(value.shape[:-1] for value in (sd, anchor, *scales.values())))
-        stored = summary.statistic.triangle()
-        bands = {band.start: (term, band) for term, band in self._bands.items()}.values()
-        point = np.zeros((*nodes, stored.rest.shape[-1]))
-        for term, band in bands:
-            point[..., band] = scales[term] * (
-                anchor[..., layout.columns(term.variable)] if term.variable else 1
-            )
-
-        def mixed(matrix: Array, residual: Array) -> Array:
-            columns = np.zeros((*nodes, len(matrix), layout.n_columns))
-            columns[..., -1] = residual / sd
-            for term, band in bands:
-                if term.variable:
-                    columns[..., layout.columns(term.variable)] += (
-                        matrix[:, band] * (scales[term] / sd)[..., None]
-                    )
-            return columns
-
-        diagonal = stored.diagonal * (scales[self._grouped] / sd if self._grouped else 1)
-        cross, rest = map(mixed, (stored.cross, stored.rest), summary.statistic.residuals(point))
-        return QRFactor(diagonal, cross, rest), summary.log_constant - summary.rows * _log_or_inf(sd[..., 0])
-
-    def rows_at(self, at: FactorValues) -> tuple[Array, Groups | None, Array]:
-        """Every row at some nodes, divided by its sd: columns, groups, and each row's log constant."""
-        equation = self.equation
-        sd = equation.noise.at(at)
-        scales = {term: product_at(term.factors, at) / sd for term in equation.terms}
-        nodes = np.broadcast_shapes(sd.shape[:-1], *(value.shape[:-1] for value in scales.values()))
-        columns = np.zeros((*nodes, equation.rows, self._layout.n_columns))
-        for term in self._dense:
-            target = columns[..., self._layout.columns(term.variable)]
-            add_summands(target, term.coefficient * scales[term][..., None], term.index)
-        groups = None
-        if grouped := self._grouped:
-            groups = self._groups(
-                grouped.index[:, 0], grouped.coefficient[:, 0] * scales[grouped], equation.rows
-            )
-        return (
-            columns,
-            groups,
-            equation.log_jacobian - _log_or_inf(sd) - LOG_2PI / 2 + np.zeros(equation.rows),
+    def fit(self, scales: Array) -> LinearFit:
+        """The Normal over θ at each node."""
+        rough = LinearFit(self.plan, scales)
+        if not rough.has_large_offset():
+            return rough
+        # Solving again about the first answer recovers the digits that the offset took.
+        anchor = np.nan_to_num(rough.mean, posinf=0, neginf=0)
+        return LinearFit(
+            self._anchored, np.vstack([scales, *(x.at(scales, anchor) for x in self.parts)]), anchor
         )
 
+    @cached_property
+    def _anchored(self) -> Elimination:
+        """The plan with each row's offset as a scale of its own."""
+        shape, rows = self.matrix.shape, np.arange(self.matrix.shape[0])
+        offsets = ScaledMatrix.of(shape, rows, shape[1] - 1, 1, self.scales.count + rows)
+        slopes = self.matrix[self.matrix.column < shape[1] - 1]
+        return Elimination(ScaledMatrix.total(shape, [slopes, offsets]), np.array([shape[1] - 1]))
 
-def add_summands(columns: Array, coefficient: Array, index: Array) -> None:
-    """Add summand k of row i to ``columns[..., i, index[i, k]]``."""
-    rows = np.arange(columns.shape[-2])
-    for k in range(index.shape[1]):
-        if len(index) == 1:
-            columns[..., index[0, k]] += coefficient[..., k]
-        else:
-            columns[..., rows, index[:, k]] += coefficient[..., k]
-
-
-def _pick(values: Array, rows: slice | Array) -> Array:
-    return values if len(values) == 1 else values[rows]
-
-
-def _log_or_inf(sd: Array) -> Array:
-    """An sd that is not positive has density zero, as in PyMC."""
-    return np.log(np.where(sd > 0, sd, np.inf))
+    def column_lengths(self, scales: Array, is_flat: Array) -> Array:
+        """At one node, the length of each column over the data; over the priors too where ``is_flat``."""
+        is_data = np.repeat([part.is_data for part in self.parts], [len(part.weight) for part in self.parts])
+        matrix = self.matrix[is_data.astype(bool)[self.matrix.row] | is_flat[self.matrix.column]]
+        squares = (matrix.value * scales[matrix.scale, 0]) ** 2
+        return np.sqrt(np.bincount(matrix.column, squares, matrix.shape[1]))

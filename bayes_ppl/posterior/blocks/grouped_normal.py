@@ -34,6 +34,7 @@ from bayes_ppl.posterior.blocks.equations import (
     read_equations,
 )
 from bayes_ppl.posterior.blocks.families import Prior
+from bayes_ppl.posterior.blocks.gaussians import zero_sum_axes
 from bayes_ppl.posterior.statistics import Key, SufficientStats
 
 
@@ -67,7 +68,7 @@ class GroupedNormalBlock(Block):
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
-        variances = [variable for variable in group if not has_normal_prior(variable)]
+        variances = [variable for variable in group if not has_normal_prior(view, variable)]
         return 0 < len(variances) < len(group) and view.graph.size(variances[0]) != 1
 
     @classmethod
@@ -76,10 +77,11 @@ class GroupedNormalBlock(Block):
     ) -> Sequence[Block]:
         equations, variance = read_equations(view, group, children)
         assert variance is not None
-        means = [variable for variable in group if has_normal_prior(variable)]
+        means = [variable for variable in group if has_normal_prior(view, variable)]
         if (
             [view.graph.shape(mean) for mean in means] != [variance.shape]
-            or len(equations) == len(children)
+            or len(equations) != 1 + len(children)
+            or zero_sum_axes(means[0])
             or not all(map(_is_by_group, equations))
         ):
             reason = f"the variances '{variance.name}' are conjugate only with one mean for each"
@@ -180,9 +182,7 @@ def _is_by_group(equation: Equation) -> bool:
     return (
         len(means) == 1
         and means[0].index.shape[1] == 1
+        and not means[0].sums
         and bool(np.all(means[0].index[:, 0] == equation.variance_index) and np.all(means[0].coefficient))
         and not (equation.factors if equation.outcome else means[0].factors)
     )
-
-
-GroupedNormalSolver = lambda block: block  # noqa: E731  # OLD NAME

@@ -1,20 +1,19 @@
 """Jointly Normal variables, with a known or conjugate variance."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
+from math import prod
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import BATCH_VALUES, Array
 from bayes_ppl.conjugate import gamma
 from bayes_ppl.conjugate.distributions import Distribution, Gamma, Normal, StudentT
-from bayes_ppl.conjugate.least_squares import LeastSquares, QRFactor, merge
-from bayes_ppl.conjugate.linear import LinearFit
+from bayes_ppl.conjugate.least_squares import CompressedRows, read_version_1
 from bayes_ppl.conjugate.row_stats import only
+from bayes_ppl.conjugate.sparse_qr import ScaledMatrix
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.model.view import ModelView
@@ -25,130 +24,168 @@ from bayes_ppl.posterior.blocks.base import (
     Pointwise,
     Summaries,
     Values,
-    product_at,
+    inside,
     subtract_or_nan,
 )
-from bayes_ppl.posterior.blocks.design import Design, Layout
+from bayes_ppl.posterior.blocks.compression import Compression, compresses, leading_variable
+from bayes_ppl.posterior.blocks.coordinates import Coordinates
+from bayes_ppl.posterior.blocks.design import Design, Residuals, Scales, log_precision, matrix_of
 from bayes_ppl.posterior.blocks.equations import (
     Equation,
     LinearTerm,
-    has_equation,
     has_normal_prior,
     layouts_of,
     read_equations,
 )
 from bayes_ppl.posterior.blocks.families import Prior
-from bayes_ppl.posterior.statistics import SufficientStats
+from bayes_ppl.posterior.blocks.gaussians import is_gaussian, zero_sum_axes
 
-type Strata = list[tuple[tuple[int, ...], SufficientStats]]
-
-# A prior's equation serves every node and every refit, always in one layout.
-_PRIOR_STRATA: WeakKeyDictionary[Equation, Strata] = WeakKeyDictionary()
+# Leaving out one observation takes the eigenvalues of a matrix this wide, at every node.
+_LONGEST_LEFT_OUT = 200
+# The compiled loops run over the nodes, and need about this many at once to be quick.
+_NODES_AT_ONCE = 16
 
 
 class LinearBlock(Block):
     """Variables that are jointly Normal, perhaps given one conjugate variance or precision."""
 
-    stored_records: ClassVar = {"LeastSquares": LeastSquares, "Triangle": QRFactor}
+    stored_records: ClassVar = {
+        "CompressedRows": CompressedRows,
+        "LeastSquares": read_version_1,
+        "Triangle": dict,
+    }
 
     def __init__(
-        self, shapes: Mapping[str, tuple[int, ...]], equations: Sequence[Equation], variance: Prior | None
+        self, coordinates: Coordinates, equations: Sequence[Equation], variance: Prior | None
     ) -> None:
-        self.shapes, self.equations, self.variance = shapes, equations, variance
+        self.coordinates, self.equations, self.variance = coordinates, equations, variance
+        self.shapes = shapes = coordinates.shapes
+        proper = {equation.name for equation in equations}
         #: The variables with a flat prior, which have no equation.
-        self.flat = [name for name in shapes if name not in {equation.name for equation in equations}]
-        self.layout = Layout.of(shapes, equations)
-        self.designs = [Design(equation, self.layout) for equation in equations]
+        self.flat = [name for name in shapes if name not in proper]
         self.names = (*shapes, *([variance.name] if variance else []))
-        self.factors = tuple(f for part in (*equations, variance) if part for f in part.factors)
         self.data_factors = tuple(f for equation in equations if equation.outcome for f in equation.factors)
-        is_independent = self.layout.size == self.layout.n_grouped and not variance
-        self.coupled = () if is_independent or self.layout.size + bool(variance) == 1 else self.names
-        self.has_statistics = all(design.compresses for design in self.designs if design.equation.outcome)
-        rows = sum(self.layout.size + 1 if d.compresses else d.equation.rows for d in self.designs)
-        self.width = rows * self.layout.n_columns
+        self.factors = (*(f for e in equations for f in e.factors), *(variance.factors if variance else ()))
+        self.has_statistics = all(compresses(equation) for equation in equations if equation.outcome)
+
+        leading = leading_variable(shapes, equations)
+        self._compressions = {e: Compression(e, shapes, leading) for e in equations if compresses(e)}
+        is_separate = self.names == (leading,) and not coordinates.zero_sums[str(leading)]
+        self.coupled = () if is_separate or coordinates.size + bool(variance) == 1 else self.names
+        self._designs: list[tuple[Summaries | None, Design]] = []
 
     @staticmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:
-        return has_normal_prior(variable)
+        return has_normal_prior(view, variable)
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
         # Normal data on one variance, or on nothing conjugate at all, are compressed here too.
         is_small = sum(map(view.graph.size, group)) <= 1 and bool(children)
-        return any(map(has_normal_prior, group)) or (
-            is_small and all(has_equation(view, x) for x in children)
+        return super().claims(view, group, children) or (
+            is_small and all(is_gaussian(view, x) for x in children)
         )
 
     @classmethod
     def read(
         cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
     ) -> Sequence[Block]:
-        shapes = {x.name: view.graph.shape(x) for x in group if has_normal_prior(x)}
-        return [cls(shapes, *read_equations(view, group, children))]
+        equations, variance = read_equations(view, group, children)
+        if not group and any(f.index.shape[1:] > (1,) for e in equations for f in e.factors):
+            return []  # PyMC's logp is quicker for a large covariance with nothing to integrate out.
+        normals = [variable for variable in group if has_normal_prior(view, variable)]
+        coordinates = Coordinates(
+            {variable.name: view.graph.shape(variable) for variable in normals},
+            {variable.name: zero_sum_axes(variable) for variable in normals},
+            (term for equation in equations for term in equation.terms),
+        )
+        return [cls(coordinates, equations, variance)]
 
     def layouts(self) -> dict[str, str]:
         return layouts_of(self.names, self.equations)
 
     def summarise(self) -> Summaries:
         return {
-            (design.equation.name, stratum): summary
-            for design in self.designs
-            if design.compresses and design.equation.outcome
-            for stratum, summary in design.summarise()
+            (equation.name, equation.part + stratum): summary
+            for equation, compression in self._compressions.items()
+            for stratum, summary in compression.summarise()
         }
 
-    def condition(self, summaries: Summaries | None, at: FactorValues) -> "LinearPosterior":
-        rough = self._solve(summaries, at, np.zeros(self.layout.n_columns - 1))
-        if not (all(design.compresses for design in self.designs) and rough.fit.has_large_offset()):
-            return rough
-        # Solving again about the first answer recovers the digits that the offset took.
-        return self._solve(summaries, at, np.nan_to_num(rough.fit.dense_mean(), posinf=0, neginf=0))
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        design = self._designs[-1][1] if self._designs else self.design(self.summarise())
+        plan = design.plan
+        width = (
+            design.scales.count
+            + plan.width
+            + (plan.n_sparse + design.matrix.shape[0] * (not plan.is_narrow)) * plan.n_border
+        )
+        return min(width, max(BATCH_VALUES, width) // _NODES_AT_ONCE) if plan.is_narrow else width
 
-    def _solve(self, summaries: Summaries | None, at: FactorValues, anchor: Array) -> "LinearPosterior":
-        layout = self.layout
-        empty = np.zeros((layout.n_grouped, layout.n_columns))
-        triangles, log_constant, rows = [QRFactor(empty[:, 0], empty, empty[:0])], np.zeros(()), 0.0
-        for design in self.designs:
-            if design.compresses:
-                for stratum, summary in _strata_of(design, summaries or {}):
-                    triangle, constant = design.rescaled(stratum, summary, at, anchor)
-                    triangles.append(triangle)
-                    log_constant, rows = log_constant + constant, rows + summary.rows
-            elif summaries is not None or design.equation.outcome is None:
-                columns, groups, constants = design.rows_at(at)
-                triangles.append(QRFactor.of(columns, groups))
-                log_constant, rows = log_constant + constants.sum(axis=-1), rows + design.equation.rows
-        # The empty triangle only matters when no row holds the grouped variable.
-        is_needed = not any(triangle.diagonal.size for triangle in triangles[1:])
-        return LinearPosterior(
-            self, at, LinearFit(merge(triangles[not is_needed :]), anchor), log_constant, rows
+    def design(self, summaries: Summaries | None) -> Design:
+        """The matrix for these data, or for the priors alone. The last few are kept."""
+        for known, design in self._designs:
+            if known is summaries:
+                return design
+        scales, parts = Scales(), []
+        for equation in self.equations:
+            if equation.outcome is None or (summaries is not None and equation not in self._compressions):
+                parts.append(Residuals.of_rows(equation, self.coordinates, scales))
+            elif summaries is not None:
+                compression, skip = self._compressions[equation], len(equation.part)
+                parts += [
+                    Residuals.of_summary(compression, stratum[skip:], summary, self.coordinates, scales)
+                    for (name, stratum), summary in summaries.items()
+                    if (name, stratum[:skip]) == (equation.name, equation.part)
+                ]
+        design = Design(parts, self.coordinates.size, scales)
+        if summaries is not None:
+            self._designs = [*self._designs[-2:], (summaries, design)]
+        return design
+
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "LinearPosterior":
+        return LinearPosterior(self, self.design(summaries), at)
+
+    def combinations(self, terms: Sequence[LinearTerm], rows: int) -> tuple[ScaledMatrix, Scales]:
+        """A sum of terms in the block's variables, as ``LinearPosterior.moments`` takes it."""
+        scales = Scales()
+        return matrix_of(terms, rows, self.coordinates, scales), scales
+
+    def varies(self, terms: Sequence[LinearTerm], rows: int) -> Array:
+        """Which rows of a sum of terms are random. Terms may cancel, as in the total of a zero sum."""
+        matrix, scales = self.combinations(terms, rows)
+        rng = np.random.default_rng(0)
+        theta, factors = rng.uniform(1, 2, matrix.shape[1]), rng.uniform(1, 2, scales.count)
+        summands = matrix.value * factors[matrix.scale] * theta[matrix.column]
+        return abs(np.bincount(matrix.row, summands, rows)) > 1e-13 * np.bincount(
+            matrix.row, abs(summands), rows
         )
 
+    @cached_property
+    def elements(self) -> Mapping[str, tuple[ScaledMatrix, Scales]]:
+        """The ``combinations`` that are the variables themselves."""
+        sizes = {name: prod(shape) for name, shape in self.shapes.items()}
+        terms = {
+            name: LinearTerm(name, np.ones((1, 1)), np.arange(n)[:, None], ()) for name, n in sizes.items()
+        }
+        return {name: self.combinations([term], sizes[name]) for name, term in terms.items()}
 
-def _strata_of(design: Design, summaries: Summaries) -> Strata:
-    equation = design.equation
-    if equation.outcome:
-        return [(stratum, summary) for (name, stratum), summary in summaries.items() if name == equation.name]
-    if equation not in _PRIOR_STRATA:
-        _PRIOR_STRATA[equation] = list(design.summarise())
-    return _PRIOR_STRATA[equation]
 
-
-@dataclass(frozen=True, eq=False)
 class LinearPosterior(Conditional):
     """A Normal over θ; with a conjugate variance, a Student-t."""
 
-    block: LinearBlock
-    at: FactorValues
-    fit: LinearFit
-    log_constant: Array
-    rows: float
+    def __init__(self, block: LinearBlock, design: Design, at: FactorValues) -> None:
+        self.block, self.design, self.at = block, design, at
+        self._scales = design.scales.at(at)
+        self.fit = design.fit(self._scales)
+        #: The shape of the nodes over which the fit varies.
+        self._nodes = (self.fit.batch,) if design.scales.count > 1 else ()
 
     @property
     def _residuals(self) -> gamma.Events:
         """What is left for the variance once θ is integrated out."""
-        return gamma.Events(np.asarray(max(self.rows - self.fit.size, 0) / 2), self.fit.squares / 2)
+        freedom = max(self.design.count - self.fit.size, 0)
+        return gamma.Events(np.asarray(freedom / 2), self.fit.squares.reshape(self._nodes) / 2)
 
     @cached_property
     def variance(self) -> Any:
@@ -158,34 +195,25 @@ class LinearPosterior(Conditional):
 
     def log_evidence(self) -> Array:
         prior = self.block.variance
-        spread = -self.fit.squares / 2
+        spread = -self.fit.squares.reshape(self._nodes) / 2
         if prior:
             spread = only(prior.is_valid(self.at), gamma.log_evidence(prior.at(self.at, ()), self._residuals))
-        return only(self.log_constant > -np.inf, self.log_constant + self.fit.log_volume + spread)
+        constant = self.design.log_constant(self._scales).reshape(self._nodes)
+        volume = self.fit.log_volume.reshape(self._nodes) + self.block.coordinates.log_stretch
+        return only(constant > -np.inf, constant + volume + spread)
 
     def marginal(self, name: str) -> Distribution:
         block = self.block
         if name not in block.shapes:
             assert block.variance is not None
             return self.variance[(..., *[None] * len(block.variance.shape))]
-        slot = self.block.layout.slots[name]
-        return self.distribution(self.fit.mean[..., slot], self.fit.variances(slot), block.shapes[name])
+        return self.distribution(*self.moments(*block.elements[name], {}), block.shapes[name])
 
-    def moments(self, terms: Sequence[LinearTerm], rows: int, at: FactorValues) -> tuple[Array, Array]:
-        """The mean of a sum of terms by row, and its variance when the conjugate one is 1."""
-        combinations = []
-        for term in terms:
-            assert term.variable is not None
-            coefficient, index = (
-                np.broadcast_to(x, (rows, x.shape[1])) for x in (term.coefficient, term.index)
-            )
-            cells = (
-                np.repeat(np.arange(rows), index.shape[1]),
-                index.ravel() + self.block.layout.slots[term.variable].start,
-            )
-            matrix = csr_array((coefficient.ravel(), cells), shape=(rows, self.fit.size))
-            combinations.append((product_at(term.factors, at), matrix))
-        return self.fit.moments(combinations)
+    def moments(self, matrix: ScaledMatrix, scales: Scales, at: FactorValues) -> tuple[Array, Array]:
+        """The mean of each row of ``combinations``, and its variance when the conjugate one is 1."""
+        values = scales.at(at)
+        mean, variance = self.fit.means(matrix, values).T, self.fit.variances(matrix, values).T
+        return (mean, variance) if self._nodes or scales.count > 1 else (mean[0], variance[0])
 
     def distribution(self, mean: Array, spread: Array, shape: tuple[int, ...]) -> Distribution:
         """The marginals that have these ``moments``."""
@@ -197,40 +225,45 @@ class LinearPosterior(Conditional):
         return StudentT(*shaped) if self.variance else Normal(*shaped)
 
     def log_density(self, values: Values) -> Array:
-        theta = np.concatenate([np.zeros(0), *(np.ravel(values[name]) for name in self.block.layout.slots)])
-        density, precision = -self.fit.log_volume, 1.0
+        coordinates = self.block.coordinates
+        density, precision = -self.fit.log_volume.reshape(self._nodes) - coordinates.log_stretch, 1.0
         if prior := self.block.variance:
             value = np.ravel(values[prior.name])[0]
             density, precision = density + self.variance.logpdf(value), value**self._precision_exponent
-        return density + self.fit.size / 2 * np.log(precision) - precision * self.fit.distance(theta) / 2
+        distance = self.fit.distance(coordinates.of_values(values)).reshape(self._nodes)
+        return density + self.fit.size / 2 * np.log(precision) - precision * distance / 2
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         block, drawn = self.block, {}
-        lead = np.broadcast_shapes(
-            size + self.fit.squares.shape, self.variance.shape if self.variance else ()
-        )
-        deviation = self.fit.deviation(rng.standard_normal((*lead, self.fit.size)))
+        lead = np.broadcast_shapes(size + self._nodes, self.variance.shape if self.variance else ())
+        deviation = self.fit.deviation(rng, prod(lead[: len(lead) - len(self._nodes)]))
+        deviation = np.moveaxis(deviation, 0, -1).reshape(*lead, len(deviation))
         if block.variance:
             value = np.asarray(self.variance.rvs(size, rng))
             drawn[block.variance.name] = value.reshape(lead + block.variance.shape)
             deviation = deviation * value[..., None] ** (-self._precision_exponent / 2)
-        theta = self.fit.mean + deviation
-        slots = self.block.layout.slots
-        return drawn | {
-            name: theta[..., slot].reshape(lead + block.shapes[name]) for name, slot in slots.items()
-        }
+        theta = self.fit.mean.T.reshape(*self._nodes, deviation.shape[-1]) + deviation
+        return drawn | {name: block.coordinates.values(name, theta) for name in block.shapes}
+
+    def test_point(self, rng: np.random.Generator) -> Values:
+        drawn, prior = self.draw(rng, ()), self.block.variance
+        spread = {prior.name: inside(drawn[prior.name], self.marginal(prior.name))} if prior else {}
+        return {name: np.clip(np.nan_to_num(value), -1e30, 1e30) for name, value in drawn.items()} | spread
 
     @property
     def _precision_exponent(self) -> float:
         return 1.0 if isinstance(self.variance, Gamma) else -1.0
 
     def require_determined(self, tolerance: float) -> None:
-        block = self.block
-        # A group's prior row is rotated out without cancellation, however tight it is.
-        weak = self.fit.independence(from_groups=self.block.layout.grouped in block.flat) < tolerance
-        if names := [name for name, slot in self.block.layout.slots.items() if weak[..., slot].any()]:
+        block, slots = self.block, self.block.coordinates.slots
+        is_flat = np.zeros(self.fit.size + 1, bool)
+        for name in block.flat:
+            is_flat[slots[name]] = True
+        # Rounding blurs a column in proportion to its length. A proper prior's rows take no part in that.
+        weak = self.fit.independence(self.design.column_lengths(self._scales, is_flat)) < tolerance
+        if names := [name for name, slot in slots.items() if weak[slot].any()]:
             raise NotConjugateError(
-                f"The posterior is improper: with flat priors on {list(block.flat)}, the data do not "
+                f"The posterior is improper: with flat priors on {block.flat}, the data do not "
                 f"determine {names} (collinear columns, an empty group or too few rows). Use proper priors."
                 if block.flat
                 else f"No exact posterior: the columns of {names} are collinear, and their priors too wide "
@@ -238,22 +271,34 @@ class LinearPosterior(Conditional):
             )
 
     def pointwise(self, name: str) -> Iterator[Pointwise]:
-        for design in self.block.designs:
-            outcome = design.equation.outcome
-            if outcome is None or outcome.name != name:
-                continue
-            columns, groups, constants = design.rows_at(self.at)
-            # An MvNormal row is several rows of the equation, left out together.
-            together = design.equation.rows // len(outcome.values)
-            residuals, leverage = self.fit.influence(columns, groups, together)
-            shares, directions = np.linalg.eigh(np.nan_to_num(leverage))
-            squares = np.vecmat(residuals, directions) ** 2
-            constant = constants.reshape(*constants.shape[:-1], -1, together).sum(axis=-1)
-            left_out, left_in = (
-                constant + _scaled_normal(self.variance, spread, squares, is_left_out)
-                for spread, is_left_out in ((subtract_or_nan(np.ones(()), shares), True), (1 + shares, False))
+        equations = [equation for equation in self.block.equations if equation.name == name]
+        if not equations or not (outcome := equations[0].outcome):
+            return
+        count, scales = len(outcome.values), Scales()
+        # An observed vector or series is several rows, left out together.
+        together = sum(equation.rows for equation in equations) // count
+        if together > _LONGEST_LEFT_OUT:
+            raise NotConjugateError(
+                f"No exact leave-one-out: PyMC scores {together:,} values of '{name}' as one observation, "
+                f"and the limit is {_LONGEST_LEFT_OUT}. Compare such models by their log_evidence."
             )
-            yield Pointwise(outcome, left_out, left_in)
+        parts = [Residuals.of_rows(equation, self.block.coordinates, scales) for equation in equations]
+        matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], self.fit.size + 1)
+        order = np.argsort(
+            np.concatenate([np.repeat(np.arange(count), e.rows // count) for e in equations]), kind="stable"
+        )
+        matrix, values = replace(matrix, row=np.argsort(order)[matrix.row]), scales.at(self.at)
+        constants = np.vstack([x.log_constant[:, None] + log_precision(values[x.noise]) for x in parts])
+        residuals = np.vstack([part.at(values, self.fit.mean) for part in parts])
+        constant, residuals = (x[order].T.reshape(-1, count, together) for x in (constants, residuals))
+        leverage = np.nan_to_num(self.fit.covariances(matrix, values, together))
+        shares, directions = np.linalg.eigh(leverage) if together > 1 else (leverage[..., 0], np.ones((1, 1)))
+        squares = np.vecmat(residuals, directions) ** 2
+        left_out, left_in = (
+            constant.sum(axis=-1) + _scaled_normal(self.variance, spread, squares, is_left_out)
+            for spread, is_left_out in ((subtract_or_nan(np.ones(()), shares), True), (1 + shares, False))
+        )
+        yield Pointwise(outcome, left_out, left_in)
 
 
 def _scaled_normal(variance: Any, spread: Array, squares: Array, is_left_out: bool) -> Array:
@@ -266,6 +311,3 @@ def _scaled_normal(variance: Any, spread: Array, squares: Array, is_left_out: bo
     if is_left_out:
         alpha, beta = subtract_or_nan(alpha, row.count), subtract_or_nan(beta, row.exposure)
     return volume + gamma.log_evidence(type(variance)(alpha, beta), row)
-
-
-LinearSolver = lambda block: block  # noqa: E731  # OLD NAME

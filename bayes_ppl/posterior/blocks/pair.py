@@ -369,6 +369,3 @@ def _describe_link(rule: LikelihoodRule, variable: Variable) -> str:
         return f"with a scale of c · θ^({-orientation}/alpha), for a known alpha"
     parameter = "sigma" if rule.power == -0.5 else "mean or scale"
     return f"with a {parameter} of c · θ^{rule.power * orientation:g}, one element a row"
-
-
-PairSolver = lambda block: block  # noqa: E731  # OLD NAME

@@ -13,9 +13,9 @@ from bayes_ppl.conjugate.distributions import Distribution, Wishart
 from bayes_ppl.conjugate.normal import Moments
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.conjugate.wishart import NormalWishart, Scatter
-from bayes_ppl.graph.forms import inverted
 from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.graph.polynomial import Form
+from bayes_ppl.graph.whitening import inverted
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome
 from bayes_ppl.posterior.blocks.base import (
     LEAST_SHARE,
@@ -172,6 +172,3 @@ def _multiple_of(form: Form, variable: Variable, shape: tuple[int, ...]) -> floa
         if power.unknown is variable and power.exponent == 1 and in_order
         else np.nan
     )
-
-
-WishartSolver = lambda block: block  # noqa: E731  # OLD NAME

@@ -1,0 +1,257 @@
+"""QR factors of many sparse matrices that share one pattern.
+
+The columns are ordered so that the factor stays sparse: effects of one group end up in small blocks, and the
+steps of a series in a band. Columns that meet most others come last, as a dense *border*. SuperLU finds the
+order, rotations eliminate the sparse columns, and LAPACK factorises the border. Normal equations would be
+quicker, but lose twice the digits, and all of them as a group's sd nears zero.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import coo_array, csr_array, diags_array
+
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches
+from bayes_ppl.conjugate.rotations import fill_pattern, rotate_rows, run
+from bayes_ppl.errors import NotConjugateError
+
+#: The widest border. Its factorisation takes about a second.
+MOST_DENSE = 3000
+# Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
+_NARROW = 40
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledMatrix:
+    """A batch of sparse matrices: entry k adds ``value[k] * scales[scale[k]]`` at ``(row[k], column[k])``.
+
+    The ``scales``, of shape (scales, batch), are given with each use. The first of them is one.
+    """
+
+    shape: tuple[int, int]
+    row: Array
+    column: Array
+    value: Array
+    scale: Array
+
+    @classmethod
+    def of(
+        cls, shape: tuple[int, int], row: ArrayLike, column: ArrayLike, value: ArrayLike, scale: ArrayLike = 0
+    ) -> "ScaledMatrix":
+        """From arrays that broadcast. Zeros are dropped."""
+        arrays = np.broadcast_arrays(row, column, np.asarray(value, float), scale)
+        kept = arrays[2] != 0
+        return cls(shape, *(x.flatten() for x in arrays) if kept.all() else (x[kept] for x in arrays))
+
+    @classmethod
+    def total(cls, shape: tuple[int, int], parts: Sequence["ScaledMatrix"]) -> "ScaledMatrix":
+        """The sum of matrices that fit in this shape."""
+        empty = np.zeros(0, np.int64)
+        fields = [(empty, empty, np.zeros(0), empty), *((x.row, x.column, x.value, x.scale) for x in parts)]
+        return cls(shape, *map(np.concatenate, zip(*fields, strict=True)))
+
+    @classmethod
+    def stack(cls, parts: Sequence["ScaledMatrix"], n_columns: int) -> "ScaledMatrix":
+        """The rows of each matrix in turn."""
+        starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        moved = [replace(part, row=part.row + start) for part, start in zip(parts, starts, strict=False)]
+        return cls.total((int(starts[-1]), n_columns), moved)
+
+    def __getitem__(self, entries: Array | slice) -> "ScaledMatrix":
+        return ScaledMatrix(
+            self.shape, *(x[entries] for x in (self.row, self.column, self.value, self.scale))
+        )
+
+    @cached_property
+    def by_rows(self) -> tuple[Array, Array, Array, Array]:
+        """Where each row starts, then the columns, values and scales in the order of the rows."""
+        ordered = self if np.all(self.row[1:] >= self.row[:-1]) else self[np.argsort(self.row, kind="stable")]
+        starts = np.concatenate([[0], np.cumsum(np.bincount(self.row, minlength=self.shape[0]))])
+        return starts, ordered.column, ordered.value, ordered.scale
+
+    def dense(self, scales: Array) -> Array:
+        """The matrices, of shape (batch, rows, columns)."""
+        cells, size = self.row * self.shape[1] + self.column, self.shape[0] * self.shape[1]
+        if scales.shape[1] == 1:
+            flat = np.bincount(cells, self.value * scales[self.scale, 0], size).astype(float, copy=False)
+        else:
+            flat = (coo_array((self.value, (cells, self.scale)), (size, len(scales))) @ scales).T
+        return flat.reshape(scales.shape[1], *self.shape)
+
+    def times(self, scales: Array, x: Array) -> Array:
+        """The product with ``x`` of shape (columns, cases, batch), as (rows, cases, batch)."""
+        _, columns, _, scale = self.by_rows
+        terms = x[columns] * scales[scale, None] if scale.any() else x[columns]
+        product = self._summing @ terms.reshape(len(terms), terms.shape[1] * terms.shape[2])
+        return product.reshape(self.shape[0], *terms.shape[1:])
+
+    @cached_property
+    def _summing(self) -> csr_array:
+        starts, _, values, _ = self.by_rows
+        return csr_array((values, np.arange(len(values)), starts), (self.shape[0], len(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class QRFactor:
+    """Upper triangular R with ``R.T @ R == A.T @ A``, in the columns' order of elimination."""
+
+    #: The rows of the sparse columns: where each starts, its columns, and values of shape (entries, batch).
+    sparse: tuple[Array, Array, Array]
+    #: The remaining rows, of shape (batch, border, border).
+    border: Array
+
+
+class Elimination:
+    """The plan for factorising one matrix at any scales. The ``last`` columns end the border, in order."""
+
+    def __init__(self, matrix: ScaledMatrix, last: Array) -> None:
+        self.size = matrix.shape[1]
+        early, late = _order_columns(matrix, last)
+        self.order = np.concatenate([early, late, last])
+        self.position = np.argsort(self.order)
+        self._matrix = replace(matrix, column=self.position[matrix.column])
+        self._starts, self._columns = self._fill(len(early)) if len(early) else (np.zeros(1, int), early)
+        #: The number of columns before the border.
+        self.n_sparse = len(self._starts) - 1
+        self.n_border = self.size - self.n_sparse
+        if self.n_border - 2 > MOST_DENSE:
+            raise too_dense(self.n_border - 1)
+        #: The numbers in one factor.
+        self.width = len(self._columns) + self.n_border**2
+        #: Whether a batch of borders is rotated too. LAPACK is quick enough for a few dense rows.
+        self.is_narrow = self.n_border <= _NARROW and bool(self.n_sparse or matrix.shape[0] > 3 * _NARROW)
+        self._splits: WeakKeyDictionary[ScaledMatrix, tuple[ScaledMatrix, ScaledMatrix]] = WeakKeyDictionary()
+
+    def split(self, matrix: ScaledMatrix) -> tuple[ScaledMatrix, ScaledMatrix]:
+        """Other rows in the order of elimination: their sparse part, and their border but its last column."""
+        if matrix not in self._splits:
+            moved, n = replace(matrix, column=self.position[matrix.column]), self.n_sparse
+            border = moved[(moved.column >= n) & (moved.column < self.size - 1)]
+            border = replace(border, shape=(matrix.shape[0], self.n_border - 1), column=border.column - n)
+            self._splits[matrix] = moved[moved.column < n], border
+        return self._splits[matrix]
+
+    @cached_property
+    def _visits(self) -> tuple[Array, Array]:
+        """The rows that have entries, in the order of their first columns; and each row's first column."""
+        starts, columns, _, _ = self._matrix.by_rows
+        used, leads = np.flatnonzero(np.diff(starts)), np.zeros(len(starts) - 1, np.int64)
+        leads[used] = np.minimum.reduceat(columns, starts[used])
+        # NumPy sorts short integers by radix.
+        return used[np.argsort(leads[used].astype(np.min_scalar_type(self.size)), kind="stable")], leads
+
+    def _fill(self, n_early: int) -> tuple[Array, Array]:
+        """The pattern of the factor's rows, as far as they are sparse."""
+        starts, columns, _, _ = self._matrix.by_rows
+        # Once a long row holds a quarter of the columns to come, the rest is dense enough for LAPACK.
+        most = self.size - n_early + np.clip(np.arange(n_early, 0, -1) // 4, _NARROW, MOST_DENSE // 4)
+        ends, found = run(fill_pattern, len(columns))(starts, columns, *self._visits, self.size, most)
+        # Small models have shared columns too, and the border treats collinear ones more accurately.
+        shared = (
+            np.bincount(found[: ends[-1]], minlength=self.size)[: len(ends) - 1] * 2
+            > np.arange(len(ends) - 1) + 2
+        )
+        ends = ends[: 2 + np.flatnonzero(~shared).max(initial=-1)]
+        rows = np.repeat(np.arange(len(ends) - 1), np.diff(ends)) * self.size
+        return ends, np.sort(rows + found[: ends[-1]]) - rows
+
+    def factorise(self, scales: Array) -> QRFactor:
+        """The factor of each matrix of the batch."""
+        batch, width, n_entries = scales.shape[1], self.n_border, len(self._columns)
+        is_narrow = self.is_narrow and batch > 1
+        if not (self.n_sparse or is_narrow):
+            border = _sorted_factor(self._matrix.dense(scales))
+            return QRFactor((self._starts, self._columns, np.zeros((0, batch))), border)
+        order, leads = self._visits
+        starts, columns = self._with_border if is_narrow else (self._starts, self._columns)
+        values, filled = np.zeros((len(columns), batch)), np.zeros(len(columns), bool)
+        border, passed = np.zeros((batch, width, width)), 0 if is_narrow else width
+        rotate = run(rotate_rows, batch * len(self._matrix.value))
+        for rows in batches(len(order), passed * batch, max(4 * BATCH_VALUES, 4 * width**2 * batch)):
+            visits = order[rows]
+            leftover = np.empty((len(visits), passed, batch))
+            count = rotate(
+                self._matrix.by_rows, scales, visits, leads, (starts, columns, values), filled, leftover
+            )
+            if count:
+                border = _sorted_factor(np.concatenate([border, leftover[:count].transpose(2, 0, 1)], axis=1))
+        if is_narrow:
+            border[:, *np.triu_indices(width)] = values[n_entries:].T
+        return QRFactor((self._starts, self._columns, values[:n_entries]), border)
+
+    @cached_property
+    def _with_border(self) -> tuple[Array, Array]:
+        ends = len(self._columns) + np.cumsum(np.arange(self.n_border, 0, -1))
+        columns = self.n_sparse + np.triu_indices(self.n_border)[1]
+        return np.concatenate([self._starts, ends]), np.concatenate([self._columns, columns])
+
+
+def too_dense(count: int) -> NotConjugateError:
+    """The refusal of a border of this many coefficients."""
+    return NotConjugateError(
+        f"No exact posterior: {count:,} jointly Normal coefficients all depend on each other, as those of a "
+        f"regression or of the smaller of two crossed groupings do. The limit is {MOST_DENSE:,}; "
+        "bp.sample takes any model."
+    )
+
+
+def _order_columns(matrix: ScaledMatrix, last: Array) -> tuple[Array, Array]:
+    """The columns that may be sparse, in an order that keeps them so; and the others, but for ``last``."""
+    n_rows, size = matrix.shape
+    is_free = np.ones(size, bool)
+    is_free[last] = False
+    counts = np.bincount(matrix.column, minlength=size)
+    is_early = is_free & (counts <= max(n_rows // 4, _NARROW // 2))
+    if is_early.any():
+        kept = is_early[matrix.column]
+        rows, columns = matrix.row[kept], matrix.column[kept]
+        lengths = np.bincount(rows, minlength=1)
+        # A row makes all its columns depend on each other.
+        longest = len(np.unique(columns[rows == lengths.argmax()]))
+        if longest > MOST_DENSE:
+            raise too_dense(longest)
+        if longest == int(is_early.sum()) or longest > max(int(is_early.sum()) // 2, _NARROW):
+            is_early[:] = False
+        elif longest > 1 or lengths.max() > 1:
+            return _minimum_degree(
+                csr_array((np.ones(len(rows)), (rows, columns)), matrix.shape), is_early, is_free
+            )
+    return np.flatnonzero(is_early), np.flatnonzero(is_free & ~is_early)
+
+
+def _minimum_degree(pattern: csr_array, is_early: Array, is_free: Array) -> tuple[Array, Array]:
+    from scipy.sparse.linalg import spilu
+
+    graph = pattern.T @ pattern
+    # Minimum degree takes quadratic time on columns with very many neighbours. This is AMD's bound.
+    early = np.flatnonzero(is_early & (np.diff(graph.indptr) <= 10 * np.sqrt(is_early.sum())))
+    if len(early):
+        graph = graph[early][:, early]
+        # SciPy gives SuperLU's order only with a factorisation, so ask for one that drops everything.
+        dominant = (graph + diags_array(1e3 * graph.sum(axis=0) + 1)).tocsc()
+        options = {
+            "drop_tol": 1,
+            "fill_factor": 1,
+            "diag_pivot_thresh": 0,
+            "options": {"SymmetricMode": True},
+        }
+        early = early[np.argsort(spilu(dominant, permc_spec="MMD_AT_PLUS_A", **options).perm_c)]
+    return early, np.setdiff1d(np.flatnonzero(is_free), early, assume_unique=True)
+
+
+def _sorted_factor(rows: Array) -> Array:
+    """Householder QR keeps the digits of light rows only if the heavy ones come first."""
+    order = np.argsort(-abs(rows[..., :-1]).max(axis=-1, initial=0), axis=-1)
+    return triangular_factor(rows[np.arange(len(rows))[:, None], order])
+
+
+def triangular_factor(rows: Array) -> Array:
+    """The square upper triangular R with ``R.T @ R == rows.T @ rows``."""
+    missing = rows.shape[-1] - rows.shape[-2]
+    if missing > 0:
+        rows = np.concatenate([rows, np.zeros((*rows.shape[:-2], missing, rows.shape[-1]))], axis=-2)
+    return np.linalg.qr(rows, mode="r")

@@ -1,4 +1,0 @@
-"""Old names, until their users have moved."""
-
-# ruff: noqa
-from bayes_ppl.posterior.blocks.families import PRIORS

@@ -1,4 +1,0 @@
-"""Old names, until their users have moved."""
-
-# ruff: noqa
-pointwise = lambda posterior, name: posterior.pointwise(name)
