@@ -1,8 +1,8 @@
 """``bp.sample`` against ``pm.sample`` with nutpie: smallest bulk ESS per second, compilation included.
 
-Each side runs each list of models in a new process with an empty compilation cache. A refit is a second
-model of the same structure with other data. Takes about seven minutes; ``--quick`` leaves out the two
-100,000-row runs of ``pm.sample``.
+Both sides get two cores, and run all models in one new process with an empty compilation cache. A refit is a
+second model of the same structure with other data. Takes about three minutes. ``--process`` instead times
+whole processes.
 """
 
 import json
@@ -25,12 +25,12 @@ SMALL = [
     ("eight_schools", 8),
     ("logistic", 5_000),
     ("robust_line", 2_000),
+    ("named_pairs", 25),
 ]
 LARGE = [("regression", 100_000), ("hierarchy", 100_000)]
-HUGE = [(name, 1_000_000) for name, _ in LARGE]
 
 
-def fit(side, name, rows, seed):
+def fit(side, name, rows, seed, chains=4):
     import arviz as az
     import numpy as np
     import pymc as pm
@@ -42,7 +42,7 @@ def fit(side, name, rows, seed):
         getattr(sampling_models, name)(np.random.default_rng(seed), rows)
     sample = bp.sample if side == "ours" else pm.sample
     start = time.perf_counter()
-    trace = sample(model=model, chains=4, random_seed=seed, quiet=True)
+    trace = sample(model=model, chains=chains, cores=2, random_seed=seed, quiet=True)
     seconds = time.perf_counter() - start
     ess = min(float(values.min()) for values in az.ess(trace).data_vars.values())
     attrs = trace.posterior.attrs
@@ -55,10 +55,12 @@ def fit(side, name, rows, seed):
 
 
 def first_and_refit(side, name, rows):
-    first = fit(side, name, rows, 0)
-    if side == "peer" and rows >= 100_000:  # A second run would cost at least the first one's sampling.
-        return first, first | {"seconds": first["sampling"]}
-    return first, fit(side, name, rows, 1)
+    if side == "ours" or rows < 100_000:
+        return fit(side, name, rows, 0), fit(side, name, rows, 1)
+    # One chain on each core is run, and counted twice. The refit is taken to cost only its sampling.
+    half = fit(side, name, rows, 0, chains=2)
+    whole = half | {"ess": 2 * half["ess"]}
+    return whole | {"seconds": half["seconds"] + half["sampling"]}, whole | {"seconds": 2 * half["sampling"]}
 
 
 @contextmanager
@@ -74,36 +76,22 @@ def in_new_process(side, cases):
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def compare(title, cases, ours):
-    rows = []
+def compare(cases):
+    rows, ours = [], in_new_process("ours", cases)
     for (name, size), our_runs, peer_runs in zip(cases, ours, in_new_process("peer", cases), strict=True):
         row = {"model": name, "rows": size, "reduced": bool(our_runs[0]["reduced"])}
         for call, mine, peer in zip(("first", "refit"), our_runs, peer_runs, strict=True):
             ratio = (mine["ess"] / mine["seconds"]) / (peer["ess"] / peer["seconds"])
             row |= {f"{call} s": mine["seconds"], f"peer {call} s": peer["seconds"], f"{call} ratio": ratio}
         rows.append(row)
-    show(title, rows)
-
-
-def scaling(large):
-    rows = [
-        {
-            "model": name,
-            "100,000 first s": few[0]["seconds"],
-            "1,000,000 first s": many[0]["seconds"],
-            "growth": many[0]["seconds"] / few[0]["seconds"],
-            "100,000 refit s": few[1]["seconds"],
-            "1,000,000 refit s": many[1]["seconds"],
-        }
-        for (name, _), few, many in zip(LARGE, large, in_new_process("ours", HUGE), strict=True)
-    ]
-    show("Ten times the rows", rows)
+    show("Sampling", rows)
 
 
 def whole_process():
     model = Path(__file__).resolve().parents[1] / "models" / "product_reviews.py"
     check = [sys.executable, "-m", "bayes_ppl.cli", "check", str(model), "--seed", "1"]
-    plain = f"import runpy, pymc; pymc.sample(model=runpy.run_path({str(model)!r})['model'], chains=4)"
+    load = f"runpy.run_path({str(model)!r})['model']"
+    plain = f"import runpy, pymc; pymc.sample(model={load}, chains=4, cores=2)"
     rows = []
     for label, command in (("bayes-ppl check", check), ("pm.sample alone", [sys.executable, "-c", plain])):
         with empty_cache():
@@ -115,18 +103,11 @@ def whole_process():
     show("Whole process, product reviews", rows)
 
 
-def main():
-    compare("Small and irreducible models", SMALL, in_new_process("ours", SMALL))
-    large = in_new_process("ours", LARGE)
-    if "--quick" not in sys.argv:
-        compare("100,000 rows", LARGE, large)
-    scaling(large)
-    whole_process()
-
-
 if __name__ == "__main__":
     if sys.argv[1:2] in (["ours"], ["peer"]):
         warnings.simplefilter("ignore")
         print(json.dumps([first_and_refit(sys.argv[1], *case) for case in json.loads(sys.argv[2])]))
+    elif "--process" in sys.argv:
+        whole_process()
     else:
-        main()
+        compare(SMALL + LARGE)

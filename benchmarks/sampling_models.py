@@ -56,3 +56,8 @@ def robust_line(rng, rows):
     x = rng.normal(size=rows)
     mean = pm.Normal("intercept") + pm.Normal("slope") * x
     pm.StudentT("y", nu=4, mu=mean, sigma=pm.HalfNormal("sigma"), observed=x + rng.standard_t(4, rows))
+
+
+def named_pairs(rng, rows):
+    for k in range(rows):
+        pm.Binomial(f"y{k}", 20, pm.Beta(f"p{k}", 2, 3), observed=rng.integers(21))

@@ -35,8 +35,8 @@ _MULTIPLICATIVE = (
     scalar.Sign,
 )
 _ADDITIVE = (scalar.Add, scalar.Sub, scalar.Neg)
-# More blocks than this are joined into one matrix, which compiles sooner than a long sum.
-_FEW_BLOCKS = 8
+# More single columns than this are joined into one matrix, which compiles sooner than a long sum.
+_FEW_COLUMNS = 8
 
 type Split = tuple[Array, Variable]
 
@@ -108,11 +108,11 @@ def read_predictor(mean: Variable, picker: RowPicker) -> LinearPredictor:
             for position in range(term.width):
                 factors = (_raised(_by_cell(power, position, picker), power) for power in term.powers)
                 predictor.local.append((columns[:, position, None], reduce(mul, factors)))
-    if len(predictor.shared) > _FEW_BLOCKS:
-        blocks = [
-            (x, slopes if x.shape[1] == 1 else slopes * np.ones(x.shape[1])) for x, slopes in predictor.shared
-        ]
-        predictor.shared = [(np.hstack([x for x, _ in blocks]), pt.concatenate([b for _, b in blocks]))]
+    single = [(x, slope) for x, slope in predictor.shared if slope.type.shape == (1,) and x.shape[1] == 1]
+    if len(single) > _FEW_COLUMNS:
+        columns, slopes = np.hstack([x for x, _ in single]), pt.stack([b.squeeze(0) for _, b in single])
+        joined = {id(x) for x, _ in single}
+        predictor.shared = [(columns, slopes), *((x, b) for x, b in predictor.shared if id(x) not in joined)]
     return predictor
 
 
@@ -136,6 +136,8 @@ def _coefficients(mean: Variable) -> set[Variable]:
 
 
 def _elements(power: Power, graph: StaticEvaluator) -> Variable:
+    if all(power.unknown.type.broadcastable):
+        return power.unknown.dimshuffle("x")
     flat, index = power.unknown.ravel(), power.index[0]
     size = graph.size(power.unknown)
     return flat if size == 1 or np.array_equal(index, np.arange(size)) else flat[index]

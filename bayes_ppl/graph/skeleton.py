@@ -4,8 +4,7 @@ The compiler is given the ``Skeleton`` and nothing else. So code cached under a 
 of any model, and cannot be stale.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,20 +22,17 @@ from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.math import All, Dot, variadic_add
+from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, upstream
+from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op
 from bayes_ppl.graph.static import StaticEvaluator
 
 # An axis this short may be part of the structure; a longer one is taken to count rows.
 _SMALL = 32
-# From this many terms of one structure, a loop over them compiles sooner than their sum.
-_REPEATS = 4
-_CHEAP = (Elemwise, DimShuffle, Subtensor, ViewOp, CheckAndRaise, ScalarFromTensor, MakeVector, All)
 _MATRIX_TAGS = ("lower_triangular", "upper_triangular", "symmetric", "psd")
 
 
@@ -109,75 +105,6 @@ class Skeleton:
         checks = "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
         mode = get_mode("NUMBA").including(checks)
         return pytensor.function(inputs, [logp, *slopes], mode=mode, on_unused_input="ignore").maker.fgraph
-
-
-@dataclass(frozen=True)
-class TermInputs:
-    """What one term passes to its skeleton: some parameters, by their position in the model, and numbers."""
-
-    parameters: list[int]
-    numbers: list[Array]
-
-
-def split_terms(
-    terms: Sequence[Variable], parameters: Sequence[Variable]
-) -> dict[Skeleton, list[TermInputs]]:
-    """Skeletons whose values, each for all its inputs, add up to the sum of the terms.
-
-    Terms that repeat one structure, as variables declared in a loop do, share a skeleton. Compiling then
-    costs the same however many they are. All other terms make up one skeleton together.
-
-    Raises ``NotImplementedError`` for a graph that cannot be described by its structure alone.
-    """
-    graph, positions = StaticEvaluator(), {x: position for position, x in enumerate(parameters)}
-    terms = _without_copies(terms)
-
-    def split(logp: Variable) -> tuple[Skeleton, TermInputs]:
-        used = sorted(positions[x] for x in upstream([logp]) if x in positions)
-        skeleton, numbers = split_numbers(logp, [parameters[k] for k in used], graph)
-        return skeleton, TermInputs(used, numbers)
-
-    alike: dict[Skeleton, dict[int, TermInputs]] = defaultdict(dict)
-    for position in _separable(terms, positions) if len(terms) > _REPEATS else []:
-        skeleton, inputs = split(terms[position].sum())
-        alike[skeleton][position] = inputs
-    repeated = {skeleton: found for skeleton, found in alike.items() if len(found) >= _REPEATS}
-    result = {skeleton: list(found.values()) for skeleton, found in repeated.items()}
-    taken = {position for found in repeated.values() for position in found}
-    if rest := [term.sum() for position, term in enumerate(terms) if position not in taken]:
-        is_constant = positions.keys().isdisjoint(upstream(rest))
-        skeleton, inputs = split(variadic_add(*rest, *([0 * parameters[0].sum()] if is_constant else [])))
-        result.setdefault(skeleton, []).append(inputs)
-    return result
-
-
-def _without_copies(terms: Sequence[Variable]) -> list[Variable]:
-    """PyMC gives each term its own copy of an expression that several use; make those one again.
-
-    PyTensor's own merging would also join constants that are equal by chance, and so change the structure.
-    """
-    merged: dict[Variable, Variable] = {}
-    first: dict[tuple[Hashable, ...], Apply] = {}
-    for node in toposort(terms):
-        inputs = [merged.get(x, x) for x in node.inputs]
-        if (key := (node.op, *inputs)) not in first:
-            first[key] = node if inputs == node.inputs else node.clone_with_new_inputs(inputs)
-        merged.update(zip(node.outputs, first[key].outputs, strict=True))
-    return [merged.get(term, term) for term in terms]
-
-
-def _separable(terms: Sequence[Variable], parameters: Collection[Variable]) -> list[int]:
-    """The terms that depend on a parameter, and share no costly step that each would have to repeat."""
-    varying = set(parameters)
-    for node in toposort(terms):
-        if not varying.isdisjoint(node.inputs):
-            varying.update(node.outputs)
-    costly = [
-        [x for x in upstream([term]) if x in varying and x.owner and not isinstance(x.owner.op, _CHEAP)]
-        for term in terms
-    ]
-    users = Counter(x for steps in costly for x in steps)
-    return [k for k, term in enumerate(terms) if term in varying and all(users[x] == 1 for x in costly[k])]
 
 
 def split_numbers(

@@ -9,22 +9,18 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.data_variables import ModelAxis
+from bayes_ppl.graph.factors import with_known_shapes
 from bayes_ppl.graph.nodes import Variable, upstream
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import BoundData
 from bayes_ppl.model.data.chunks import ChunkBinder
 from bayes_ppl.model.data.copies import copy_with
 from bayes_ppl.model.data.model_data import ModelData
+from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import (
-    constant_difference,
-    leaf_observations,
-    original_witness,
-    with_known_shapes,
-    witness,
-)
+from bayes_ppl.model.reduction.likelihoods import leaf_observations
 from bayes_ppl.model.reduction.rules import read_likelihood
-from bayes_ppl.model.reduction.tables import Table
+from bayes_ppl.model.reduction.tables import CellSums
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.tables import Source
 
@@ -37,7 +33,7 @@ class ReducedOutcome:
     """What is kept of one observed variable's rows."""
 
     name: str
-    table: Table
+    table: CellSums
     log_likelihood: Array  # PyMC's own, over every row, at the probes; the table must reproduce it.
     example: dict[str, Array]  # Two rows, from which the reduced graph can be read again.
 
@@ -130,15 +126,15 @@ class ChunkReducer:
 
     def _verify(self, model: pm.Model, terms: Variable, outcome: ReducedOutcome) -> float:
         try:
-            reduced = witness(model, terms, StaticEvaluator(outcome.example))(self._probes)
-            offset = constant_difference(outcome.log_likelihood, reduced)
+            reduced = LogDensity(ModelView(model, outcome.example), [terms])
+            excess = reduced.offset(self._probes, outcome.log_likelihood, REDUCED, up_to_constant=True)
         except IndexError:  # An operation that could not be followed row by row.
-            offset = None
-        if offset is None:
+            excess = None
+        if excess is None:
             raise _refusal(
                 f"no statistics that add across chunks reproduce the likelihood of {outcome.name!r}"
             )
-        return offset
+        return -excess
 
     def _observed_rows(self, name: str, bound: BoundData) -> Array:
         rows = np.arange(bound.lengths[self._axes[name]])
@@ -154,9 +150,9 @@ class ChunkReducer:
         example = self._take(bound, axis, np.resize(rows, 2))
         # An array of one row would be read as a value that all rows share; so read it twice, and halve.
         is_single = len(rows) == 1
-        graph = StaticEvaluator(example if is_single else self._take(bound, axis, rows))
-        table = read_likelihood(self._model, rv, graph).table.compressed()
-        original = original_witness(self._model, rv, graph)(self._probes)
+        view = ModelView(self._model, example if is_single else self._take(bound, axis, rows))
+        table = read_likelihood(self._model, rv, view.graph).table.compressed()
+        original = LogDensity(view, [rv])(self._probes)
         return (
             ReducedOutcome(name, table.halved(), original / 2, example)
             if is_single

@@ -1,7 +1,8 @@
 """Drawing from a model as it stands: by the cached sampler where that can, else by ``pm.sample``."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,25 @@ class NeedsPyMC(Exception):
     """Why the cached sampler cannot take a model or its options."""
 
 
-def read_parameters(model: pm.Model | ModelView, initvals: object = None) -> Parameters | None:
-    """None for a model that we cannot read. A fault in the model itself is an ``InputError``."""
+@contextmanager
+def if_readable() -> Iterator[None]:
+    """Skip a step that cannot read the model. A fault in the model itself is an ``InputError``, and stays."""
     try:
-        view = model if isinstance(model, ModelView) else ModelView(model)
-        parameters = Parameters(view, initvals if isinstance(initvals, Mapping) else None)
-        parameters.free_values(parameters.centre[None])
+        yield
     except InputError:
         raise
     except Exception:  # A model may hold any operation; pm.sample copes with it, or says why not.
-        return None
-    return parameters
+        return
+
+
+def read_parameters(model: pm.Model | ModelView, initvals: object = None) -> Parameters | None:
+    """None for a model that we cannot read."""
+    with if_readable():
+        view = model if isinstance(model, ModelView) else ModelView(model)
+        parameters = Parameters(view, initvals if isinstance(initvals, Mapping) else None)
+        parameters.free_values(parameters.centre[None])
+        return parameters
+    return None
 
 
 def draw(

@@ -1,28 +1,31 @@
 """``sample``: draws from any PyMC model, with its likelihood reduced and its sampler compiled once."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.exceptions import SamplingError
 from xarray import DataTree
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.data.binding import with_data, without_missing
 from bayes_ppl.model.data.limits import check_observed
-from bayes_ppl.model.layout import check_dims
+from bayes_ppl.model.layout import check_dims, check_layout
+from bayes_ppl.model.log_density import LogDensity
+from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
-from bayes_ppl.sampling.engine import draw, read_parameters
+from bayes_ppl.sampling.engine import draw, if_readable, read_parameters
 from bayes_ppl.sampling.options import validate
 from bayes_ppl.sampling.trace import add_data, note_fallback
-from bayes_ppl.sampling.validation import explained_failure
 from bayes_ppl.tables import is_chunked
 
 
@@ -92,6 +95,9 @@ def sample(
         trace = _sample_chunks(model, data, names, options, seed)
     else:
         source = (view or model) if data is None else with_data(model, data)
+        if source is model and not has_step:
+            with if_readable():
+                source = without_missing(model)
         trace = _sample_rows(source, reduce and not has_step, names, options, seed)
     problems = _record_convergence(trace, model)
     for group in trace.children.keys() & {"posterior", "warmup_posterior"}:
@@ -114,8 +120,11 @@ def _sample_rows(
     source: pm.Model | ModelView, reduce: bool, names: list[str], options: dict[str, Any], seed: int
 ) -> DataTree:
     model = source.model if isinstance(source, ModelView) else source
-    check_observed(model)
-    check_dims(model, model.data_vars, StaticEvaluator())
+    graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
+    with if_readable():
+        check_layout(model, graph)
+        check_dims(model, model.data_vars, graph)
+        check_observed(model, graph)
     idata_kwargs = dict(options.get("idata_kwargs") or {})
     log_likelihood = idata_kwargs.pop("log_likelihood", False)
     options = options | {"idata_kwargs": idata_kwargs}
@@ -124,7 +133,7 @@ def _sample_rows(
         reduce_likelihoods(parameters.view, parameters.probes()) if parameters and reduce else ({}, [])
     )
     terms = {rv: reduced.terms for rv, reduced in reductions.items()}
-    with explained_failure(model, parameters):
+    with _explained_failure(parameters):
         trace = draw(model, terms, parameters, names, options, seed)
         if not _confirm_at_draws(trace, model, reductions):
             failures.append("The reduced likelihood was dropped: at the draws it gave another log density.")
@@ -149,6 +158,26 @@ def _sample_chunks(
     for group in trace.children.keys() & {"observed_data", "constant_data"}:
         del trace[group]
     return trace
+
+
+@contextmanager
+def _explained_failure(parameters: Parameters | None) -> Iterator[None]:
+    """nutpie reports only that every start failed; say which variable is to blame."""
+    try:
+        yield
+    except (RuntimeError, SamplingError) as error:
+        if parameters is None:
+            raise
+        view, points = parameters.view, parameters.probes()
+        for rv in view.model.basic_RVs:
+            with if_readable():
+                if not np.isfinite(LogDensity(view, [rv])(points)).any():
+                    raise InputError(
+                        f"Sampling cannot start: {rv.name!r} has no finite log density near the initial "
+                        "point. Look for values outside its support, NaN in the data or invalid parameters, "
+                        "or pass initvals=."
+                    ) from error
+        raise
 
 
 def _confirm_at_draws(

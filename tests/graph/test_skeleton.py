@@ -9,8 +9,9 @@ from pytensor.graph import rewrite_graph
 from scipy import stats
 
 from bayes_ppl.graph.evaluation import compile_graph
-from bayes_ppl.graph.skeleton import split_numbers, split_terms
+from bayes_ppl.graph.skeleton import split_numbers
 from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.term_skeletons import split_terms
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
 from tests.sampling.zoo import REDUCIBLE, build
@@ -86,4 +87,4 @@ def test_terms_that_share_a_costly_step_are_compiled_together():
         scores = np.ones((5, 3)) @ pm.Normal("b", shape=3)
         for k in range(5):
             pm.Normal(f"y{k}", scores, observed=np.arange(5.0) + k)
-    assert list(map(len, split_terms(model.logp(sum=False), model.value_vars).values())) == [1]
+    assert list(map(len, split_terms(model.logp(sum=False), model.value_vars, [(3,)]).values())) == [1]

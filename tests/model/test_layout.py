@@ -24,11 +24,12 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("message", REFUSED)
-def test_the_variable_at_fault_is_named(message):
+@pytest.mark.parametrize("call", [bp.exact, bp.sample, bp.check])
+def test_the_variable_at_fault_is_named(message, call):
     with pm.Model(coords={"group": list("ABC")}) as model:
         REFUSED[message]()
     with pytest.raises(bp.BayesPPLError, match=message):
-        check_layout(model, StaticEvaluator())
+        call(model)
 
 
 def test_broadcasting_on_purpose_is_allowed():

@@ -4,9 +4,9 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import with_data
-from bayes_ppl.model.reduction.likelihoods import original_witness, witness
+from bayes_ppl.model.log_density import LogDensity
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.chunks import reduce_chunks
 
 LABELS = ["north", "south", "east"]
@@ -52,12 +52,14 @@ def pieces(frame):
 def test_chunks_give_the_likelihood_of_the_whole_table(likelihood, offset):
     model, frame = declare(likelihood), table(offset=offset)
     frame.loc[[5, 40], "y"] = np.nan
-    copy, terms, *_ = reduce_chunks(model, pieces(frame))
+    copy, terms, constant, _ = reduce_chunks(model, pieces(frame))
     rng = np.random.default_rng(1)
     points = {"level": offset + rng.normal(size=(4, 3)), "slope": rng.normal(size=4)}
     whole = with_data(model, frame)
-    expected = original_witness(whole, whole["out"], StaticEvaluator())(points)[:, 0]
-    actual = witness(copy, terms[copy["out"]], StaticEvaluator())(points)[:, 0]
+    expected = LogDensity(ModelView(whole), [whole["out"]])(points)
+    actual = LogDensity(ModelView(copy), [terms[copy["out"]]])(points)
+    if not offset:  # The constant is found near the prior's centre, and keeps few digits far from the data.
+        np.testing.assert_allclose(actual + constant, expected)
     np.testing.assert_allclose(np.diff(actual), np.diff(expected), rtol=1e-6 if offset else 1e-10)
 
 

@@ -14,7 +14,9 @@ from scipy import optimize, special, stats
 from xarray import DataTree
 
 import bayes_ppl as bp
+from bayes_ppl.graph.term_skeletons import split_terms
 from bayes_ppl.model.parameters import Parameters
+from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods, with_likelihoods
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling import engine
 from bayes_ppl.sampling.convergence import ConvergenceWarning
@@ -127,3 +129,18 @@ def test_the_padding_of_an_interrupted_pm_sample_is_removed(monkeypatch):
         posterior = bp.sample(pairs([3]), init="adapt_diag").posterior
     np.testing.assert_array_equal(posterior["p0"], draws[[0, 2]])
     assert "only it takes init" in posterior.attrs["fallback"]
+
+
+def test_a_sum_of_named_coefficients_compiles_to_a_few_inputs():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(12, 300)), rng.normal(size=300)
+    with pm.Model() as model:
+        pm.HalfNormal("unused")
+        pm.Normal("y", sum(pm.Normal(f"b{k}") * column for k, column in enumerate(x)), 1, observed=y)
+    parameters = Parameters(ModelView(model))
+    [(rv, reduced)] = reduce_likelihoods(parameters.view, parameters.probes())[0].items()
+    model, b = with_likelihoods(model, {rv: reduced.terms}), rng.normal(size=12)
+    skeletons = split_terms(model.logp(sum=False), model.value_vars, parameters.shapes)
+    assert max(skeleton.n_free for skeleton in skeletons) == 2
+    _, gradient = CompiledDensity(model, parameters.shapes)(np.r_[0, b])
+    np.testing.assert_allclose(gradient[1:], x @ (y - b @ x) - b)

@@ -13,6 +13,7 @@ from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.diagnostics import effective_size
 from bayes_ppl.sampling.nutpie_backend.compiled import CACHE_SIZE, CompiledDensity, compile_skeletons
+from bayes_ppl.sampling.options import Settings
 from bayes_ppl.sampling.refit import Refitter
 
 short_runs = pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
@@ -207,7 +208,7 @@ def test_refits_follow_new_outcomes(fitted):
 def test_fractions_behind_a_cast_are_refused():
     model = reviews([2, 6], [1, 4])
     pm.set_data({"liked": np.full(13, 0.9)}, model=model)
-    with pytest.raises(ValueError, match=r"0\.9 at position \[0\] of 'liked'.*whole number"):
+    with pytest.raises(ValueError, match=r"'liked' is 0\.9 at position \[0\].*whole number"):
         bp.sample(model)
 
 
@@ -252,3 +253,33 @@ def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
     monkeypatch.setattr(CompiledDensity, "__call__", lambda self, point: (0.0, np.zeros(1)))
     attrs = bp.sample(model, random_seed=1).posterior.attrs
     assert (attrs["sampler"], "is not the model's" in attrs["fallback"]) == ("pm.sample", True)
+
+
+def test_an_outcome_set_to_nan_is_left_out():
+    model = reviews([2, 60], [1, 40])
+    liked = model["liked"].get_value()
+    liked[2:32] = np.nan
+    model["liked"].set_value(liked)
+    assert_follows(bp.sample(model, random_seed=1).posterior["p"], stats.beta([3, 31], [2, 41]))
+
+
+@pytest.mark.filterwarnings("ignore:Found dimension named 'sample'")
+def test_a_multiindex_labels_draws_that_can_be_saved(tmp_path):
+    with pm.Model(coords={"sample": pd.MultiIndex.from_product([["a"], [1, 2]])}) as model:
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, dims="sample")[[0, 0, 1, 1]], observed=[1, 1, 0, 1])
+    trace = bp.sample(model, random_seed=1)
+    trace.to_netcdf(tmp_path / "fit.nc")
+    assert_follows(trace.posterior["p"].sel(sample="a, 1"), stats.beta(3, 1))
+    assert list(bp.exact(model).draw(10).posterior["sample"]) == ["a, 1", "a, 2"]
+
+
+def test_threads_are_as_many_as_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert Settings().for_nutpie()["cores"] == 1
+
+
+def test_a_start_that_is_impossible_names_its_variable():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu") * np.array([1, np.nan]), observed=[0, 1])
+    with pytest.raises(bp.BayesPPLError, match="'y' has no finite log density"):
+        bp.sample(model, nuts_sampler="pymc", backend="FAST_COMPILE", cores=1)

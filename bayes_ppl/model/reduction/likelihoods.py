@@ -1,28 +1,17 @@
 """An equivalent model whose cost does not depend on the number of rows, held against the original's logp."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from pymc.logprob.utils import ParameterValueError
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.factors import with_known_shapes
-from bayes_ppl.graph.logp import logp_expression
 from bayes_ppl.graph.nodes import Variable, operands, upstream
-from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.log_density import REDUCED, LogDensity
+from bayes_ppl.model.log_density import REDUCED, LogDensity, Points
 from bayes_ppl.model.reduction.rules import read_likelihood
 from bayes_ppl.model.view import ModelView
-
-# Values of the free variables by name, each of shape (point, ...).
-type Points = Mapping[str, Array]
-type Witness = Callable[[Points], Array]
-
-_RELATIVE_TOLERANCE = 1e-9
-_ABSOLUTE_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -78,43 +67,6 @@ def _reduce(view: ModelView, rv: Variable) -> ReducedLikelihood | None:
         return None
     terms = with_known_shapes(likelihood.loaded(table).terms, view.graph.with_inputs({}))
     return ReducedLikelihood(terms, LogDensity(view, [terms]), LogDensity(view, [rv]))
-
-
-def original_witness(model: pm.Model, rv: Variable, graph: StaticEvaluator) -> Witness:
-    """PyMC's own log likelihood of an observed variable, over all its rows."""
-    return witness(model, logp_expression(model, rv, model.rvs_to_values[rv]), graph)
-
-
-def witness(model: pm.Model, terms: Variable, graph: StaticEvaluator) -> Witness:
-    """Evaluate log density terms without compiling them."""
-    function = compile_graph(model.free_RVs, [with_known_shapes(terms, graph)], graph.value)
-
-    def at(*values: Array) -> tuple[float, float]:
-        try:
-            [result] = function(*values)
-        except ParameterValueError:
-            return -np.inf, np.inf
-        return result.sum(), np.abs(result).sum()
-
-    def evaluate(points: Points) -> Array:
-        with np.errstate(all="ignore"):
-            by_variable = [points[rv.name] for rv in model.free_RVs]
-            return np.array([at(*map(np.asarray, point)) for point in zip(*by_variable, strict=True)])
-
-    return evaluate
-
-
-def constant_difference(original: Array, reduced: Array) -> float | None:
-    """By how much two witnesses differ, or None unless that is the same at every point within rounding."""
-    possible = np.isfinite(original[:, 0])
-    if (possible != np.isfinite(reduced[:, 0])).any():
-        return None
-    if not possible.any():
-        return np.nan
-    differences = original[possible, 0] - reduced[possible, 0]
-    errors = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * original[possible, 1]
-    best = errors.argmin()
-    return float(differences[best]) if (np.abs(differences - differences[best]) <= errors).all() else None
 
 
 def with_likelihoods(

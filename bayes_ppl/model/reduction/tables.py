@@ -83,6 +83,3 @@ def _eliminate_first(columns: Array, cell: Array, size: int) -> tuple[Array, Arr
         rest -= direction * step.take(cell, axis=0)
         along += step
     return np.hstack([length, along]), rest
-
-
-Table = CellSums

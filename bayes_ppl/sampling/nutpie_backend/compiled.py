@@ -18,7 +18,8 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.skeleton import Skeleton, split_terms
+from bayes_ppl.graph.skeleton import Skeleton
+from bayes_ppl.graph.term_skeletons import split_terms
 
 CACHE_SIZE = 32
 # Numba's time and memory grow faster than the number of arrays that one function takes. Past this many,
@@ -73,18 +74,17 @@ class CompiledDensity:
 
     def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
         terms = model.logp(sum=False)
-        self._by_skeleton = split_terms(terms, model.value_vars)  # The layout points into its arrays.
+        self._by_skeleton = split_terms(terms, model.value_vars, shapes)  # The layout points into it.
         if max(len(skeleton.input_types) for skeleton in self._by_skeleton) > MOST_INPUTS:
             raise NotImplementedError("the log density has too many separate parts to compile quickly")
         with _compiling:
             self.code = compile_skeletons(tuple(self._by_skeleton), model.check_bounds)
-        starts = np.cumsum([0, *map(prod, shapes)])
-        self.size = int(starts[-1])
+        self.size = sum(map(prod, shapes))
         layout = []
         for alike in self._by_skeleton.values():
             layout.append(len(alike))
             for term in alike:
-                layout += [entry for k in term.parameters for entry in (starts[k], *shapes[k])]
+                layout += [entry for start, shape in term.parameters for entry in (start, *shape)]
                 layout += [entry for x in term.numbers for entry in (x.ctypes.data, *x.shape)]
         self.layout = np.array(layout, np.int64)
         self._call = _CALL(self.code.address)

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from bayes_ppl.arrays import require_memory as require_memory
