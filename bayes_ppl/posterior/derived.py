@@ -72,7 +72,7 @@ def _normal_marginal(
 
 def _rescaled(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
     factorized = joint.factorized
-    known = [*joint.solver_of, *(variable.name for variable in factorized.structure.nonconjugate)]
+    known = [*joint.block_of, *(variable.name for variable in factorized.structure.nonconjugate)]
     terms = _read_terms(factorized.view, deterministic, known, ())
     random = [term for term in terms if term.variable]
     if len(random) != 1 or random[0].index.shape[1] != 1 or random[0].sums:

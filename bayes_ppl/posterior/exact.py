@@ -231,7 +231,7 @@ class ExactPosterior(Mapping[str, Distribution]):
 
     def _lines(self) -> list[str]:
         def describe(name: str) -> str:
-            if name in self._joint.solver_of and self[name].params:
+            if name in self._joint.block_of and self[name].params:
                 return f"{name} ~ {self[name]!r}"
             mean, sd = (
                 np.array2string(np.ravel(x), precision=6, threshold=6)

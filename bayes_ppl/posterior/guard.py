@@ -84,7 +84,7 @@ def _posteriors_to_compare(joint: JointPosterior, own: Statistics | None) -> lis
 
 def _occasions(joint: JointPosterior, rng: np.random.Generator) -> Iterator[tuple[Array, bool]]:
     """A node, and whether the conjugate variables come from their prior there."""
-    nodes = joint.integral.draw(2, rng) if joint.integral else np.zeros((2, 0))
+    nodes = joint.integral.typical(2) if joint.integral else np.zeros((2, 0))
     yield nodes[:1], False
     yield nodes[1:], False
     yield joint.start if joint.integral else nodes[:1], True

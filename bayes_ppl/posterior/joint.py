@@ -1,19 +1,28 @@
 """The joint posterior: conjugate blocks in closed form, and the other unknowns by an integrator."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.posterior.blocks.base import Conditional, Solver
+from bayes_ppl.posterior.blocks.base import Block, Conditional, Values
 from bayes_ppl.posterior.factorized import FactorizedModel
-from bayes_ppl.posterior.integrators.base import Components, Coordinate, Integral, Integrand, Integrator
+from bayes_ppl.posterior.integrators.base import Components, Integral, Integrand, Integrator
+from bayes_ppl.posterior.integrators.components import join
 from bayes_ppl.posterior.integrators.quadrature import integrate
 from bayes_ppl.posterior.statistics import Statistics
+from bayes_ppl.progress import with_progress
 
 # The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
 _PROPER, ACCURATE = 1e-14, 1e-12
+
+
+def _remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
+    """The function with its last answers kept. Moments, CDFs and each variable ask at the same nodes."""
+    cached = lru_cache(6)(lambda data, shape: function(np.frombuffer(data).reshape(shape)))
+    return lambda nodes: cached(np.asarray(nodes, float).tobytes(), nodes.shape)
 
 
 class JointPosterior:
@@ -24,20 +33,19 @@ class JointPosterior:
     ) -> None:
         self.factorized, self.statistics, self.integrator = factorized, statistics, integrator
         blocks = factorized.structure.blocks
-        #: The blocks that depend on the remaining scalars, and the posteriors of those that do not.
-        self.varying = [
-            solver for solver, block in zip(factorized.solvers, blocks, strict=True) if block.factors
-        ]
-        self.fixed_blocks = {
-            s: s.condition(statistics.summaries, {}) for s in factorized.solvers if s not in self.varying
-        }
+        #: The blocks that depend on the nonconjugate variables, and the posteriors of those that do not.
+        self.varying = [block for block in blocks if block.factors]
+        self.fixed_blocks = {x: x.condition(statistics.summaries, {}) for x in blocks if not x.factors}
         for conditional in self.fixed_blocks.values():
             conditional.require_determined(ACCURATE)
-        self.solver_of = {name: solver for solver in factorized.solvers for name in solver.names}
+        self.block_of = {name: block for block in blocks for name in block.names}
+        self._block_marginals = {
+            block: _remembering(partial(self._marginals, block)) for block in self.varying
+        }
 
     @cached_property
     def integral(self) -> Integral | None:
-        """The posterior of the remaining scalars, if there are any."""
+        """The posterior of the nonconjugate variables, if there are any."""
         if not self.factorized.structure.nonconjugate:
             return None
         self._require_determined(self.start, _PROPER)
@@ -49,30 +57,50 @@ class JointPosterior:
     def integrand(self) -> Integrand:
         """The log density of the nonconjugate variables, with the blocks integrated out."""
         scalars = self.factorized.scalars
-        coordinates = [Coordinate(x.name, x.lower, x.upper, x.start) for x in scalars.axes]
-        return Integrand(self.log_density, coordinates, sketch=None if self.varying else scalars.sketch)
+        return Integrand(
+            self.log_density,
+            scalars.coordinates,
+            self.factorized.structure.cause,
+            scalars.obstacle,
+            scalars.cost + sum(block.width for block in self.varying),
+            lambda: None if self.varying else scalars.sketch,
+            scalars.prior,
+        )
+
+    def checked_against(self, values: Values) -> "JointPosterior":
+        """This posterior; or a new one, if draws by name lie where its integral missed mass."""
+        unknowns = self.factorized.structure.nonconjugate
+        if not self.integral or any(x.name not in values for x in unknowns):
+            return self
+        points = np.hstack([np.reshape(values[x.name], (len(values[x.name]), -1)) for x in unknowns])
+        integral = self.integral.checked_against(points.astype(float))
+        if integral is self.integral:
+            return self
+        other = JointPosterior(self.factorized, self.statistics, self.integrator)
+        other.integral = integral
+        return other
 
     @property
     def start(self) -> Array:
         """One node at which the prior is positive."""
-        return np.array([[axis.start for axis in self.factorized.scalars.axes]])
+        return np.array([[axis.start for axis in self.factorized.scalars.coordinates]])
 
     def _require_determined(self, node: Array, tolerance: float) -> None:
-        for solver in self.varying:
-            self.conditional(solver, node).require_determined(tolerance)
+        for block in self.varying:
+            self.conditional(block, node).require_determined(tolerance)
 
-    def conditional(self, solver: Solver, nodes: Array) -> Conditional:
+    def conditional(self, block: Block, nodes: Array) -> Conditional:
         """The posterior of a block at each node."""
-        if solver in self.fixed_blocks:
-            return self.fixed_blocks[solver]
+        if block in self.fixed_blocks:
+            return self.fixed_blocks[block]
         with np.errstate(all="ignore"):
-            return solver.condition(self.statistics.summaries, self.factorized.at(nodes))
+            return block.condition(self.statistics.summaries, self.factorized.at(nodes))
 
     def log_density(self, nodes: Array) -> Array:
-        """The log posterior of the remaining scalars, up to a constant."""
+        """The log posterior of the nonconjugate variables, up to a constant."""
         total = np.array(self.factorized.scalars.log_density(nodes), float)
         with np.errstate(all="ignore"):
-            width = sum(solver.width for solver in self.varying)
+            width = sum(block.width for block in self.varying)
             for rows in batches(len(nodes), width) if self.varying else ():
                 at, excluded = self.factorized.at(nodes[rows]), total[rows] == -np.inf
                 blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
@@ -91,30 +119,36 @@ class JointPosterior:
 
     def marginal(self, name: str) -> Distribution:
         """The posterior of a free variable."""
-        if solver := self.solver_of.get(name):
-            if solver in self.fixed_blocks:
-                return self.fixed_blocks[solver].marginal(name)
-            return self.mixture(
-                name, solver.width, lambda nodes: self.conditional(solver, nodes).marginal(name)
-            )
+        if block := self.block_of.get(name):
+            if block in self.fixed_blocks:
+                return self.fixed_blocks[block].marginal(name)
+            assert self.integral is not None
+            return self.integral.mixture(lambda nodes: self._block_marginals[block](nodes)[name], name)
         assert self.integral is not None
         graph, nonconjugate = self.factorized.view.graph, self.factorized.structure.nonconjugate
         owners = [variable.name for variable in nonconjugate for _ in range(graph.size(variable))]
         columns = np.flatnonzero(np.array(owners) == name)
         return self.integral.marginal(columns.reshape(graph.shape(self.factorized.model[name])))
 
+    def _marginals(self, block: Block, nodes: Array) -> dict[str, Distribution]:
+        """The marginals of all of a block's variables at each node, which share most of the work."""
+        parts = []
+        with np.errstate(all="ignore"):
+            for rows in with_progress(list(batches(max(len(nodes), 1), block.width)), "Marginals"):
+                conditional = self.conditional(block, nodes[rows])
+                parts.append([conditional.marginal(name) for name in block.names])
+        return dict(zip(block.names, map(join, zip(*parts, strict=True)), strict=True))
+
     def mixture(self, name: str, width: int, components: Components) -> Distribution:
-        """Average a distribution over the remaining scalars; ``width`` is the cost in memory of one node."""
+        """Average a distribution over the nonconjugate variables; ``width`` is the cost in memory of one node."""
         assert self.integral is not None
 
         def batched(nodes: Array) -> Distribution:
             with np.errstate(all="ignore"):
-                parts = [components(nodes[rows]) for rows in batches(max(len(nodes), 1), width)]
-            return type(parts[0])(
-                **{k: np.concatenate([p.params[k] for p in parts]) for k in parts[0].params}
-            )
+                steps = list(batches(max(len(nodes), 1), width))
+                return join([components(nodes[rows]) for rows in with_progress(steps, f"Marginal of {name}")])
 
-        return self.integral.mixture(batched, name)
+        return self.integral.mixture(_remembering(batched), name)
 
     def draw(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws of the variables that are not merely predicted."""
@@ -124,9 +158,9 @@ class JointPosterior:
         if self.integral:
             nodes = self.integral.draw(n, rng)
             drawn |= self.factorized.scalars.values(nodes)
-            for solver in self.varying:
+            for block in self.varying:
                 parts = [
-                    self.conditional(solver, nodes[rows]).draw(rng, ()) for rows in batches(n, solver.width)
+                    self.conditional(block, nodes[rows]).draw(rng, ()) for rows in batches(n, block.width)
                 ]
-                drawn |= {name: np.concatenate([part[name] for part in parts]) for name in solver.names}
+                drawn |= {name: np.concatenate([part[name] for part in parts]) for name in block.names}
         return drawn

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import element_labels
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.graph.drawing import Drawer, is_mixture
 from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.logp import overflow_tests
 from bayes_ppl.graph.nodes import Variable, distribution_name
@@ -19,7 +19,7 @@ from bayes_ppl.graph.vectorized import VectorizedFunction, split_nodes
 from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.reduction.rules import Likelihood, read_likelihood
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction
+from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction, Prior
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 _MANY_ROWS = 1000
 # Beyond this many rows, peaks are first sought with a sample of them.
 _COSTLY, _SAMPLE = 8000, 1000
+# So many draws from the components of a mixture prior, each as likely, mark where its peaks are.
+_LANDMARKS = 48
 
 
 def _read_coordinates(view: ModelView, unknowns: Sequence[Variable]) -> list[Coordinate]:
@@ -81,6 +83,7 @@ class _Term:
     """A log density, that of ``logp`` plus ``offset``; and its like for a sample of the rows."""
 
     logp: Variable
+    rows: int = 1
     offset: float = 0.0
     sample: Variable | None = None
 
@@ -108,11 +111,40 @@ class NonconjugateDensity:
         """The range and a starting value of each column."""
         return _read_coordinates(self._view, self._unknowns)
 
-    @property
-    def axes(self) -> list[Coordinate]:
-        if self.obstacle:
-            raise NotConjugateError(self.obstacle)
-        return self.coordinates
+    @cached_property
+    def cost(self) -> int:
+        """About how many numbers ``log_density`` computes for one node."""
+        return sum(part.rows for part in self._parts)
+
+    def prior(self, count: int) -> Prior:
+        """Draws of the unknowns, and the places where mixtures may put a narrow peak."""
+        view, draws = self._view, self._draw(count)
+        landmarks = [self._draw(_LANDMARKS, evenly=True)] if any(map(is_mixture, self._unknowns)) else []
+        for term in filter(is_mixture, view.observed.keys() & self._terms):
+            # A narrow component of the likelihood makes a spike in its location at every outcome.
+            outcomes = np.unique(view.observed[term])
+            landmarks.append(np.outer(outcomes[:: 1 + len(outcomes) // _MANY_ROWS], np.ones(draws.shape[1])))
+        return Prior(draws, lambda nodes: self._log_prior(nodes), np.concatenate([draws[:0], *landmarks]))
+
+    @cached_property
+    def _log_prior(self) -> LogDensityFunction:
+        return self._total(self._unknowns, 0)
+
+    def _draw(self, count: int, evenly: bool = False) -> Array:
+        """Nodes from the prior, with NaN for a variable that cannot be drawn, such as a flat one."""
+        graph, nodes, first = self._view.graph, np.full((count, len(self.coordinates)), np.nan), 0
+
+        def value(x: Variable) -> Array:
+            return self.function([x]).at_nodes(nodes)[0] if graph.sources(x) else graph.value(x)
+
+        drawer = Drawer(graph, value, count, evenly)
+        for unknown in self._unknowns:
+            # Draws only guide the search, which has a stand-in for them.
+            with suppress(Exception), np.errstate(all="ignore"):
+                if unknown in self._terms:
+                    nodes[:, first : first + graph.size(unknown)] = drawer.draw(unknown).reshape(count, -1)
+            first += graph.size(unknown)
+        return nodes
 
     @cached_property
     def log_density(self) -> LogDensityFunction:
@@ -160,7 +192,7 @@ class NonconjugateDensity:
                 return self._compressed(lambda: read_likelihood(model, term, graph), term)
             except Exception:  # A model may hold any operation, and can always be scored as written.
                 _log.debug("Cannot reduce %s", term.name, exc_info=True)
-        return _Term(term)
+        return _Term(term, max(values.size, graph.size(term)))
 
     def _compressed(self, read: Callable[[], Likelihood], term: Variable) -> _Term:
         """The likelihood from sufficient statistics, if it has few and they agree with its own logp."""
@@ -168,17 +200,17 @@ class NonconjugateDensity:
         most = len(likelihood.table) / 2
         table = likelihood.table.compressed(most)
         if len(table) > most:
-            return _Term(term, sample=_sampled(likelihood))
+            return _Term(term, len(likelihood.table), sample=_sampled(likelihood))
         terms = likelihood.loaded(table).terms
         reduced = self._total([terms], 0)
         nodes = self._trial_nodes(reduced)
         original = LogDensity(self._view, [term], self._unknowns)
         offset = original.offset(nodes, reduced(nodes), REDUCED, up_to_constant=True)
         if offset is None or np.isnan(offset):
-            return _Term(term)
+            return _Term(term, len(likelihood.table))
         # Loading a sample into this likelihood would change the terms, so it gets one of its own.
         again = read().loaded(table) if len(table) > _COSTLY else None
-        return _Term(terms, offset, again and _sampled(again))
+        return _Term(terms, len(table), offset, again and _sampled(again))
 
     def _trial_nodes(self, score: Callable[[Array], Array]) -> Array:
         """Three points of a random climb. The last is near the peak, where an offset is most precise."""

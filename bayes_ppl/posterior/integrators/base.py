@@ -31,6 +31,22 @@ class Coordinate:
     discrete: bool = False
 
 
+def listed_variables(coordinates: Sequence[Coordinate]) -> str:
+    """The names of the variables that some coordinates belong to, for a message."""
+    names = list(dict.fromkeys(repr(x.name.partition("[")[0]) for x in coordinates))
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What is known of the unknowns before the data, as ``(m, d)`` points. NaN stands for not known."""
+
+    draws: Array
+    log_density: LogDensityFunction
+    #: Values at which the posterior may have a peak too narrow for the draws to hit.
+    landmarks: Array
+
+
 @dataclass(frozen=True)
 class Integrand:
     """An unnormalised log density of points, whose columns are the ``coordinates``."""
@@ -39,8 +55,14 @@ class Integrand:
     coordinates: Sequence[Coordinate]
     #: Why these unknowns have no closed form, for the message of a refusal.
     cause: str = ""
-    #: The log density for a sample of the rows, where all of them are too costly to search with.
-    sketch: LogDensityFunction | None = None
+    #: Why the unknowns do not fill the box of their coordinates, as those of a simplex do not.
+    obstacle: str | None = None
+    #: About how many numbers the density computes for one point.
+    cost: int = 0
+    #: Gives the log density for a sample of the rows, if all of them are too costly to search with.
+    sketch: Callable[[], LogDensityFunction | None] = lambda: None
+    #: Gives the prior, with that many draws.
+    prior: Callable[[int], Prior | None] = lambda count: None
 
 
 @dataclass(frozen=True)
@@ -94,6 +116,14 @@ class Integral(ABC):
     @abstractmethod
     def mixture(self, components: Components, name: str) -> Distribution:
         """The average of ``components`` over the points. ``name`` is the variable's, for errors."""
+
+    def checked_against(self, points: Array) -> "Integral":
+        """This integral; or a new one, if the density at these ``(m, d)`` points shows that it missed mass."""
+        return self
+
+    def typical(self, count: int) -> Array:
+        """Some nodes, spread evenly over the weight. They cost less than draws."""
+        return self.nodes[np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)]
 
     @property
     def heaviest(self) -> Array:

@@ -11,7 +11,6 @@ from bayes_ppl.conjugate.distributions import Beta, Gamma, Normal
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators import quadrature
 from bayes_ppl.posterior.integrators.base import Coordinate, Integrand
-from bayes_ppl.posterior.integrators.quadrature.mixture import Mixture
 
 REAL, POSITIVE, UNIT = (
     Coordinate("x", -np.inf, np.inf, 0),
@@ -42,6 +41,10 @@ class Blend:
 
 def integrate(log_density, coordinates):
     return quadrature.integrate(Integrand(log_density, coordinates))
+
+
+def mix(integral, components):
+    return integral.mixture(components, "x")
 
 
 def alone(law, axis):
@@ -254,7 +257,7 @@ def test_what_cannot_be_integrated_is_refused(log_density, axes, reason):
 def test_a_mixture_of_normals_is_a_student_t():
     centres = np.array([[0.0, 5, -3], [1e6, 1, 2]])
     integral = alone(stats.invgamma(2.5, scale=2.5), POSITIVE)
-    mixture, law = Mixture(integral, lambda s: Normal(centres, np.sqrt(s)[..., None])), stats.t(5, centres)
+    mixture, law = mix(integral, lambda s: Normal(centres, np.sqrt(s)[..., None])), stats.t(5, centres)
     np.testing.assert_allclose(mixture.mean(), centres, atol=1e-6)
     np.testing.assert_allclose(mixture.var(), law.var(), rtol=1e-6)
     np.testing.assert_allclose(mixture.mode(), centres, atol=1e-4, rtol=0)
@@ -267,18 +270,18 @@ def test_a_mixture_of_normals_is_a_student_t():
 
 
 def test_a_mixture_has_no_mean_if_its_spread_has_none():
-    mixture = Mixture(alone(stats.halfcauchy(), POSITIVE), lambda s: Normal(0, s))
+    mixture = mix(alone(stats.halfcauchy(), POSITIVE), lambda s: Normal(0, s))
     assert np.isnan(mixture.mean())
 
 
 def test_components_far_narrower_than_the_nodes_are_apart():
-    mixture = Mixture(alone(norm(), REAL), lambda x: Normal(x[:, 0], 0.003))
+    mixture = mix(alone(norm(), REAL), lambda x: Normal(x[:, 0], 0.003))
     assert_matches(mixture, norm(0, np.hypot(1, 0.003)))
 
 
 def test_components_that_shrink_to_points():
     integral = integrate(lambda x: norm.logpdf(x[:, 0]) + stats.halfnorm.logpdf(x[:, 1]), [REAL, POSITIVE])
-    mixture = Mixture(integral, lambda x: Normal(x[:, 0], x[:, 1]))
+    mixture = mix(integral, lambda x: Normal(x[:, 0], x[:, 1]))
     for x in (-2.2, 0.37, 1):
         truth = scipy_integrate.quad(lambda s, x=x: 2 * norm.pdf(s) * norm.cdf(x / np.hypot(1, s)), 0, 10)[0]
         assert mixture.cdf(x) == pytest.approx(truth, abs=1e-5)
@@ -288,7 +291,7 @@ def test_components_that_shrink_to_points():
 def test_a_mixture_with_many_elements_and_some_piled_at_a_bound():
     successes = np.arange(600) % 21
     integral = integrate(lambda x: stats.gamma(400, scale=1e-3).logpdf(x).sum(axis=1), [POSITIVE] * 2)
-    mixture = Mixture(integral, lambda x: Beta(x[:, :1] + successes, x[:, 1:] + 20 - successes))
+    mixture = mix(integral, lambda x: Beta(x[:, :1] + successes, x[:, 1:] + 20 - successes))
     x = np.random.default_rng(0).beta(0.4 + successes, 20.4 - successes, (500, 600))
     points, weights = special.roots_hermitenorm(12)
     a = stats.gamma(400, scale=1e-3).ppf(norm.cdf(points))[:, None, None, None]
@@ -298,7 +301,7 @@ def test_a_mixture_with_many_elements_and_some_piled_at_a_bound():
 
 
 def test_a_mixture_with_an_infinite_spike():
-    mixture = Mixture(alone(stats.halfnorm(), POSITIVE), lambda s: Normal([0, 3], s))
+    mixture = mix(alone(stats.halfnorm(), POSITIVE), lambda s: Normal([0, 3], s))
     for x in (-4, -0.01, 1e-4, 0.7):
         # The product of two standard Normals has a Bessel function for its density.
         truth = 0.5 + np.sign(x) * scipy_integrate.quad(special.k0, 0, abs(x))[0] / np.pi
@@ -306,7 +309,7 @@ def test_a_mixture_with_an_infinite_spike():
 
 
 def test_a_mixture_over_two_peaks():
-    mixture = Mixture(alone(*LAWS["two peaks"]), lambda x: Normal(x[:, 0], 2))
+    mixture = mix(alone(*LAWS["two peaks"]), lambda x: Normal(x[:, 0], 2))
     assert_matches(mixture, Blend(0.3, norm(-50, np.hypot(0.1, 2)), norm(80, np.hypot(1, 2))))
 
 

@@ -1,20 +1,20 @@
 """Expectations over patches, refined and extended until the function itself has converged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import TOLERANCE, Estimate
 from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
 # A tail that still matters this far below the peak, in log units, is taken never to end.
 _DEEPEST = 190
-# How many numbers a function is asked for at a time.
-_CHUNK = 1 << 19
+# How many numbers a function is asked for at a time. Few, large calls let it remember its answers.
+_BATCH = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,11 @@ class _Sums:
 
     total: Array
     magnitude: Array
-    #: For each pattern of the lattice, the difference between its two halves.
+    #: For each row of the lattice's signs, the difference between its two halves.
     alternating: Array
     #: The positive and the negative part that come from the outermost nodes.
     outer: Array
     outer_mass: float
-
-
-def chunks(count: int, width: int) -> Iterator[slice]:
-    """Runs of rows that fit in memory, when each row gives ``width`` numbers."""
-    rows = max(1, _CHUNK // max(width, 1))
-    return (slice(first, first + rows) for first in range(0, count, rows))
 
 
 def shares(patches: Sequence[Patch]) -> Array:
@@ -73,9 +67,8 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
         try:
             if (tail > tolerance / 10 * size).any() and patch.lattice.depth < _DEEPEST:
                 patch = patch.deeper
-            # The whole lattice is much better than its halves: by a factor of 3 even at a kink.
-            elif rough.max() > 3 * tolerance:
-                patch = patch.halved(patch.lattice.rough_axes(rough, 3 * tolerance))
+            elif rough[0] > tolerance:
+                patch = patch.on(patch.lattice.refined(rough, tolerance))
             else:
                 break
         except TooManyNodes:
@@ -83,17 +76,17 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
     original.require_same_mass(patch)
     with np.errstate(invalid="ignore"):
         value = sums.total + np.where(endless[0], np.inf, 0) - np.where(endless[1], np.inf, 0)
-    return Estimate(value, np.where(exists, sums.alternating.max(axis=0) / 3 + tail, 0))
+    return Estimate(value, np.where(exists, sums.alternating[0] + tail, 0))
 
 
 def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Sums:
     lattice = patch.lattice
     is_outer = (lattice.below_peak > 0.8 * lattice.depth) | lattice.beside_unknown
     is_outer |= patch.density.is_remote(patch.chart.free(lattice.points))
-    kept = np.flatnonzero(lattice.below_peak < lattice.depth)
+    kept = lattice.massive
     total, magnitude = np.zeros((2, width))
-    alternating, outer = np.zeros((len(lattice.patterns), width)), np.zeros((2, width))
-    for chunk in chunks(len(kept), width):
+    alternating, outer = np.zeros((len(lattice.signs), width)), np.zeros((2, width))
+    for chunk in batches(len(kept), width, _BATCH):
         rows = kept[chunk]
         weights = lattice.weights[rows]
         with np.errstate(all="ignore"):
@@ -106,5 +99,5 @@ def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Su
             far = is_outer[rows]
             outer += weights[far] @ np.maximum([values[far], -values[far]], 0)
     with np.errstate(invalid="ignore"):
-        alternating = np.abs(alternating - np.outer(lattice.signs @ lattice.weights, total))
+        alternating = np.abs(alternating - np.outer(lattice.signs[:, kept] @ lattice.weights[kept], total))
     return _Sums(total, magnitude, alternating, outer, lattice.weights[is_outer].sum())

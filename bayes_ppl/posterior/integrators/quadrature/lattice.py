@@ -1,64 +1,91 @@
 """The trapezoid rule on an even lattice, kept only where there is mass.
 
-On a smooth density the rule converges exponentially, and the lattice with every other node left out
-tells how far it has got.
+On a smooth density the rule converges exponentially in the spacing. It is applied twice, on the lattice
+and on a shifted copy, and the difference between the two estimates the error.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
 
-MAX_NODES = 1_500_000
-# By dimension: the first spacing, how many cells the lattice spreads at a time,
-# and how far below its peak (in log units) the density is followed.
-_STEP, _SPREAD, DEPTH = {1: 0.2, 2: 0.36, 3: 0.4}, {1: 16, 2: 3, 3: 1}, {1: 40, 2: 32, 3: 25}
+MAX_CELLS = 750_000
+#: By dimension: the first spacing, in standard deviations of the peak.
+STEP = {1: 0.4, 2: 0.66, 3: 0.72}
+#: By dimension: how far below its peak the density is followed, in log units.
+DEPTH = {1: 40, 2: 30, 3: 24}
+# By dimension: how many cells the lattice first grows at a time. More cells save calls of the density.
+_REACH = {1: 8, 2: 2, 3: 1}
+# The copy's shift along each axis, in cells. No sum or difference of these is whole, so that an error along
+# any axis or diagonal differs between the copies.
+_SHIFT = np.array([0.5, 0.25, 0.375])
+# The first lattice fills a ball of this many standard deviations.
+_RADIUS = 5.5
+_MOST_ROUNDS = 300
 
 
 class TooManyNodes(Exception):
-    """The lattice would outgrow ``MAX_NODES``."""
+    """The lattice would outgrow ``MAX_CELLS``."""
 
 
 @dataclass(frozen=True)
 class Lattice:
-    """The logarithm of an integrand at the points ``cells * step``, sorted by cell."""
+    """The logarithm of an integrand at the points ``(cells + shift) * step``, for each of the ``shifts``.
+
+    Arrays over nodes hold all the cells of the first copy, and then those of the second.
+    """
 
     integrand: Callable[[Array], Array]
     step: Array
+    shifts: Array
     depth: float
-    #: Points that are always looked at: peaks that the spreading from the origin might not reach.
+    #: Points that are always looked at: peaks that growing from the origin might not reach.
     seeds: Array
-    cells: Array
-    values: Array
     #: Called with the points that hold mass, as they are found.
     watch: Callable[[Array], None]
+    #: The cells, sorted, and the values with the axes (copy, cell).
+    cells: Array
+    values: Array
+    refinements: int = 0
 
     @classmethod
     def around(
-        cls, seeds: Array, integrand: Callable[[Array], Array], watch: Callable[[Array], None]
+        cls, seeds: Array, step: Array, integrand: Callable[[Array], Array], watch: Callable[[Array], None]
     ) -> "Lattice":
-        """The first lattice for an integrand that is roughly a standard Normal."""
-        d = seeds.shape[1]
-        empty = cls(
-            integrand, np.full(d, _STEP[d]), DEPTH[d], seeds, np.empty((0, d), int), np.empty(0), watch
-        )
-        cube = np.indices([2 * int(5 / _STEP[d]) + 1] * d).reshape(d, -1).T - int(5 / _STEP[d])
-        return empty._with(empty._keys(cube[np.linalg.norm(cube, axis=1) * _STEP[d] <= 5]))._spread()
+        """The first lattice. If it has the usual step, the integrand is roughly a standard Normal."""
+        d = len(step)
+        shifts = np.array([np.zeros(d), _SHIFT[:d]])
+        empty = cls(integrand, step, shifts, DEPTH[d], seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
+        radius = _RADIUS / STEP[d]
+        cube = np.indices([2 * int(radius) + 1] * d).reshape(d, -1).T - int(radius)
+        return empty._grown(cube[np.linalg.norm(cube, axis=1) <= radius])
 
-    @property
+    @cached_property
     def points(self) -> Array:
         """The coordinates of the nodes."""
-        return self.cells * self.step
+        return self._points(self.cells)
+
+    def _points(self, cells: Array) -> Array:
+        return ((cells + self.shifts[:, None]) * self.step).reshape(-1, len(self.step))
+
+    @cached_property
+    def top(self) -> float:
+        """The highest value."""
+        return float(np.max(self.values, where=np.isfinite(self.values), initial=-1e300))
 
     @cached_property
     def below_peak(self) -> Array:
         """How far each node's log density lies below the highest; inf where it is zero or unknown."""
-        known = np.where(np.isfinite(self.values), self.values, -np.inf)
-        return max(known.max(), -1e300) - known
+        return np.where(np.isfinite(self.values), self.top - self.values, np.inf).ravel()
+
+    @cached_property
+    def massive(self) -> Array:
+        """The positions of the nodes that lie within the depth."""
+        return np.flatnonzero(self.below_peak < self.depth)
 
     @cached_property
     def weights(self) -> Array:
@@ -69,133 +96,163 @@ class Lattice:
     @cached_property
     def log_mass(self) -> float:
         """The logarithm of the integral."""
-        top = self.weights.argmax()
-        return self.values[top] - np.log(self.weights[top]) + np.log(self.step).sum()
+        return self.top - np.log(self.weights.max() * len(self.shifts)) + np.log(self.step).sum()
 
     @cached_property
-    def patterns(self) -> Array:
+    def _patterns(self) -> Array:
         """Every non-empty set of axes, as rows of zeros and ones."""
         return np.array(list(product([0, 1], repeat=len(self.step)))[1:])
 
     @cached_property
     def signs(self) -> Array:
-        """For each pattern, +1 on the even half of the nodes and -1 on the odd half."""
-        return (1 - 2 * (self.patterns @ self.cells.T & 1)).astype(np.int8)
+        """Ways to split the nodes into halves, as rows of +1 and -1.
+
+        The first row tells the copies apart, so a sum with these signs is the error of the plain sum. The
+        others tell odd cells from even ones along each set of axes, and show which axes cause the error.
+        """
+        parities = np.tile(self._patterns @ self.cells.T & 1, len(self.shifts))
+        return (1 - 2 * np.vstack([np.arange(len(self.shifts)).repeat(len(self.cells)), parities])).astype(
+            "i1"
+        )
 
     @cached_property
-    def roughness(self) -> Array:
-        """For each pattern, how much the two halves of the lattice disagree: a bound on the error."""
-        alternating = self.signs * self.weights
-        tests = np.column_stack([np.ones(len(self.cells)), self.points / 4])
-        errors = np.abs(alternating @ tests).max(axis=1)
-        # The halves agree by chance on a kink midway between nodes; a slightly slower wave does not.
-        for axis, cells in enumerate(self.cells.T):
-            profile = np.bincount(cells - cells.min(), self.weights)
-            wave = abs(profile @ np.exp(0.94j * np.pi * np.arange(len(profile))))
-            row = 2 ** (len(self.step) - 1 - axis) - 1
-            errors[row] = max(errors[row], wave / 2)
-        return errors
+    def errors(self) -> Array:
+        """For each row of ``signs``, how much the halves differ in mass, means and variances."""
+        z = self.points[self.massive]
+        tests = np.column_stack([np.ones(len(z)), z, z**2 / 4]) * self.weights[self.massive, None]
+        return np.abs(self.signs[:, self.massive] @ tests).max(axis=1)
 
-    def rough_axes(self, errors: Array, tolerance: float) -> tuple[int, ...]:
-        """The axes to refine, given an error for each pattern."""
-        failing = self.patterns[errors > tolerance]
-        simplest = failing[failing.sum(axis=1) == failing.sum(axis=1).min()]
-        return tuple(np.flatnonzero(simplest.any(axis=0)).tolist())
+    def refined(self, errors: Array, tolerance: float) -> "Lattice":
+        """A lattice that should bring the first of ``errors``, one for each row of ``signs``, within tolerance.
 
-    @cached_property
-    def beside_unknown(self) -> Array:
-        """Which nodes have a neighbour where the integrand is NaN."""
-        unknown = self.keys[np.isnan(self.values)]
-        return np.isin(self.keys, unknown[:, None] + np.concatenate([self._units, -self._units]))
+        The log of an error is about proportional to the number of cells along the axis that causes it.
+        """
+        logs = np.log(np.clip(errors, 1e-300, 0.5))
+        needed = np.log(min(tolerance, 0.1) / 10) / logs[0] * logs[1:].max() / logs[1:]
+        # A kink converges only as a power of the spacing, and would take many small steps.
+        least = 1.25 if self.refinements < 2 else 2
+        needed = np.clip(np.where(logs[1:] == logs[1:].max(), np.maximum(needed, least), needed), 1, 2.5)
+        factors = np.ones(len(self.step))
+        for pattern, factor in sorted(zip(self._patterns, needed, strict=True), key=lambda x: x[0].sum()):
+            # Refining one axis of a diagonal refines the diagonal too.
+            if factors[pattern == 1].max() < factor / 1.1:
+                factors[pattern == 1] = factor
+        return self.scaled(factors)
 
-    def halved(self, axes: Sequence[int]) -> "Lattice":
-        """The lattice with half the spacing along ``axes``."""
-        factor = np.ones(len(self.step), int)
-        factor[list(axes)] = 2
-        if len(self.cells) * factor.prod() > MAX_NODES:
+    def scaled(self, factors: Array, copies: int = 2) -> "Lattice":
+        """The lattice with ``factors`` times as many cells along each axis."""
+        kept = self.cells[self._massive_cells]
+        if len(kept) * factors.prod() > MAX_CELLS:
             raise TooManyNodes
-        finer = replace(self, step=self.step / factor, cells=self.cells * factor)
-        between = np.indices(factor.tolist()).reshape(len(factor), -1).T[1:] @ self._units
-        return finer._with(finer.keys[self.below_peak < self.depth, None] + between)._spread()
+        for axis, factor in enumerate(factors):
+            first, stop = (np.ceil((kept[:, axis] + side) * factor).astype(int) for side in (-0.5, 0.5))
+            ends = np.cumsum(stop - first)
+            kept = kept.repeat(stop - first, axis=0)
+            kept[:, axis] = np.arange(len(kept)) + (stop - ends).repeat(stop - first)
+        empty = replace(
+            self,
+            step=self.step / factors,
+            shifts=self.shifts[:copies],
+            cells=self.cells[:0],
+            values=self.values[:copies, :0],
+            refinements=self.refinements + 1,
+        )
+        return empty._grown(kept)
 
     def deepened(self, depth: float) -> "Lattice":
         """The lattice that follows the tails further down."""
-        ceiling = self.values[self.weights.argmax()] - self.depth / 2
+        ceiling = self.top - self.depth / 2
 
         def falling(points: Array) -> Array:
             # A tail that rises again this far out is the model's arithmetic breaking down.
             values = self.integrand(points)
             return np.where(values > ceiling, np.nan, values)
 
-        deep = replace(self, integrand=falling, depth=depth, watch=lambda points: None)._spread()
-        return replace(deep, integrand=self.integrand)
+        deep = replace(self, integrand=falling, depth=depth, watch=lambda points: None)
+        return replace(deep._grown(self.cells[:0]), integrand=self.integrand)
 
-    def neighbours(self, values: Array, axis: int) -> Array:
-        """At each node, the sum of ``values`` at the two nodes beside it along ``axis``."""
-        places, found = _locate(self.keys + np.array([[-1], [1]]) * self._units[axis], self.keys)
-        return (values[places] * found).sum(axis=0)
+    def seeded(self, points: Array) -> "Lattice":
+        """The lattice that also grows from these points."""
+        return replace(self, seeds=np.concatenate([self.seeds, points]))._grown(self.cells[:0])
+
+    @cached_property
+    def beside_unknown(self) -> Array:
+        """Which nodes have a neighbour in the other copy where the integrand is NaN."""
+        first, second = (self._keys[np.isnan(values), None] for values in self.values)
+        return np.append(
+            np.isin(self._keys, second + self._corners), np.isin(self._keys, first - self._corners)
+        )
+
+    def highest_near(self, points: Array) -> Array:
+        """The highest value at the corners of the cells that hold some points; -inf beyond the lattice."""
+        places, found = _locate(self._cell_keys(points)[:, None] + self._corners, self._keys)
+        return np.where(found, self.top - self.below_peak[places], -np.inf).max(axis=1)
+
+    def neighbours(self, axis: int) -> Array:
+        """The positions of the cells before and after each cell along ``axis``; its own where it has none."""
+        places, found = _locate(self._keys + np.array([[-1], [1]]) * self._units[axis], self._keys)
+        return np.where(found, places, np.arange(len(self.cells)))
+
+    @cached_property
+    def _massive_cells(self) -> Array:
+        return (self.below_peak < self.depth).reshape(self.values.shape).any(axis=0)
 
     @cached_property
     def _units(self) -> Array:
-        """Cells are packed into single integers; this is the change for one step along each axis."""
+        """Each cell is packed into one integer, its key. This is the change for a step along each axis."""
         d = len(self.step)
         return 1 << (60 // d * np.arange(d)[::-1])
 
-    @cached_property
-    def keys(self) -> Array:
-        """The packed cells."""
-        return self._keys(self.cells)
+    @property
+    def _half_range(self) -> int:
+        return 1 << (60 // len(self.step) - 1)
 
-    def _keys(self, cells: Array) -> Array:
-        return cells @ self._units
+    @cached_property
+    def _corners(self) -> Array:
+        return np.append(0, self._patterns @ self._units)
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self.cells @ self._units
+
+    def _cell_keys(self, points: Array) -> Array:
+        limit = self._half_range // 2
+        return np.clip(np.floor(points / self.step), -limit, limit).astype(int) @ self._units
 
     def _cells(self, keys: Array) -> Array:
-        half = 1 << (60 // len(self.step) - 1)
+        half = self._half_range
         return (keys[:, None] + half * self._units.sum()) // self._units % (2 * half) - half
 
-    def _with(self, keys: Array) -> "Lattice":
-        """The lattice with further cells, none of which it has."""
-        keys = keys.ravel()
-        cells = self._cells(keys)
-        order = np.argsort(np.concatenate([self.keys, keys]), kind="stable")
-        values = np.concatenate([self.values, self.integrand(cells * self.step)])
-        return replace(self, cells=np.concatenate([self.cells, cells])[order], values=values[order])
-
-    def _spread(self) -> "Lattice":
-        """Add nodes until all that hold mass are surrounded."""
-        d = len(self.step)
-        moves = np.concatenate([self._units, -self._units])
-        block = self._keys(np.indices([3] * d).reshape(d, -1).T - 1)
-        seeds = self._keys(np.rint(self.seeds / self.step).astype(int))
-        wanted = np.concatenate([self.keys[self.below_peak < self.depth] + move for move in moves])
-        wanted = np.concatenate([wanted, (seeds[:, None] + block).ravel()])
-        top = self.values[self.below_peak.argmin()]
-        seen, keys, values = self.keys, [self.keys], [self.values]
-        while len(added := _without(wanted, seen)):
-            for _ in range(_SPREAD[d] - 1):
-                added = _without((added[:, None] + np.append(moves, 0)).ravel(), seen)
+    def _grown(self, cells: Array) -> "Lattice":
+        """Add cells and those around the seeds, then further ones until all that hold mass are surrounded."""
+        d, moves = len(self.step), np.concatenate([self._units, -self._units])
+        wanted = np.append(cells @ self._units, self._cell_keys(self.seeds)[:, None] + self._corners)
+        front, top = self._keys[self._massive_cells], self.top
+        seen, keys, values = self._keys, [self._keys], [self.values]
+        for done in count():
+            reach = np.arange(1, _REACH[d] * (1 + done // 4) ** (2 if d == 1 else 1) + 1)
+            onward = [front[~_locate(front + move, seen)[1], None] + move * reach for move in moves]
+            added = np.unique(np.concatenate([wanted, *map(np.ravel, onward)]))
+            added, wanted = added[~_locate(added, seen)[1]], wanted[:0]
+            if not len(added):
+                break
             seen = np.insert(seen, np.searchsorted(seen, added), added)
-            if len(seen) > MAX_NODES or len(keys) > 1000:
+            if len(seen) > MAX_CELLS or done > _MOST_ROUNDS:
                 raise TooManyNodes
-            points = self._cells(added) * self.step
+            points = self._points(self._cells(added))
             found = self.integrand(points)
-            keys.append(added)
-            values.append(found)
             top = np.fmax(top, np.fmax.reduce(found))
-            massive = found > top - self.depth
-            self.watch(points[massive])
-            wanted = (added[massive, None] + moves).ravel()
+            self.watch(points[found > top - self.depth])
+            keys.append(added)
+            values.append(found.reshape(len(self.shifts), -1))
+            front = added[(values[-1] > top - self.depth).any(axis=0)]
         order = np.argsort(np.concatenate(keys), kind="stable")
-        return replace(self, cells=self._cells(seen), values=np.concatenate(values)[order])
+        return replace(self, cells=self._cells(seen), values=np.concatenate(values, axis=1)[:, order])
 
 
 def _locate(keys: Array, among: Array) -> tuple[Array, Array]:
     """Where keys stand among sorted ones, and whether they are there."""
+    if not len(among):
+        return np.zeros_like(keys), np.zeros(keys.shape, bool)
     places = np.minimum(np.searchsorted(among, keys), len(among) - 1)
     return places, among[places] == keys
-
-
-def _without(keys: Array, seen: Array) -> Array:
-    """The keys that are not among the sorted ``seen``, sorted and each once."""
-    fresh = np.sort(keys[~_locate(keys, seen)[1]])
-    return fresh[np.diff(fresh, prepend=fresh[:1] - 1) > 0]

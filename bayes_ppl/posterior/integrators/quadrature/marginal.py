@@ -10,7 +10,8 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, shares
+from bayes_ppl.posterior.integrators.base import TOLERANCE
+from bayes_ppl.posterior.integrators.quadrature.expectation import shares
 from bayes_ppl.posterior.integrators.quadrature.profile import Profile
 
 if TYPE_CHECKING:

@@ -5,9 +5,15 @@ from scipy.interpolate import make_interp_spline
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, TooManyNodes
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch, log_stretch_slope, stretch, unstretch
+from bayes_ppl.posterior.integrators.quadrature.patch import (
+    Chart,
+    Patch,
+    log_stretch_slope,
+    stretch,
+    unstretch,
+)
 
-_DEGREE = 7
+_DEGREE = 9
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(5)
 
 
@@ -17,7 +23,8 @@ class Profile:
     def __init__(self, patch: Patch, axis: int, tolerance: float) -> None:
         original = patch
         if not patch.chart.isolates(axis):
-            patch = Patch.lay(patch.density, patch.peaks, patch.rivals, lead=axis).converged(tolerance)
+            chart = Chart.at(patch.chart.peak, lead=axis)
+            patch = Patch.lay(patch.density, chart, patch.peaks, patch.rivals).converged(tolerance)
         self.range = patch.density.ranges[axis]
         self._centre, self._width = patch.chart.peak.centre[axis], patch.chart.matrix[axis, axis]
         patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
@@ -78,29 +85,40 @@ class Profile:
 
 
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
-    """The patch with rows so close together that the even ones predict the odd ones."""
+    """The patch refined until the rows of one copy of the lattice predict those of the other."""
+    is_own = np.arange(len(patch.lattice.step)) == axis
     try:
-        # A row is summed in full only if the lattice reaches well below it.
-        patch = patch.deepened(patch.lattice.depth + 7) if len(patch.lattice.step) > 1 else patch
         while True:
             rows, heights = _rows(patch, axis)
-            if len(rows) > 2 * _DEGREE + 1:
-                predicted = make_interp_spline(rows[::2], heights[::2], k=_DEGREE)(rows[1:-1:2])
-                misfit = (
-                    np.abs(np.exp(predicted) - np.exp(heights[1:-1:2])).sum() / np.exp(heights[1::2]).sum()
+            error = interpolation = 1.0
+            if len(rows) > 2 * _DEGREE + 3:
+                actual = np.exp(heights[1:-1:2])
+                fine, coarse = (
+                    np.exp(make_interp_spline(rows[::2], heights[::2], k=degree)(rows[1:-1:2]))
+                    for degree in (_DEGREE, _DEGREE - 2)
                 )
-                if misfit < 10 * tolerance:
-                    return patch
-            patch = patch.halved([axis])
+                error, interpolation = (
+                    np.abs(np.cumsum([fine - actual, fine - coarse], 1)).max(1) / actual.sum()
+                )
+            # Both copies together at least halve the error.
+            if error < 2 * tolerance:
+                return patch
+            # Either the rows are too far apart, or each is summed too coarsely.
+            axes = is_own if is_own.all() or not interpolation < error / 3 else ~is_own
+            factor = 1.4 if error < 30 * tolerance and patch.lattice.refinements < 4 else 2
+            patch = patch.on(patch.lattice.scaled(np.where(axes, factor, 1.0)))
     except TooManyNodes:
         name = patch.density.names[axis]
         raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
 
 
 def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:
-    """The lattice coordinate and log mass of each row, from the first to the last that holds any."""
-    cells, depth = patch.lattice.cells[:, axis], DEPTH[len(patch.lattice.step)]
-    masses = np.bincount(cells - cells.min(), patch.lattice.weights)
-    heights = np.log(masses / masses.max() + np.exp(-1.5 * depth))
-    first, last = np.flatnonzero(heights > 3 - depth)[[0, -1]]
-    return (cells.min() + np.arange(first, last + 1)) * patch.lattice.step[axis], heights[first : last + 1]
+    """The coordinate and log mass of the rows of both copies in turn, from the first to the last with mass."""
+    lattice = patch.lattice
+    cells, depth = lattice.cells[:, axis], DEPTH[len(lattice.step)]
+    masses = np.transpose([np.bincount(cells - cells.min(), copy) for copy in lattice.weights.reshape(2, -1)])
+    rows = np.add.outer(cells.min() + np.arange(len(masses)), lattice.shifts[:, axis]) * lattice.step[axis]
+    heights = np.log(masses.ravel() / masses.max() + np.exp(-1.5 * depth))
+    # A row is summed in full only if the lattice reaches well below it.
+    first, last = np.flatnonzero(heights > 4 - depth)[[0, -1]]
+    return rows.ravel()[first : last + 1], heights[first : last + 1]

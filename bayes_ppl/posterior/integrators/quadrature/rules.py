@@ -1,135 +1,161 @@
-"""Choosing the nodes of a finite mixture: as few as will do, and as many as it takes."""
+"""Choosing the components of a finite mixture from a lattice: as few as will do, as many as it takes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import comb
 
 import numpy as np
 from scipy import special
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.posterior.integrators.base import Components
-from bayes_ppl.posterior.integrators.quadrature.expectation import TOLERANCE, chunks, shares
-from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
+from bayes_ppl.posterior.integrators.base import TOLERANCE
+from bayes_ppl.posterior.integrators.components import ComponentSum, join, select
+from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
+from bayes_ppl.posterior.integrators.quadrature.expectation import shares
+from bayes_ppl.posterior.integrators.quadrature.lattice import Lattice, TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
-# In nodes times elements: worth thinning; the most that refining may reach; the most kept in memory.
-_LARGE, _MOST, _KEPT = 100_000, 2_000_000, 4_000_000
-_MOST_NODES = 150_000
+#: From ``m`` nodes to the probabilities ``(m, s)`` of the states of any discrete unknowns, and a variable's
+#: distribution given each node and state, of shape ``(m * s, *shape)``. Without such unknowns, ``s`` is one.
+type Branches = Callable[[Array], tuple[Array, Distribution]]
+
+# In nodes times the numbers that one takes: worth thinning. In components times elements: too many to refine.
+_LARGE, _MOST = 2_000_000, 20_000_000
+# Components with less weight are left out.
+_LIGHTEST = 1e-13
+# Rules are compared at these numbers of standard deviations from each element's centre.
+_PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
+# A component narrower than the distance to its neighbour makes a step in the CDF. It is replaced by five with
+# more variance, by these multiples of that distance squared, whose weights extrapolate to none added
+# (Richardson). The first leaves a step of exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
+_ADDED = 0.75 * np.arange(1, 6)
+_EXTRAPOLATION, _EXTRAPOLATION_ERROR = np.array([5, -10, 10, -5, 1]), np.array([1, -4, 6, -4, 1]) / 2
 
 
-class Rule:
-    """A finite mixture: the components at some nodes, and their weights."""
-
-    def __init__(self, components: Components, shape: tuple[int, ...], nodes: Array, weights: Array) -> None:
-        self._components, self._shape, self._nodes, self.weights = components, shape, nodes, weights
-        self._width = int(np.prod(shape))
-        self._kept = list(self._blocks()) if len(nodes) * self._width <= _KEPT else None
-
-    def _blocks(self) -> Iterator[tuple[slice, Distribution]]:
-        return ((rows, self._components(self._nodes[rows])) for rows in chunks(len(self._nodes), self._width))
-
-    def total(self, method: str, x: Array, weights: Array | None = None) -> Array:
-        """The weighted sum of the components' ``method`` at ``x``, of shape ``(k, *shape)``.
-
-        Several rows of ``weights`` give as many sums, along the second axis.
-        """
-        weights = self.weights if weights is None else weights
-        sums = np.zeros((len(x), *weights.shape[:-1], self._width))
-        for rows, block in self._kept or self._blocks():
-            count = len(self._nodes[rows])
-            for part in chunks(len(x), count * self._width):
-                values = getattr(block, method)(x[part, None])
-                sums[part] += weights[..., rows] @ values.reshape(-1, count, self._width)
-        return sums.reshape(sums.shape[:-1] + self._shape)
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """A rule, and the error of its CDF."""
-
-    rule: Rule
-    error: float
-
-
-def choose_rule(patches: Sequence[Patch], components: Components, probes: Array) -> Chosen:
-    """A rule whose CDF is right at ``probes``, of shape ``(k, *shape)``."""
-    shape, width = probes.shape[1:], probes[0].size
-    count = sum(len(_massive(patch)) for patch in patches)
-    if count * width > _LARGE and (thin := _thin_rule(patches, components, probes, count)):
-        return thin
-    nodes, weights, error = [], [], 0.0
+def lattice_rule(patches: Sequence[Patch], branches: Branches) -> tuple[ComponentSum, float]:
+    """A mixture whose CDF is right, and its error."""
+    weights, components, error = [], [], 0.0
     for patch, share in zip(patches, shares(patches), strict=True):
-        patch, errors = _refined(patch, components, probes, TOLERANCE / max(share, 1e-6))
-        rows, loss = _sparsest(patch, errors)
-        nodes.append(patch.nodes[rows])
-        weights.append(share * _normalised([patch.lattice.weights[rows]]))
-        error += share * (errors.max() + loss)
-    return Chosen(Rule(components, shape, np.concatenate(nodes), _normalised(weights)), error)
-
-
-def _massive(patch: Patch) -> Array:
-    return np.flatnonzero(patch.lattice.below_peak < min(patch.lattice.depth, 32))
-
-
-def _normalised(weights: list[Array]) -> Array:
+        tolerance = min(TOLERANCE / len(patches) / max(share, 1e-100), 0.01)
+        rule, own_error = _refined(patch, branches, max(tolerance, patch.noise))
+        kept = np.abs(share * rule.weights) > _LIGHTEST
+        weights.append(share * rule.weights[kept])
+        components.append(select(rule.components, kept))
+        error += share * own_error
     joined = np.concatenate(weights)
-    return joined / joined.sum()
+    return ComponentSum(joined / joined.sum(), join(components)), error
 
 
-def _refined(patch: Patch, components: Components, probes: Array, tolerance: float) -> tuple[Patch, Array]:
-    """Halve the spacing while narrow components leave steps in the CDF."""
+def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[ComponentSum, float]:
+    """Refine the lattice until its two copies give the same mixture."""
     while True:
-        lattice, rows = patch.lattice, _massive(patch)
-        rule = Rule(components, probes.shape[1:], patch.nodes[rows], lattice.weights[rows])
-        signs = lattice.signs[:, rows]
+        lattice, rows = patch.lattice, patch.lattice.massive
+        probabilities, components = branches(patch.nodes[rows])
+        weights = (lattice.weights[rows, None] * probabilities).ravel()
+        rule = ComponentSum(weights / weights.sum(), components)
+        probes = _probes(rule)
+        rule, origins, extrapolation_error, cause = _smoothed(rule, lattice, tolerance)
+        signs = lattice.signs[:, rows[origins // probabilities.shape[1]]]
         alternating = (signs - (signs @ rule.weights)[:, None]) * rule.weights
-        halves = np.abs(rule.total("cdf", probes, alternating)).reshape(len(probes), len(signs), -1)
-        errors = halves.max(axis=(0, 2)) / 3
-        if not errors.max() > max(tolerance, patch.noise):
-            return patch, errors
-        axes = lattice.rough_axes(errors, errors.max() / 3)
-        if (
-            len(rows) * 2 ** len(axes) > min(_MOST_NODES, _MOST / probes[0].size)
-            and errors.max() < 30 * tolerance
-        ):
-            return patch, errors
-        if len(rows) * probes[0].size > 10 * _MOST:
-            return patch, errors
+        *errors, bias = _cdf_errors(rule, np.vstack([alternating, extrapolation_error]), *probes)
+        error = errors[0] + bias
+        if error < tolerance / 4:
+            # One copy is enough, at half the cost.
+            first = signs[0] > 0
+            half = rule.weights[first]
+            return ComponentSum(half / half.sum(), select(rule.components, first)), 2 * error
+        if not error > tolerance or np.prod(rule.components.shape) > _MOST:
+            return rule, error
         try:
-            patch = patch.halved(axes)
+            if bias > errors[0]:
+                # The extrapolation's error goes as the eighth power of the spacing.
+                factor = np.clip(1.1 * (2 * bias / tolerance) ** (1 / 8), 1.2, 4)
+                patch = patch.on(lattice.scaled(np.maximum(factor * np.sqrt(cause / cause.max()), 1)))
+            else:
+                patch = patch.on(lattice.refined(np.array(errors), tolerance))
         except TooManyNodes:
-            return patch, errors
+            return rule, error
 
 
-def _sparsest(patch: Patch, errors: Array) -> tuple[Array, float]:
-    """The nodes left when every other one goes along the axes that can spare them, and the error of that."""
-    patterns, rows = patch.lattice.patterns, _massive(patch)
-    for spared in sorted(patterns, key=lambda pattern: -pattern.sum()) if len(rows) > 2000 else ():
-        loss = 3 * errors[(patterns <= spared).all(axis=1)].sum()
-        if loss < TOLERANCE / 3:
-            return rows[~(patch.lattice.cells[rows] & spared).any(axis=1)], loss
-    return rows, 0.0
+def _probes(rule: ComponentSum) -> tuple[Array, Array]:
+    """Places to compare rules at, as (element, place), and each element's typical width."""
+    centres, widths = rule.spreads
+    centre = rule.weights @ centres
+    width = np.exp(rule.weights @ np.log(np.hypot(widths, centres - centre)))
+    return centre[:, None] + width[:, None] * _PROBES, width
 
 
-def _thin_rule(patches: Sequence[Patch], components: Components, probes: Array, count: int) -> Chosen | None:
-    """Few nodes do if the components vary slowly, as they do when there are many groups."""
+def _cdf_errors(rule: ComponentSum, weights: Array, probes: Array, width: Array) -> Array:
+    """For each row of weights that should give a density of zero, about the largest value of its CDF."""
+    sums = rule.densities(probes, weights.T, np.arange(len(probes)))
+    # Such errors swing within about a width, so they add up to less than half of it.
+    return np.abs(sums * width[:, None, None] / 2).max(axis=(0, 1), initial=0)
+
+
+def _smoothed(
+    rule: ComponentSum, lattice: Lattice, tolerance: float
+) -> tuple[ComponentSum, Array, Array, Array]:
+    """Replace the components that are narrower than the lattice, as where a group scale nears zero.
+
+    Also returns the position of the component from which each one comes, weights that sum to the error of
+    this step, and each axis's share in its cause.
+    """
+    centres, widths = rule.spreads
+    everything = np.arange(len(centres))
+    squares = [_spacing(centres, lattice, axis) ** 2 for axis in range(len(lattice.step))]
+    spacing = sum(squares)
+    ratios = np.minimum(np.nan_to_num(widths**2 / spacing, nan=np.inf), 30)
+    if not np.max(rule.weights @ np.exp(-2 * np.pi**2 * ratios), initial=0) > tolerance / 3:
+        return rule, everything, 0 * rule.weights, np.ones(len(squares))
+    # What is added fades smoothly as components get wide, so that it puts no jump into the integrand.
+    added = np.exp(-ratios / _ADDED[0]) * spacing
+    is_narrow = (ratios < 3).any(axis=1)
+    narrow, wide = everything[is_narrow], everything[~is_narrow]
+    parts = [rule.widened(narrow, 1 + times * added[narrow] / widths[narrow] ** 2) for times in _ADDED]
+    weights = np.append(rule.weights[wide], np.outer(_EXTRAPOLATION, rule.weights[narrow]))
+    errors = np.append(np.zeros(len(wide)), np.outer(_EXTRAPOLATION_ERROR, rule.weights[narrow]))
+    smoothed = ComponentSum(weights, join([select(rule.components, wide), *parts]))
+    cause = np.array([np.max(rule.weights @ (square * np.exp(-ratios))) for square in squares])
+    return smoothed, np.append(wide, np.tile(narrow, len(_ADDED))), errors, cause
+
+
+def _spacing(centres: Array, lattice: Lattice, axis: int) -> Array:
+    """How far the centres, of the components at the massive nodes, move with one cell along an axis."""
+    rows, cells = lattice.massive, len(lattice.cells)
+    own, positions = np.arange(len(rows)), np.full(len(lattice.weights), -1)
+    positions[rows] = own
+    sides = positions[lattice.neighbours(axis)[:, rows % cells] + rows // cells * cells]
+    before, after = np.where(sides < 0, own, sides)
+    by_node = centres.reshape(len(rows), -1)
+    steps = np.maximum((before != own) * 1 + (after != own), 1)
+    return ((by_node[after] - by_node[before]) / steps[:, None]).reshape(centres.shape)
+
+
+def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> FiniteMixture | None:
+    """A few nodes in place of many costly ones, if the components vary slowly, as with many groups or steps."""
+    count = sum(len(patch.lattice.massive) for patch in patches)
     previous = None
-    for degree in (3, 5, 8, 12, 17):
-        if len(patches) * comb(degree + len(patches[0].lattice.step), degree) > min(count / 2, 300):
+    for degree in (3, 5, 8, 12, 17) if count * cost > _LARGE else ():
+        if len(patches) * comb(degree + len(patches[0].lattice.step), degree) > min(count / 4, 200):
             break
-        nodes, weights = zip(*(_matching_moments(patch, degree) for patch in patches), strict=True)
-        scaled = [share * part for share, part in zip(shares(patches), weights, strict=True)]
-        rule = Rule(components, probes.shape[1:], np.concatenate(nodes), _normalised(scaled))
-        cdf = rule.total("cdf", probes)
+        nodes, parts = zip(*(_matching_moments(patch, degree) for patch in patches), strict=True)
+        probabilities, components = branches(np.concatenate(nodes))
+        weights = np.concatenate([share * part for share, part in zip(shares(patches), parts, strict=True)])
+        weights = (weights[:, None] * probabilities).ravel() / weights.sum()
+        rule, mixture = ComponentSum(weights, components), FiniteMixture(weights, components)
+        if previous is None:
+            probes, width = _probes(rule)
+        densities = rule.densities(probes[:, ::2], weights[:, None], np.arange(len(probes)))[..., 0].T
+        moments = np.reshape([mixture.mean(), mixture.std()], (2, -1))
         if previous is not None:
-            # The tails are held to a smaller error, since their quantiles magnify it.
-            error = (np.abs(cdf - previous) / np.sqrt(4 * np.abs(cdf * (1 - cdf)) + 1e-4)).max()
-            if error < 3 * TOLERANCE:
-                return Chosen(rule, error / 3)
-        previous = cdf
+            errors = np.vstack([(densities - previous[0]) * width, (moments - previous[1]) / moments[1]])
+            # The difference is the error of the previous rule, and this one is several degrees better.
+            if (error := np.abs(errors).max()) < 3 * TOLERANCE:
+                return mixture
+            if not error < 0.01 / degree:
+                break
+        previous = densities, moments
     return None
 
 
@@ -140,7 +166,7 @@ def _matching_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
     """
     from scipy.optimize import nnls
 
-    rows = _massive(patch)
+    rows = patch.lattice.massive
     weights, z = patch.lattice.weights[rows], patch.lattice.points[rows]
     z = z - weights @ z
     z = z / np.sqrt(weights @ z**2)
@@ -151,7 +177,7 @@ def _matching_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
         hermite = np.polynomial.hermite_e.hermevander(z[part].T, degree) / norms
         return np.prod([values[:, orders] for values, orders in zip(hermite, powers, strict=True)], axis=0)
 
-    moments = sum(weights[part] @ basis(part) for part in chunks(len(z), powers.size))
+    moments = sum(weights[part] @ basis(part) for part in batches(len(z), powers.size))
     candidates = np.random.default_rng(0).permutation(len(z))[: 12 * powers.shape[1] + 100]
     columns = basis(candidates)
     sizes = np.linalg.norm(columns, axis=1)

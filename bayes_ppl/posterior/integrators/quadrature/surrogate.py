@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.posterior.integrators.quadrature.climbing import Peak
+from bayes_ppl.posterior.integrators.newton import Peak
 from bayes_ppl.posterior.integrators.quadrature.density import Density
 
 # The fit holds within this many standard deviations of the peak, beyond which there is no mass.

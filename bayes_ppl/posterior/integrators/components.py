@@ -1,0 +1,156 @@
+"""Sums over the components of a mixture. Arrays have the axes (component, element)."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.conjugate.distributions import (
+    Beta,
+    Dirichlet,
+    Distribution,
+    Gamma,
+    InverseGamma,
+    Normal,
+    StudentT,
+)
+from bayes_ppl.conjugate.special import LOG_2PI
+from bayes_ppl.posterior.integrators.ranges import Range
+
+# Sums of exponentials are fastest on arrays of this size, which stay in the processor's cache.
+_CACHED = 2**16
+# Beyond this, the terms of an exponential family's log density cancel too many digits.
+_LARGEST_SHAPE = 1e8
+
+
+def transformed(function: Callable[..., Array], *parts: Distribution) -> Distribution:
+    """The distribution whose every parameter is a function of that parameter of the ``parts``."""
+    return type(parts[0])(**{name: function(*(x.params[name] for x in parts)) for name in parts[0].params})
+
+
+def select(components: Distribution, index: Array | slice | tuple) -> Distribution:
+    """Some of the components."""
+    return transformed(lambda values: values[index], components)
+
+
+def join(parts: Sequence[Distribution]) -> Distribution:
+    """The components of all the parts."""
+    return parts[0] if len(parts) == 1 else transformed(lambda *values: np.concatenate(values), *parts)
+
+
+class ComponentSum:
+    """Weighted components, seen in the free coordinate of their range."""
+
+    def __init__(self, weights: Array, components: Distribution) -> None:
+        components = components.marginals() if isinstance(components, Dirichlet) else components
+        self.weights = weights
+        self.components = transformed(lambda values: values.reshape(len(weights), -1), components)
+
+    @cached_property
+    def support(self) -> tuple[Array, Array]:
+        """The lowest and highest value of each element."""
+        lower, upper = self.components.support()
+        return lower.min(axis=0), upper.max(axis=0)
+
+    @cached_property
+    def range(self) -> Range:
+        """An interval that holds all elements."""
+        return Range(float(self.support[0].min()), float(self.support[1].max()))
+
+    @cached_property
+    def spreads(self) -> tuple[Array, Array]:
+        """Roughly the centre and the standard deviation of each component."""
+        match c := self.components:
+            case Normal() | StudentT():
+                return c.mu, c.sigma
+            case Beta():
+                return np.log(c.alpha / c.beta), np.sqrt(1 / c.alpha + 1 / c.beta)
+            case Gamma() | InverseGamma():
+                return np.log(c.alpha / c.beta) * (1 if isinstance(c, Gamma) else -1), c.alpha**-0.5
+        low, centre, high = self.range.free(c.ppf(special.ndtr([-1, 0, 1])[:, None, None]))
+        return centre, (high - low) / 2
+
+    def widened(self, rows: Array, factors: Array) -> Distribution:
+        """Some components with about ``factors`` times their variance; unchanged if the family has no way."""
+        match c := select(self.components, rows):
+            case Normal() | StudentT():
+                return type(c)(**c.params | {"sigma": c.sigma * np.sqrt(factors)})
+            case Beta() | Gamma() | InverseGamma():
+                return transformed(lambda values: values / factors, c)
+        return c
+
+    def total(self, method: str, x: Array, elements: Array) -> Array:
+        """The weighted sum of the components' ``method`` at flat ``x``, each for one of ``elements``."""
+        return np.concatenate(
+            [
+                self.weights @ getattr(select(self.components, np.s_[:, elements[part]]), method)(x[part])
+                for part in batches(len(x), len(self.weights))
+            ]
+        )
+
+    def densities(self, u: Array, weights: Array, elements: Array) -> Array:
+        """Sums of the densities of the free coordinate.
+
+        ``u`` has the axes (element, place), ``weights`` (component, sum), and the result (element, place, sum).
+        """
+        sums = np.empty((*u.shape, weights.shape[1]))
+        for part in batches(len(u), u.shape[1] * len(weights), _CACHED):
+            log_densities = self._log_densities(u[part], elements[part])
+            # Exponentials that underflow are slow to compute.
+            sums[part] = (
+                np.exp(np.maximum(log_densities, -500, out=log_densities), out=log_densities) @ weights
+            )
+        return sums
+
+    def _log_densities(self, u: Array, elements: Array) -> Array:
+        """With the axes (element, place, component). For an exponential family it is a matrix product."""
+        if self._natural is None:
+            chosen = transformed(lambda values: values.T[elements, None], self.components)
+            return chosen.logpdf(self.range.bounded(u)[..., None]) + self.range.log_slope(u)[..., None]
+        match self.components:
+            case Normal():
+                y = u - self.narrowest[0][elements, None]
+                first, second = y, y**2
+            case Beta():
+                first, second = special.log_expit(u), special.log_expit(-u)
+            case c:
+                first = u if isinstance(c, Gamma) else -u
+                second = np.exp(np.minimum(first, 600))
+        return np.stack([np.ones_like(u), first, second], axis=-1) @ self._natural[elements]
+
+    @cached_property
+    def narrowest(self) -> tuple[Array, Array]:
+        """By element, the centre and width of the narrow components, which make any spike in the density."""
+        # Lighter components need not be resolved.
+        kept = np.abs(self.weights) > 1e-9
+        centres, widths = (x[kept] for x in self.spreads)
+        shares = np.abs(self.weights[kept, None]) * (widths.min(axis=0) / widths) ** 2
+        shares /= shares.sum(axis=0)
+        centre = centres[0] + (shares * (centres - centres[0])).sum(axis=0)
+        return centre, np.sqrt((shares * (widths**2 + (centres - centre) ** 2)).sum(axis=0))
+
+    @cached_property
+    def _natural(self) -> Array | None:
+        """The coefficients of 1 and of the two statistics in the log density: (element, 3, component)."""
+        match c := self.components:
+            case Normal():
+                scores = (c.mu - self.narrowest[0]) / c.sigma
+                natural = -(scores**2 + LOG_2PI) / 2 - np.log(c.sigma), scores / c.sigma, -0.5 / c.sigma**2
+                sizes = scores**2
+            case Beta():
+                natural, sizes = (-special.betaln(c.alpha, c.beta), c.alpha, c.beta), c.alpha + c.beta
+            case Gamma() | InverseGamma():
+                natural, sizes = (
+                    (c.alpha * np.log(c.beta) - special.gammaln(c.alpha), c.alpha, -c.beta),
+                    c.alpha,
+                )
+            case _:
+                return None
+        if (
+            not np.all(np.abs(self.weights) @ sizes < _LARGEST_SHAPE)
+            or not sizes.max() < 1e6 * _LARGEST_SHAPE
+        ):
+            return None
+        return np.ascontiguousarray(np.transpose(natural, (2, 0, 1)))

@@ -1,0 +1,193 @@
+"""Covering a density with patches, until no point at which it was seen to be high is left unexplained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.base import TOLERANCE, Integrand, Prior
+from bayes_ppl.posterior.integrators.newton import Peak
+from bayes_ppl.posterior.integrators.quadrature.breaks import find_breaks
+from bayes_ppl.posterior.integrators.quadrature.climbing import NEGLIGIBLE, climb
+from bayes_ppl.posterior.integrators.quadrature.density import Density
+from bayes_ppl.posterior.integrators.quadrature.expectation import shares
+from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, lay_patches
+from bayes_ppl.posterior.integrators.quadrature.peaks import Search, complete_draws
+from bayes_ppl.posterior.integrators.quadrature.surrogate import fit_surrogate
+from bayes_ppl.posterior.integrators.ranges import Range
+
+# Splitting at breaks may give this many boxes.
+_MAX_BOXES = 16
+# So many prior draws lay out the scans, and so many of them estimate the evidence.
+_DRAWS, _EVIDENCE_DRAWS = 2048, 128
+# A density that takes more numbers than this for one point is worth a polynomial in its place.
+_COSTLY = 8000
+# A point is unexplained if its log density is this far above the nodes around it ...
+_EXCESS = 1.0
+# ... and a cell as dense would hold this share of the mass. With the second share it stands in the result's way.
+_NOTICEABLE, _SERIOUS = 1e-11, 1e-6
+# The most unexplained points that climb at once, and how often the patches are laid again.
+_MOST_CLIMBERS, _MOST_PASSES = 400, 8
+
+
+class Cover:
+    """One integration. It remembers the points that the search evaluated, to hold the result against."""
+
+    def __init__(self, integrand: Integrand) -> None:
+        self._integrand, coordinates = integrand, integrand.coordinates
+        ranges = [Range(float(x.lower), float(x.upper)) for x in coordinates]
+        self._density = Density(integrand.log_density, [x.name for x in coordinates], ranges)
+        self._seen = [(np.empty((0, len(coordinates))), np.empty(0))]
+
+    def _remember(self, points: Array) -> Array:
+        self._seen.append((points, np.asarray(self._integrand.log_density(points), float)))
+        return self._seen[-1][1]
+
+    @cached_property
+    def _prior(self) -> Prior:
+        unknown = np.full((_DRAWS, len(self._density.ranges)), np.nan)
+        return self._integrand.prior(_DRAWS) or Prior(unknown, lambda x: np.zeros(len(x)), unknown[:0])
+
+    def patches(self) -> Sequence[Patch]:
+        """Converged patches that hold all the mass."""
+        start = np.array([x.start for x in self._integrand.coordinates], float)
+        if not (patches := self._first_patches(self._density, start, splits=2)):
+            raise self._density.refusal("no values were found at which the data are possible")
+        draws = self._prior.draws[-_EVIDENCE_DRAWS // (4 if self._integrand.cost > _COSTLY else 1) :]
+        draws = draws[~np.isnan(self._density.inside(draws)).any(axis=1)]
+        at_draws = self._remember(draws) if len(draws) else np.empty(0)
+        patches = self._completed(_converged(patches))
+        self._require_evidence(patches, draws, at_draws)
+        return patches
+
+    def checked_against(self, patches: Sequence[Patch], points: Array) -> Sequence[Patch]:
+        """The same patches if they explain the density at these points, and otherwise ones that do."""
+        points = points[~np.isnan(self._density.inside(points)).any(axis=1)]
+        count = int(np.clip(2e6 / (self._integrand.cost + 1), 50, 2000))
+        if len(points) > 2 * count:
+            # Those where the lattices have least, and an even sample in case a spike hides among the rest.
+            expected = np.max([patch.compare(points, np.zeros(len(points)))[0] for patch in patches], axis=0)
+            points = np.concatenate([points[np.argsort(expected)[:count]], points[:: len(points) // count]])
+        if len(points):
+            self._remember(points)
+        return self._completed(patches)
+
+    def _first_patches(self, density: Density, start: Array, splits: int) -> list[Patch]:
+        """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
+        origin = np.nan_to_num(density.inside(start))
+        draws, landmarks = (
+            complete_draws(density, origin, self._prior.draws),
+            density.inside(self._prior.landmarks),
+        )
+        search = Search(
+            replace(density, log_density=self._remember), origin, draws, landmarks, self._integrand.cost
+        )
+        if not (peaks := search.peaks(self._integrand.sketch())):
+            return []
+        patches = self._lay(density, peaks)
+        rough = [patch for patch in patches if splits and max(patch.error, patch.noise) > TOLERANCE]
+        pieces = []
+        for axis, span in enumerate(density.ranges):
+            breaks = {place for patch in rough for place in find_breaks(patch, axis)}
+            pieces.append([Range(*ends) for ends in pairwise(sorted({span.lower, *breaks, span.upper}))])
+        if not 1 < prod(map(len, pieces)) <= _MAX_BOXES:
+            return patches
+        centre = density.values(patches[shares(patches).argmax()].chart.peak.centre)
+        boxes = [replace(density, ranges=ranges) for ranges in product(*pieces)]
+        return [patch for box in boxes for patch in self._first_patches(box, centre, splits - 1)]
+
+    def _lay(self, density: Density, peaks: list[Peak]) -> list[Patch]:
+        if self._integrand.cost > _COSTLY and len(peaks) == 1:
+            density = fit_surrogate(density, peaks[0], TOLERANCE)
+        return lay_patches(density.within_sound_limits(peaks[0].centre), peaks)
+
+    def _completed(self, patches: Sequence[Patch]) -> Sequence[Patch]:
+        """Climb from the unexplained points, and lay or refine the patches again, until none is left."""
+        points, values = map(np.concatenate, zip(*self._seen, strict=True))
+        tried = np.zeros(len(points), bool)
+        for _ in range(_MOST_PASSES):
+            masses, owners = _unexplained(patches, points, values)
+            fresh = np.flatnonzero((masses > _NOTICEABLE) & ~tried)
+            # The highest points may all lie on one peak, so half of the climbers are taken evenly.
+            fresh = fresh[np.argsort(-masses[fresh])]
+            fresh = np.union1d(fresh[: _MOST_CLIMBERS // 2], fresh[:: 1 + 2 * len(fresh) // _MOST_CLIMBERS])
+            tried[fresh] = True
+            if len(fresh) and (laid := self._with_new_peaks(patches, points[fresh], owners[fresh])):
+                patches = _converged(laid)
+            elif np.any(serious := masses > _SERIOUS):
+                patches = _converged(
+                    [self._finer(x, points[serious & (owners == i)]) for i, x in enumerate(patches)]
+                )
+            else:
+                return patches
+        raise self._density.refusal("the density is high at points where no lattice finds mass")
+
+    def _with_new_peaks(self, patches: Sequence[Patch], points: Array, owners: Array) -> list[Patch] | None:
+        """Patches for the peaks that these points climb to as well, or None if none of them is new."""
+        laid, is_changed = [], False
+        for box in dict.fromkeys(tuple(patch.density.ranges) for patch in patches):
+            own = [i for i, patch in enumerate(patches) if tuple(patch.density.ranges) == box]
+            known = [peak for i in own for peak in patches[i].peaks]
+            density = replace(self._density, ranges=box, sound=patches[own[0]].density.sound)
+            # Small first steps keep a climber on a narrow peak.
+            frame = np.diag(np.min([peak.widths for peak in known], axis=0) / 1000)
+            peaks = climb(density, density.free(points[np.isin(owners, own)]), frame, known, NEGLIGIBLE)
+            if set(peaks) <= set(known):
+                laid += [patches[i] for i in own]
+            else:
+                laid, is_changed = laid + self._lay(density, peaks), True
+        return laid if is_changed else None
+
+    def _finer(self, patch: Patch, points: Array) -> Patch:
+        """The patch made to reach some points, if there are any."""
+        if not len(points):
+            return patch
+        try:
+            lattice = patch.lattice.seeded(patch.chart.locate(patch.density.free(points)))
+            return patch.on(lattice.scaled(np.full(points.shape[1], 2.0)))
+        except TooManyNodes:
+            raise self._density.refusal("the density has a feature too narrow for a lattice") from None
+
+    def _require_evidence(self, patches: Sequence[Patch], draws: Array, values: Array) -> None:
+        """The mean likelihood of prior draws is an unbiased estimate of the evidence, with no search.
+
+        Over the draws where the lattices found no mass, it estimates what they left out.
+        """
+        log_mass = _log_mass(patches)
+        unseen = np.all([patch.compare(draws, values)[0] == -np.inf for patch in patches], axis=0)
+        # The others would count only under a prior that is a million units wide, and cost a log density.
+        unseen &= values + self._density.log_slope(self._density.free(draws)) > log_mass - 25
+        if unseen.any():
+            likelihoods = values[unseen] - self._prior.log_density(draws[unseen])
+            missed = special.logsumexp(likelihoods) - np.log(len(draws)) - log_mass
+            if missed > np.log(100 * TOLERANCE):
+                raise self._density.refusal(
+                    f"draws from the prior find {np.exp(missed):.0e} times more evidence"
+                )
+
+
+def _log_mass(patches: Sequence[Patch]) -> float:
+    return float(special.logsumexp([patch.lattice.log_mass for patch in patches]))
+
+
+def _converged(patches: Sequence[Patch]) -> list[Patch]:
+    main = patches[shares(patches).argmax()].chart.peak
+    # A light patch may be rough, unless it lies so far off that it moves the variance.
+    leverage = [(1 + main.distance(patch.chart.peak.centre)) ** 2 for patch in patches]
+    importance = np.clip(shares(patches) * leverage, 1e-4, 1)
+    return [patch.converged(TOLERANCE / share) for patch, share in zip(patches, importance, strict=True)]
+
+
+def _unexplained(patches: Sequence[Patch], points: Array, values: Array) -> tuple[Array, Array]:
+    """The share of the mass in a cell as dense as each point, or zero if it is explained; and in which patch."""
+    log_mass, masses = _log_mass(patches), []
+    for patch in patches:
+        expected, found = patch.compare(points, values)
+        masses.append(np.where(found > expected + _EXCESS, np.exp(found - log_mass), 0))
+    return np.max(masses, axis=0), np.argmax(masses, axis=0)
