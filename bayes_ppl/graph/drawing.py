@@ -54,7 +54,7 @@ class Drawer:
         weights, *parts = (x for x in rv.owner.inputs if isinstance(x.type, TensorType))
         assert all(map(is_random, parts))
         drawn = np.stack(list(map(self.draw, parts)), axis=-1) if parts[1:] else self.draw(parts[0])
-        shares = np.ones(drawn.shape[-1]) if self._evenly else self._parameter(weights, drawn.ndim)
+        shares = np.asarray(1 if self._evenly else self._parameter(weights, drawn.ndim))
         ends = np.cumsum(np.broadcast_to(shares, drawn.shape), axis=-1)
         chosen = (ends < self._rng.random((*shape, 1)) * ends[..., -1:]).sum(axis=-1, keepdims=True)
         return np.take_along_axis(drawn, chosen, axis=-1)[..., 0]

@@ -140,7 +140,7 @@ class JointPosterior:
         return dict(zip(block.names, map(join, zip(*parts, strict=True)), strict=True))
 
     def mixture(self, name: str, width: int, components: Components) -> Distribution:
-        """Average a distribution over the nonconjugate variables; ``width`` is the cost in memory of one node."""
+        """Average a distribution over the nodes; ``width`` is the cost in memory of one."""
         assert self.integral is not None
 
         def batched(nodes: Array) -> Distribution:

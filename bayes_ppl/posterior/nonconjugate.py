@@ -184,6 +184,11 @@ class NonconjugateDensity:
         cuts = (self._view.support(unknown).cut for unknown in self._unknowns)
         return [*map(self._term, self._terms), *(_Term(cut) for cut in cuts if cut is not None)]
 
+    def compressed(self, term: Variable) -> tuple[Variable, float]:
+        """A term for ``LogDensity``, from sufficient statistics where it has few, and a constant to add."""
+        part = self._term(term)
+        return part.logp, part.offset
+
     def _term(self, term: Variable) -> _Term:
         model, graph = self._view.model, self._view.graph
         values = self._view.observed.get(term, np.zeros(0))

@@ -118,7 +118,7 @@ class Integral(ABC):
         """The average of ``components`` over the points. ``name`` is the variable's, for errors."""
 
     def checked_against(self, points: Array) -> "Integral":
-        """This integral; or a new one, if the density at these ``(m, d)`` points shows that it missed mass."""
+        """This integral; or a new one, if the density at ``(m, d)`` points shows that it missed mass."""
         return self
 
     def typical(self, count: int) -> Array:

@@ -93,7 +93,8 @@ class ComponentSum:
     def densities(self, u: Array, weights: Array, elements: Array) -> Array:
         """Sums of the densities of the free coordinate.
 
-        ``u`` has the axes (element, place), ``weights`` (component, sum), and the result (element, place, sum).
+        ``u`` has the axes (element, place), ``weights`` (component, sum), and the result
+        (element, place, sum).
         """
         sums = np.empty((*u.shape, weights.shape[1]))
         for part in batches(len(u), u.shape[1] * len(weights), _CACHED):

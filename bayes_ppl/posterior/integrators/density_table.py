@@ -16,7 +16,7 @@ _SIZES, _MOST_VALUES = (33, 65, 129, 257, 513, 1025), 30_000_000
 _ORDER = 8
 _OFFSETS = np.arange(_ORDER) - (_ORDER - 1) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_OFFSETS))
-# ... so halving the spacing divides the error by up to 256, and the even places may miss the odd by this much.
+# ... so halving the spacing divides the error by up to 256, and even places may miss odd ones by this much.
 _MISFIT = 30 * TOLERANCE
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 # One step of the progress bar takes about this many terms, or a quarter of a second.
@@ -44,8 +44,7 @@ class DensityTable:
             if self.converged.all() or 2 * self._heights.size > _MOST_VALUES:
                 break
         self._step = (self._last - self._first) / (len(self._heights) - 1)
-        cells = np.arange(len(self._heights) - 1)
-        masses = np.array([self._mass(cell, 0, 1) for cell in cells])
+        masses = np.array([self._mass(cell, 0, 1) for cell in range(len(self._heights) - 1)])
         # Beyond each end the density falls at the rate seen there.
         falls = np.maximum(self._heights[[1, -2]] - self._heights[[0, -1]], self._step / 10)
         tails = np.exp(self._heights[[0, -1]]) * self._step / falls
@@ -65,8 +64,8 @@ class DensityTable:
         """The log density of the mark."""
         weights, u = self._mixture.weights[:, None], self._free(marks).T
         steps = np.array_split(self._elements, min(1 + int(u.size * len(weights) / _STEP_TERMS), len(u)))
-        steps = with_progress(steps, "Marginals") if len(steps) > 1 else steps
-        sums = np.concatenate([self._mixture.densities(u[part], weights, part) for part in steps])
+        shown = with_progress(steps, "Marginals") if len(steps) > 1 else steps
+        sums = np.concatenate([self._mixture.densities(u[part], weights, part) for part in shown])
         return np.log(np.abs(sums[..., 0].T) * self._width * np.cosh(marks / 2) + _END**2)
 
     def _log_densities(self, shares: Array) -> Array:
@@ -104,7 +103,7 @@ class DensityTable:
         self._heights = np.insert(self._heights, np.arange(1, len(self._heights)), actual, axis=0)
 
     def _interpolate(self, cells: Array | int, shares: Array) -> Array:
-        """The log density at some ``shares`` of the way across cells. The shares have one more axis in front."""
+        """The log density at some ``shares`` of the way across cells; shares have an extra first axis."""
         first = np.clip(cells - _ORDER // 2 + 1, 0, len(self._heights) - _ORDER)
         if np.ndim(cells):
             near = self._heights[np.add.outer(np.arange(_ORDER), first), self._elements]

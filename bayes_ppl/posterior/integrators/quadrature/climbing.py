@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.newton import Peak, distances, heights_at, newton_step
@@ -64,6 +65,11 @@ def climb(
             done |= ((distances(peaks, centres) < 1) & (heights <= tops[:, None] + 0.1)).any(axis=0)
             # At its present pace this climber will never matter.
             done |= (step > 5) & (tops.max() - heights > 4 * negligible + _MAX_STEPS * (heights - before))
+            if step % 3 == 2 and not done.all():
+                nearest = distances(peaks, centres).argmin(axis=0)
+                done[~done] = rises_to(
+                    density, centres[~done], np.array([x.centre for x in peaks])[nearest[~done]]
+                )
         centres, frames, heights, stalls = (x[~done] for x in (centres, frames, heights, stalls))
     return merge(density, known, peaks[len(known) :], negligible)
 
@@ -82,7 +88,7 @@ def _is_collapsed(frames: Array) -> Array:
 
 
 def _summits(density: Density, known: list[Peak], found: list[Peak]) -> list[Peak]:
-    """Drop climbers that stalled on a slope: those from which a higher peak nearby is reached without a dip."""
+    """Drop climbers that stalled on a slope: those that reach a higher peak nearby without a dip."""
     peaks = known + found
     centres, is_new = np.array([peak.centre for peak in peaks]), np.arange(len(peaks)) >= len(known)
     # On a plateau the peak that was there first stays.
@@ -99,12 +105,20 @@ def _summits(density: Density, known: list[Peak], found: list[Peak]) -> list[Pea
 
 def _is_among(peak: Peak, others: Sequence[Peak]) -> bool:
     near = peak.distance(np.array([other.centre for other in others]).reshape(-1, len(peak.centre))) < 1.5
-    return any(others[i].distance(peak.centre) < 1.5 for i in np.flatnonzero(near))
+    return any(others[i].distance(peak.centre) < 1.5 for i in np.flatnonzero(near).tolist())
 
 
 def paths_between(starts: Array, ends: Array) -> Array:
     """Points on the straight way from each start to its end, closest together near the start."""
     return starts[:, None] + _WAY[:, None] * (ends - starts)[:, None]
+
+
+def rises_to(density: Density, starts: Array, ends: Array) -> Array:
+    """From which starts the straight way to the end is all uphill."""
+    # The places crowd at the start, where a narrow peak would fall away, and at the end, for a distant start.
+    way = special.expit(np.linspace(-12, 6, 25))[:, None]
+    heights = heights_at(density, starts[:, None] + way * (ends - starts)[:, None])
+    return ~(np.diff(heights) < -1e-3).any(axis=1)
 
 
 def has_valley(heights: Array) -> Array:

@@ -30,7 +30,7 @@ _DRAWS, _EVIDENCE_DRAWS = 2048, 128
 _COSTLY = 8000
 # A point is unexplained if its log density is this far above the nodes around it ...
 _EXCESS = 1.0
-# ... and a cell as dense would hold this share of the mass. With the second share it stands in the result's way.
+# ... and a cell as dense would hold this share of the mass. With the second, it must be explained.
 _NOTICEABLE, _SERIOUS = 1e-11, 1e-6
 # The most unexplained points that climb at once, and how often the patches are laid again.
 _MOST_CLIMBERS, _MOST_PASSES = 400, 8
@@ -62,9 +62,9 @@ class Cover:
         draws = self._prior.draws[-_EVIDENCE_DRAWS // (4 if self._integrand.cost > _COSTLY else 1) :]
         draws = draws[~np.isnan(self._density.inside(draws)).any(axis=1)]
         at_draws = self._remember(draws) if len(draws) else np.empty(0)
-        patches = self._completed(_converged(patches))
-        self._require_evidence(patches, draws, at_draws)
-        return patches
+        completed = self._completed(_converged(patches))
+        self._require_evidence(completed, draws, at_draws)
+        return completed
 
     def checked_against(self, patches: Sequence[Patch], points: Array) -> Sequence[Patch]:
         """The same patches if they explain the density at these points, and otherwise ones that do."""
@@ -160,7 +160,8 @@ class Cover:
         Over the draws where the lattices found no mass, it estimates what they left out.
         """
         log_mass = _log_mass(patches)
-        unseen = np.all([patch.compare(draws, values)[0] == -np.inf for patch in patches], axis=0)
+        expected, found = np.max([patch.compare(draws, values) for patch in patches], axis=0)
+        unseen = (expected == -np.inf) & (found > -np.inf)
         # The others would count only under a prior that is a million units wide, and cost a log density.
         unseen &= values + self._density.log_slope(self._density.free(draws)) > log_mass - 25
         if unseen.any():
@@ -177,7 +178,7 @@ def _log_mass(patches: Sequence[Patch]) -> float:
 
 
 def _converged(patches: Sequence[Patch]) -> list[Patch]:
-    main = patches[shares(patches).argmax()].chart.peak
+    main = patches[int(shares(patches).argmax())].chart.peak
     # A light patch may be rough, unless it lies so far off that it moves the variance.
     leverage = [(1 + main.distance(patch.chart.peak.centre)) ** 2 for patch in patches]
     importance = np.clip(shares(patches) * leverage, 1e-4, 1)
@@ -185,7 +186,7 @@ def _converged(patches: Sequence[Patch]) -> list[Patch]:
 
 
 def _unexplained(patches: Sequence[Patch], points: Array, values: Array) -> tuple[Array, Array]:
-    """The share of the mass in a cell as dense as each point, or zero if it is explained; and in which patch."""
+    """The share of the mass in a cell as dense as each point, or zero if explained; and in which patch."""
     log_mass, masses = _log_mass(patches), []
     for patch in patches:
         expected, found = patch.compare(points, values)

@@ -33,10 +33,20 @@ class Density:
 
     def _continued(self, u: Array, limits: Array) -> Array:
         inside = np.clip(u, *limits)
-        values = self._evaluate(inside)
-        for axis in np.flatnonzero((inside != u).any(axis=0)).tolist():
-            rows = inside[:, axis] != u[:, axis]
-            values[rows] += self._continue_tail(inside[rows], axis, (u - inside)[rows, axis])
+        rows, axes = np.nonzero(inside != u)
+        if not len(rows):
+            return self._evaluate(u)
+        # Two points just inside each edge that was passed show how the tail runs.
+        beyond = (u - inside)[rows, axes]
+        inward = np.eye(u.shape[1])[axes] * -np.sign(beyond)[:, None]
+        anchors = inside[rows] + np.arange(3)[:, None, None] * inward
+        values, at_anchors = np.split(self._evaluate(np.concatenate([inside, *anchors[1:]])), [len(u)])
+        at_anchors = np.vstack([values[rows], at_anchors.reshape(2, -1)])
+        for axis in np.unique(axes):
+            own = axes == axis
+            values[rows[own]] += _continue_tail(
+                self.ranges[axis], anchors[:, own, axis], at_anchors[:, own], beyond[own]
+            )
         return values
 
     def within_sound_limits(self, origin: Array) -> "Density":
@@ -76,26 +86,6 @@ class Density:
             values += span.log_slope(span.free(x[:, axis])) if span.bounds else 0
         return np.where(values == np.inf, np.nan, values)
 
-    def _continue_tail(self, edge: Array, axis: int, beyond: Array) -> Array:
-        """The change in log density past the edge of reach, if it follows a power law up to there.
-
-        Gamma(0.01, 1) has a quarter of its mass out of reach, and Beta(1, 0.1) has 5%.
-        """
-        span = self.ranges[axis]
-        anchors = np.repeat(edge[None], 3, axis=0)
-        anchors[..., axis] -= np.arange(3)[:, None] * np.sign(beyond)
-        values = self._evaluate(anchors.reshape(-1, edge.shape[1])).reshape(3, -1)
-        with np.errstate(all="ignore"):
-            places = span.free(span.bounded(anchors[..., axis]))
-            outer, inner = np.diff(values, axis=0) / np.diff(places, axis=0)
-            slope = np.where(np.abs(outer) < 1e-9, 0, outer)
-            # A rise may turn later on. Level is enough to show that the highest tail does not fall off.
-            change = np.minimum(slope * (beyond + edge[:, axis] - places[0]), 0)
-            # The flatter the tail, the more mass rests on its slope.
-            allowed = 1e-3 * np.minimum(np.abs(outer), np.abs(outer) ** 3) + 1e-9
-            straight = np.abs(outer - inner) <= allowed + 8 * np.spacing(np.abs(values[0]))
-        return np.where(values[0] == -np.inf, 0, np.where(straight, change, np.nan))
-
     @cached_property
     def _reach(self) -> Array:
         return np.transpose([span.reach for span in self.ranges])
@@ -114,6 +104,11 @@ class Density:
         """The free coordinates of scalars ``x``; NaN for each that is not within its range."""
         lower, upper = np.transpose([(span.lower, span.upper) for span in self.ranges])
         return np.where((lower < x) & (x < upper), self.free(x), np.nan)
+
+    def is_sound(self, u: Array) -> Array:
+        """At which points the model's own value can be trusted."""
+        lower, upper = self._reach if self.sound is None else self.sound
+        return ((lower < u) & (u < upper)).all(axis=1)
 
     def log_slope(self, u: Array) -> Array:
         """The log Jacobian determinant of ``values``."""
@@ -155,3 +150,20 @@ class Density:
     @property
     def _listed(self) -> str:
         return ", ".join(map(repr, self.names))
+
+
+def _continue_tail(span: Range, anchors: Array, values: Array, beyond: Array) -> Array:
+    """The change in log density past the edge of reach, if three anchors up to there follow a power law.
+
+    Gamma(0.01, 1) has a quarter of its mass out of reach, and Beta(1, 0.1) has 5%.
+    """
+    with np.errstate(all="ignore"):
+        places = span.free(span.bounded(anchors))
+        outer, inner = np.diff(values, axis=0) / np.diff(places, axis=0)
+        slope = np.where(np.abs(outer) < 1e-9, 0, outer)
+        # A rise may turn later on. Level is enough to show that the highest tail does not fall off.
+        change = np.minimum(slope * (beyond + anchors[0] - places[0]), 0)
+        # The flatter the tail, the more mass rests on its slope.
+        allowed = 1e-3 * np.minimum(np.abs(outer), np.abs(outer) ** 3) + 1e-9
+        straight = np.abs(outer - inner) <= allowed + 8 * np.spacing(np.abs(values[0]))
+    return np.where(values[0] == -np.inf, 0, np.where(straight, change, np.nan))

@@ -23,7 +23,7 @@ class _Sums:
 
     total: Array
     magnitude: Array
-    #: For each row of the lattice's signs, the difference between its two halves.
+    #: The lattice's folded contrasts: the error, and then the roughness along each set of axes.
     alternating: Array
     #: The positive and the negative part that come from the outermost nodes.
     outer: Array
@@ -85,7 +85,8 @@ def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Su
     is_outer |= patch.density.is_remote(patch.chart.free(lattice.points))
     kept = lattice.massive
     total, magnitude = np.zeros((2, width))
-    alternating, outer = np.zeros((len(lattice.signs), width)), np.zeros((2, width))
+    contrasts = lattice.contrasts * lattice.weights[kept]
+    alternating, outer = np.zeros((len(contrasts), width)), np.zeros((2, width))
     for chunk in batches(len(kept), width, _BATCH):
         rows = kept[chunk]
         weights = lattice.weights[rows]
@@ -95,9 +96,9 @@ def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Su
             values = np.where(np.isnan(values) & (weights < 1e-14)[:, None], 0, values)
             total += weights @ values
             magnitude += weights @ np.abs(values)
-            alternating += (lattice.signs[:, rows] * weights) @ values
+            alternating += contrasts[:, chunk] @ values
             far = is_outer[rows]
             outer += weights[far] @ np.maximum([values[far], -values[far]], 0)
     with np.errstate(invalid="ignore"):
-        alternating = np.abs(alternating - np.outer(lattice.signs[:, kept] @ lattice.weights[kept], total))
+        alternating = lattice.fold(alternating - np.outer(contrasts.sum(axis=1), total))
     return _Sums(total, magnitude, alternating, outer, lattice.weights[is_outer].sum())

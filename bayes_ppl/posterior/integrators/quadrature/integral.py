@@ -115,7 +115,9 @@ class LatticeIntegral(Integral):
             return np.stack(np.broadcast_arrays(shift, variance + shift**2, width), axis=1)
 
         found = expect(
-            self.patches, deviations, np.stack([spread, spread**2, np.full_like(spread, 1e3) * spread])
+            self.patches,
+            deviations,
+            np.stack([spread / 4, spread**2 / 4, np.full_like(spread, 1e3) * spread]),
         )
         shift, square, width = found.value
         with np.errstate(invalid="ignore"):

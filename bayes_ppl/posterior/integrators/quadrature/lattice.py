@@ -26,6 +26,8 @@ _SHIFT = np.array([0.5, 0.25, 0.375])
 # The first lattice fills a ball of this many standard deviations.
 _RADIUS = 5.5
 _MOST_ROUNDS = 300
+# The period of the wave under which the copies are compared.
+_WAVE_CELLS = 10
 
 
 class TooManyNodes(Exception):
@@ -104,26 +106,32 @@ class Lattice:
         return np.array(list(product([0, 1], repeat=len(self.step)))[1:])
 
     @cached_property
-    def signs(self) -> Array:
-        """Ways to split the nodes into halves, as rows of +1 and -1.
+    def contrasts(self) -> Array:
+        """Rows of factors on the massive nodes, under which a smooth function sums to nearly zero.
 
-        The first row tells the copies apart, so a sum with these signs is the error of the plain sum. The
-        others tell odd cells from even ones along each set of axes, and show which axes cause the error.
+        The first rows take one copy from the other, which leaves the error. As the copies can agree by the
+        chance of that error's phase, they are also compared under a slow wave along each axis. The last rows
+        take odd cells from even ones along each set of axes, and show which axes cause the error.
         """
-        parities = np.tile(self._patterns @ self.cells.T & 1, len(self.shifts))
-        return (1 - 2 * np.vstack([np.arange(len(self.shifts)).repeat(len(self.cells)), parities])).astype(
-            "i1"
-        )
+        copies, cells = np.divmod(self.massive, len(self.cells))
+        phases = 2 * np.pi / _WAVE_CELLS * (self.points[self.massive] / self.step).T
+        waves = np.vstack([np.ones(len(cells)), np.cos(phases), np.sin(phases)])
+        return np.vstack([waves * (1 - 2 * copies), 1 - 2 * (self._patterns @ self.cells[cells].T & 1)])
+
+    def fold(self, sums: Array) -> Array:
+        """From sums under the ``contrasts``: the error, then the roughness along each set of axes."""
+        waves, parities = np.split(np.abs(sums), [-len(self._patterns)])
+        return np.concatenate([waves.max(axis=0, keepdims=True), parities])
 
     @cached_property
     def errors(self) -> Array:
-        """For each row of ``signs``, how much the halves differ in mass, means and variances."""
+        """The folded contrasts of the mass and the means."""
         z = self.points[self.massive]
-        tests = np.column_stack([np.ones(len(z)), z, z**2 / 4]) * self.weights[self.massive, None]
-        return np.abs(self.signs[:, self.massive] @ tests).max(axis=1)
+        tests = np.column_stack([np.ones(len(z)), z / 4]) * self.weights[self.massive, None]
+        return self.fold(self.contrasts @ tests).max(axis=1)
 
     def refined(self, errors: Array, tolerance: float) -> "Lattice":
-        """A lattice that should bring the first of ``errors``, one for each row of ``signs``, within tolerance.
+        """A lattice that should meet the tolerance, given ``errors`` as from ``fold``.
 
         The log of an error is about proportional to the number of cells along the axis that causes it.
         """

@@ -23,7 +23,7 @@ class LatticeMixture(FiniteMixture):
         self._integral, self._branches, self._name = integral, branches, name
 
     @cached_property
-    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+    def shape(self) -> tuple[int, ...]:
         return self._branches(self._integral.heaviest)[1].shape[1:]
 
     @cached_property

@@ -163,10 +163,10 @@ class Patch:
         """Hold the lattice against the log density at points ``x``, which it has not seen.
 
         Returns the log mass of a cell at each point: by the lattice's highest node there, and by the point.
-        Both are -inf outside the patch's box.
+        Both are -inf outside the patch's box, and where the model's arithmetic is noise.
         """
         u = self.density.inside(x)
-        inside = ~np.isnan(u).any(axis=1)
+        inside = self.density.is_sound(u)
         u, masses = u[inside], np.full((2, len(x)), -np.inf)
         z = self.chart.locate(u)
         own = log_density[inside] + self.density.log_slope(u) + self.chart.log_volume(z)
@@ -214,7 +214,7 @@ class Patch:
 
     @cached_property
     def _spline(self) -> tuple[Lattice, Array]:
-        """A lattice fine enough to interpolate, and its coefficients by an iteration that keeps them positive."""
+        """A lattice fine enough to interpolate, and coefficients by an iteration that keeps them positive."""
         lattice, d = self.lattice, len(self.lattice.step)
         factors = np.where(lattice.errors[2 ** np.arange(d)[::-1]] > _DRAW_ERROR, 2.0, 1.0)
         try:

@@ -19,6 +19,7 @@ from bayes_ppl.posterior.integrators.quadrature.climbing import (
     has_valley,
     merge,
     paths_between,
+    rises_to,
 )
 from bayes_ppl.posterior.integrators.quadrature.density import Density
 from bayes_ppl.posterior.integrators.quadrature.scan import Line, scan
@@ -136,8 +137,9 @@ class Search:
         return places
 
     def _scan_until_settled(self, peaks: list[Peak], others: list[Array]) -> tuple[list[Peak], list[Line]]:
-        """Climb from the maxima of lines through the highest peak, and again while that finds a higher one."""
-        d, lines, budget = len(self.start), [], self._affordable(1e8, 4096, 2**17)
+        """Climb from the maxima of lines through the highest peak, until that finds no higher one."""
+        lines: list[Line] = []
+        d, budget = len(self.start), self._affordable(1e8, 4096, 2**17)
         for _ in range(6):
             best = max(peaks, key=lambda peak: peak.height)
             new = scan(self.density, [best.centre, *others], self._places, budget)
@@ -145,7 +147,9 @@ class Search:
             top = max(best.height, *(line.heights.max() for line in new))
             starts, frames = [], []
             for line in new:
-                points, gaps = line.starts(8 * (len(line.maxima) > 1), MOST_CLIMBERS // len(new), top)
+                # A lone maximum below the best peak is just the slope of that peak.
+                is_plain = len(line.maxima) == 1 and line.heights.max() <= best.height
+                points, gaps = line.starts(8, 0 if is_plain else MOST_CLIMBERS // len(new), top)
                 starts.append(points)
                 frames.append(_frames_along(line.axis, gaps, best))
             peaks = self._climb(np.concatenate(starts), np.concatenate(frames), peaks)
@@ -189,7 +193,8 @@ class Search:
             if sum(top > max(peak.height for peak in peaks) - 3 for top in tops) >= _AGREEING:
                 return peaks
         raise self.density.refusal(
-            "the density is so rough that independent searches end on different peaks. Narrower priors would help"
+            "the density is so rough that independent searches end on different peaks. "
+            "Narrower priors would help"
         )
 
     def _starts_around(self, peak: Peak, peaks: list[Peak]) -> tuple[Array, Array]:
@@ -243,9 +248,7 @@ class Search:
         if not len(points):
             return points
         # A heavy tail is a surprise too, but from it the way to the peak is all uphill.
-        way = np.linspace(0, 1, 24)[:, None] ** 2
-        paths = heights_at(self.density, points[:, None] + way * (peak.centre - points)[:, None])
-        return points[(np.diff(paths) < -1e-3).any(axis=1)][:4]
+        return points[~rises_to(self.density, points, peak.centre)][:4]
 
 
 def complete_draws(density: Density, start: Array, draws: Array) -> Array:

@@ -113,7 +113,7 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
 
 
 def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:
-    """The coordinate and log mass of the rows of both copies in turn, from the first to the last with mass."""
+    """The place and log mass of the rows of both copies in turn, from the first to the last with mass."""
     lattice = patch.lattice
     cells, depth = lattice.cells[:, axis], DEPTH[len(lattice.step)]
     masses = np.transpose([np.bincount(cells - cells.min(), copy) for copy in lattice.weights.reshape(2, -1)])

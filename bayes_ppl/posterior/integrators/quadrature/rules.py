@@ -56,9 +56,10 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
         rule = ComponentSum(weights / weights.sum(), components)
         probes = _probes(rule)
         rule, origins, extrapolation_error, cause = _smoothed(rule, lattice, tolerance)
-        signs = lattice.signs[:, rows[origins // probabilities.shape[1]]]
+        signs = lattice.contrasts[:, origins // probabilities.shape[1]]
         alternating = (signs - (signs @ rule.weights)[:, None]) * rule.weights
-        *errors, bias = _cdf_errors(rule, np.vstack([alternating, extrapolation_error]), *probes)
+        sums = _cdf_errors(rule, np.vstack([alternating, extrapolation_error]), *probes)
+        errors, bias = lattice.fold(sums[:-1]), sums[-1]
         error = errors[0] + bias
         if error < tolerance / 4:
             # One copy is enough, at half the cost.
@@ -73,7 +74,7 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
                 factor = np.clip(1.1 * (2 * bias / tolerance) ** (1 / 8), 1.2, 4)
                 patch = patch.on(lattice.scaled(np.maximum(factor * np.sqrt(cause / cause.max()), 1)))
             else:
-                patch = patch.on(lattice.refined(np.array(errors), tolerance))
+                patch = patch.on(lattice.refined(errors, tolerance))
         except TooManyNodes:
             return rule, error
 
@@ -133,7 +134,7 @@ def _spacing(centres: Array, lattice: Lattice, axis: int) -> Array:
 
 
 def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> FiniteMixture | None:
-    """A few nodes in place of many costly ones, if the components vary slowly, as with many groups or steps."""
+    """A few nodes in place of many costly ones, if the components vary slowly, as with many groups."""
     count = sum(len(patch.lattice.massive) for patch in patches)
     previous = None
     for degree in (3, 5, 8, 12, 17) if count * cost > _LARGE else ():
