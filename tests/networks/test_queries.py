@@ -162,8 +162,8 @@ def test_states_are_labels_never_positions():
 def test_a_gap_is_no_state_that_is_spelled_like_it(gap):
     states = {"pain": ["none", "NaN", "<NA>"], "ill": [0, 1]}
     network = BayesianNetwork(states, {"ill": "pain"}, {"pain": [0.2, 0.3, 0.5], "ill": np.eye(2)[[0, 0, 1]]})
-    for answer in every_route(network, "ill", {"pain": gap}):
-        assert_allclose(answer, [0.5, 0.5])
+    assert_allclose(network.query("ill", {"pain": gap}), [0.5, 0.5])
+    assert_allclose(network.prepare("ill", "pain")({"pain": gap}), [0.5, 0.5])
 
 
 def test_soft_evidence_has_any_scale_and_leaves_no_trace():
