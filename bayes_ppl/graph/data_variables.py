@@ -70,6 +70,11 @@ class DataVariable:
     is_cast_to_integer: bool = False
 
     @property
+    def in_density(self) -> bool:
+        """Whether the posterior depends on it, as opposed to Deterministics alone."""
+        return self.in_likelihood or self.in_prior
+
+    @property
     def is_observation(self) -> bool:
         """Whether it is part of the rows, as opposed to a setting of the model."""
         return bool(self.outcomes) or (self.in_likelihood and any(axis.outcomes for axis in self.axes))

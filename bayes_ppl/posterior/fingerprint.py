@@ -40,7 +40,7 @@ class Fingerprint:
     ) -> "Fingerprint":
         """Evaluate on the rows of a file. It restores some ``pm.Data`` and dims, which need not match."""
         model = data.template
-        unused = [x.name for x in data.variables.values() if not (x.in_likelihood or x.in_prior)]
+        unused = [x.name for x in data.variables.values() if not x.in_density]
         declarations = {x.name: hash_declaration(model, x) for x in (*model.basic_RVs, *model.potentials)}
         settings = _settings(data, [*restored, *unused], dims)
         return cls(_names(data), settings, dict(points), _logps(data, points), declarations, RELEASES)

@@ -130,11 +130,12 @@ def _append(state: PosteriorState, binder: Binder, bound: BoundData) -> Posterio
     """Refit with the rows joined, unless they are many and statistics can stand for them."""
     axes = [axis for axis in binder.row_axes if axis in bound.lengths]
     along = {x.name for axis in axes for x in binder.along(axis)}
-    settings = _changed(state, bound, bound.values.keys() - along)
+    others = [name for name in bound.values.keys() - along if binder.variables[name].in_density]
     has_single = any(x.outcomes and not x.axes for x in binder.variables.values())
-    reshaped = any(length != axis.length for axis, length in bound.lengths.items() if axis not in axes)
+    other_axes = {axis for name in (*along, *others) for axis in binder.variables[name].axes} - set(axes)
+    reshaped = any(bound.lengths.get(axis, axis.length) != axis.length for axis in other_axes)
     can_join = state.has_rows and not (
-        settings or has_single or reshaped or any(a.has_fixed_length for a in axes)
+        _changed(state, bound, others) or has_single or reshaped or any(a.has_fixed_length for a in axes)
     )
     is_large = not state.solver and any(axis.length + bound.lengths[axis] > MOST_KEPT_ROWS for axis in axes)
     if not can_join or (is_large and not why_not_additive(state.joint.factorized, bound.values)):
@@ -170,7 +171,7 @@ def _add(state: PosteriorState, new: ChunkStatistics) -> PosteriorState:
     if reason := why_not_additive(old.factorized, new.example.values):
         raise InputError(f"The new rows cannot be added to this posterior: {reason}. Fit one whole table.")
     for name in state.data.made_up.difference(new.example.values):
-        if not state.data.variables[name].is_observation:
+        if (variable := state.data.variables[name]).in_density and not variable.is_observation:
             raise InputError(
                 f"The saved posterior does not hold {name!r}, so the new data must give it again."
             )

@@ -99,6 +99,7 @@ def merge_layouts(first: Layouts, second: Layouts) -> dict[str, str]:
 def _drop_deterministics_of_rows(examples: ModelData, model: pm.Model) -> None:
     """They would describe the examples, and pass for the data."""
     rows = {model[x.name] for x in examples.variables.values() if x.is_observation and not x.in_prior}
+    rows.update(model[name] for name in examples.made_up)
     for deterministic in list(model.deterministics):
         if not rows.isdisjoint(upstream([deterministic], stop_at=model.free_RVs)):
             model.deterministics.remove(deterministic)

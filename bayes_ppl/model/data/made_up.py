@@ -17,10 +17,15 @@ type Patterns = Mapping[str, tuple[Array, tuple[int, ...]]]
 
 
 def variables_of_rows(data: ModelData) -> list[DataVariable]:
-    """The ``pm.Data`` with a value for each observation. A long matrix of outcomes has them on any axis."""
-    axes = {axis for x in data.variables.values() if x.outcomes for axis in x.axes}
-    long = {axis for axis in axes if axis.length > EXAMPLE_ROWS and not axis.parameters}
-    return [x for x in data.variables.values() if x.outcomes or any(a.outcomes or a in long for a in x.axes)]
+    """The ``pm.Data`` that may have a value for each observation."""
+    variables = data.variables.values()
+    # A long matrix of outcomes has them along any axis, and what only Deterministics use may lie along any.
+    axes = {axis for x in variables if x.outcomes for axis in x.axes if axis.length > EXAMPLE_ROWS}
+    axes |= {axis for x in variables if not x.in_density for axis in x.axes if not axis.has_fixed_labels}
+    rows = {
+        axis for x in variables for axis in x.axes if axis.outcomes or (axis in axes and not axis.parameters)
+    }
+    return [x for x in variables if x.outcomes or not rows.isdisjoint(x.axes)]
 
 
 def candidate_patterns(data: ModelData, variables: list[DataVariable]) -> Iterator[Patterns]:
