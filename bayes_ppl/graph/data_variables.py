@@ -28,7 +28,7 @@ class ModelAxis:
     outcomes: tuple[str, ...]  # The observed variables whose rows these are.
     parameters: tuple[str, ...]  # The free variables with an element for each position.
     is_mixed: bool  # The density combines positions, so they cannot be taken apart.
-    has_plain_data: bool  # The likelihood holds an array along it that is no pm.Data.
+    plain_array: str | None  # For messages: an array of the likelihood along it that is no pm.Data.
     has_fixed_labels: bool  # Something else, such as a prior's array or an index, relies on the order.
     has_fixed_length: bool
 
@@ -200,7 +200,12 @@ class _AxisReader:
         along = {x for x, _ in members}
         varying = {x for x, position in members if isinstance(x, Constant) and _varies(x.data, position)}
         outcomes = [rv for rv in model.observed_RVs if (rv, 0) in members]
-        plain_outcome = any(not data_behind(model.rvs_to_values[rv]) for rv in outcomes)
+        plain = [
+            f"the observed values of {rv.name!r}"
+            for rv in outcomes
+            if not data_behind(model.rvs_to_values[rv])
+        ]
+        plain += sorted(np.array2string(np.ravel(x.data), threshold=6) for x in varying & self.likelihood)
         dims = [dim for dim in self.same.dims(group) if self._graph.value(model.dim_lengths[dim]) == length]
         parameters = tuple(rv.name for rv in model.free_RVs if rv in along)
         indices = [
@@ -215,7 +220,7 @@ class _AxisReader:
             outcomes=tuple(rv.name for rv in outcomes),
             parameters=parameters,
             is_mixed=self.same.is_mixed(group),
-            has_plain_data=plain_outcome or not varying.isdisjoint(self.likelihood),
+            plain_array=plain[0] if plain else None,
             has_fixed_labels=bool(indices) or not varying.isdisjoint(self.prior),
             has_fixed_length=any(x.type.shape[position] is not None for x, position in members),
         )

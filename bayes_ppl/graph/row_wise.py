@@ -152,7 +152,7 @@ def _random_links(node: Apply) -> Iterator[Link]:
     for x, core in zip(op.dist_params(node), op.ndims_params, strict=False):
         if isinstance(x.type, pt.TensorType):
             yield from _aligned(x, x.ndim - core, out, batch)
-            if core and op.ndim_supp and not x.type.broadcastable[-1]:
+            if core and x.ndim and op.ndim_supp and not x.type.broadcastable[-1]:
                 yield Link((x, x.ndim - 1), (out, out.ndim - 1), False)
     size = op.size_param(node)
     if size is not None and isinstance(size.type, pt.TensorType):

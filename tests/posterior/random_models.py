@@ -32,7 +32,7 @@ TIED = {
 PICKS = {
     "index": lambda v, g: v[g],
     "take": lambda v, g: pt.take(v, g),
-    "dummies": lambda v, g: pt.eye(3)[g] @ v,
+    "masked": lambda v, g: (v + pt.zeros(3))[g],
     "flipped": lambda v, g: v[::-1][2 - g],
     "shared": lambda v, g: v[0],
 }

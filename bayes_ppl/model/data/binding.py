@@ -62,7 +62,7 @@ class BoundData:
         """Evenly spaced rows of each axis that can be shortened; ``of_mixed``, also if its rows interact."""
         examples = BoundData(dict(self.values), dict(self.lengths), dict(self.labels))
         for axis, length in self.lengths.items():
-            is_fixed = axis.labels_matter or axis.has_fixed_length or axis.has_plain_data
+            is_fixed = axis.labels_matter or axis.has_fixed_length or axis.plain_array
             if not is_fixed and (of_mixed or not axis.is_mixed):
                 rows = np.linspace(0, length - 1, min(length, EXAMPLE_ROWS)).astype(int)
                 examples = examples.take(variables, axis, rows)
@@ -82,9 +82,10 @@ class Binder:
             if variable.picks_from and variable.picks_from.labels is not None
         }
         if not any(variable.in_likelihood for variable in self.variables.values()):
+            names = ", ".join(repr(x.name) for x in (*model.observed_RVs, *model.potentials))
             raise InputError(
-                "The model's likelihood has no pm.Data for a table to fill. "
-                'Declare each column as one: y = pm.Data("y", values).'
+                f"The model's likelihood ({names or 'none'}) has no pm.Data for a table to fill. Declare each "
+                'column as one, as in observed=pm.Data("y", values).'
             )
 
     @property
@@ -177,10 +178,10 @@ class Binder:
         needed += [axis for axis in given if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)]
         for axis in needed:
             self._require(table, columns, [x for x in self.along(axis) if x.in_likelihood], axis.name)
-            if axis.has_plain_data and axis in self.row_axes:
+            if axis.plain_array and axis in self.row_axes:
                 raise InputError(
-                    f"The model holds a plain array along {axis.name}, which would be paired with "
-                    "the new rows. Declare it as a pm.Data, and give it a column."
+                    f"The model holds a plain array along {axis.name} ({axis.plain_array}), which would be "
+                    "paired with the new rows. Declare it as a pm.Data, and give it a column."
                 )
         if any(variable.outcomes and not variable.axes for variable in self.variables.values()):
             single = [
@@ -210,7 +211,7 @@ class Binder:
                     raise InputError(
                         f"Along {axis.name}, {other!r} has {expected} values but {name!r} has {length}."
                     )
-                is_free = axis.outcomes or not (axis.parameters or axis.labels or axis.has_plain_data)
+                is_free = axis.outcomes or not (axis.parameters or axis.labels or axis.plain_array)
                 if length != axis.length and (axis.has_fixed_length or axis.has_fixed_labels or not is_free):
                     raise InputError(
                         f"{name!r} has {length} values along {axis.name}, which the model fixes at "
@@ -246,7 +247,7 @@ class Binder:
         for axis in {self.variables[name].axes[0] for name in with_gaps if self.variables[name].axes}:
             names = [x.name for x in self.along(axis) if x.outcomes and x.axes[0] is axis]
             covered = {outcome for name in names for outcome in self.variables[name].outcomes}
-            if axis.is_separable and not (axis.has_fixed_length or axis.has_plain_data):
+            if axis.is_separable and not (axis.has_fixed_length or axis.plain_array):
                 gaps = np.hstack([np.isnan(bound.values[x]).reshape(bound.lengths[axis], -1) for x in names])
                 unused[axis] = gaps.all(axis=1) & (covered == set(axis.outcomes))
         return unused

@@ -1,5 +1,6 @@
 """The values that a model's observed variables and indices can take, and the one check of them."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -93,10 +94,12 @@ def outcome_limits(model: pm.Model, graph: StaticEvaluator) -> dict[str, Limit]:
         value = before_cast(model.rvs_to_values[rv])
         if is_random(rv) and not graph.sources(value):  # Else a minibatch or the like, which we cannot read.
             support = Support(graph, rv)
+            with warnings.catch_warnings(action="ignore"):  # About sampling a mixture, which data are not.
+                ends = support.ends
             # A bound that is itself unknown rules nothing out yet.
             low, high = (
                 no_bound if isinstance(end, Variable) and graph.sources(end) else end
-                for end, no_bound in zip(support.ends, (-np.inf, np.inf), strict=True)
+                for end, no_bound in zip(ends, (-np.inf, np.inf), strict=True)
             )
             is_total = "multinomial" in (op_of(rv).name or "") and isinstance(high, Variable)
             limits[rv.name] = Limit(value, low, high, support.is_discrete, repr(rv.name), is_total)

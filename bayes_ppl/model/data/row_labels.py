@@ -16,6 +16,12 @@ from bayes_ppl.tables.labels import Labels
 
 def tidy(source: Table, variables: Mapping[str, DataVariable]) -> Table:
     """The table with the named levels of its index among its columns, and a single record as one row."""
+    if isinstance(source, np.ndarray | pd.Series | list | tuple):
+        wanted = ", ".join(f"{x.name!r}: ..." for x in variables.values() if x.is_observation)
+        raise InputError(
+            f"The data must say which pm.Data they fill, and a bare {type(source).__name__} does not. "
+            f"Pass a DataFrame, or a mapping such as {{{wanted}}}."
+        )
     table = as_table(source)
     if isinstance(table, pd.DataFrame):
         index = table.index

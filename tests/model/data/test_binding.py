@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -116,8 +117,21 @@ def test_rows_that_depend_on_each_other_are_not_separable(predictor, separable):
 def test_a_plain_array_along_the_rows_is_never_paired_with_new_rows():
     with pm.Model() as model:
         pm.Normal("obs", pm.Normal("b") * np.array([1.0, 2.0]), observed=pm.Data("y", [1.0, 2.0]))
-    with pytest.raises(InputError, match="plain array"):
+    with pytest.raises(InputError, match=r"plain array .*\[1\. 2\.\]"):
         bind(model, {"y": [3, 4]})
+
+
+def test_a_bare_array_is_told_what_to_name():
+    with pytest.raises(InputError, match=r"mapping such as \{'g': \.\.\., 'y': \.\.\.\}"):
+        bind(grouped(), np.ones(3))
+
+
+@pytest.mark.parametrize("walk", [pm.GaussianRandomWalk, partial(pm.AR, rho=[0.5])])
+def test_rows_that_pick_from_a_series_are_separable(walk):
+    with pm.Model() as model:
+        level = walk("level", sigma=1, init_dist=pm.Normal.dist(), shape=6)
+        pm.Normal("obs", level[pm.Data("day", [0, 1])], observed=pm.Data("y", [0.0, 1.0]))
+    assert Binder(model).row_axes[0].is_separable
 
 
 def test_a_model_without_data_containers_says_so():
