@@ -50,7 +50,7 @@ def assert_matches_pymc(posterior, logp):
 
 
 def mean_of_sigma(logp):
-    """By brute force. The density is quadratic in the four coefficients, so differences integrate them out."""
+    """By brute force. The density is quadratic in the four coefficients, so it integrates exactly."""
     sigmas, basis, logs = np.geomspace(0.3, 15, 60), np.eye(4), []
 
     def at(theta, sigma):

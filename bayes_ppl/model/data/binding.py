@@ -84,8 +84,8 @@ class Binder:
         if not any(variable.in_likelihood for variable in self.variables.values()):
             names = ", ".join(repr(x.name) for x in (*model.observed_RVs, *model.potentials))
             raise InputError(
-                f"The model's likelihood ({names or 'none'}) has no pm.Data for a table to fill. Declare each "
-                'column as one, as in observed=pm.Data("y", values).'
+                f"The model's likelihood ({names or 'none'}) has no pm.Data for a table to fill. Declare "
+                'each column as one, as in observed=pm.Data("y", values).'
             )
 
     @property
