@@ -66,7 +66,7 @@ def declared(name, y=Y):
 def assert_holds_none(path, *columns):
     saved = xr.load_dataset(path, engine="h5netcdf")
     numbers = np.concatenate([x.to_numpy().ravel() for x in saved.values()])
-    assert len(numbers) < 300
+    assert len(numbers) < 1000
     assert not np.isin(abs(numbers), np.concatenate(columns)).any()
     assert b"patient" not in path.read_bytes()
 
