@@ -13,9 +13,11 @@ from .errors import NotConjugateError as NotConjugateError
 from .networks.network import BayesianNetwork as BayesianNetwork
 from .networks.noisy_tables import NoisyMax as NoisyMax
 from .networks.noisy_tables import NoisyOr as NoisyOr
-from .posterior.exact import ExactPosterior as ExactPosterior
 from .posterior.exact import exact as exact
 from .posterior.exact import load as load
+from .posterior.exact import reference as reference
+from .posterior.result import ExactPosterior as ExactPosterior
+from .posterior.result import Posterior as Posterior
 from .report.summary import summary as summary
 from .sampling.histogram import histogram as histogram
 from .sampling.sample import sample as sample

@@ -1,6 +1,7 @@
 """One node of a graph as a NumPy function of operands that may have a leading axis of points."""
 
 from collections.abc import Callable, Mapping, Sequence
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Dot, Max, Sum
 from pytensor.tensor.shape import SpecifyShape
@@ -25,6 +26,7 @@ from bayes_ppl.graph.pymc_internals import CheckParameterValue
 #: Takes the values of a node's operands, and gives those of its outputs.
 type Step = Callable[..., Sequence[Array]]
 
+_SHORT_AXIS = 16
 _REDUCTIONS: dict[type, np.ufunc] = {Sum: np.add, All: np.logical_and, Max: np.maximum}
 
 
@@ -45,8 +47,16 @@ def _common_rule(
     if isinstance(scalar_op(out), scalar.Second):
         shape = shape_of(out)
         return lambda _, x: np.broadcast_to(x, (len(x), *shape))
+    if isinstance(op, Alloc) and all(length in known for length in others):
+        shape, padding = shape_of(out), (None,) * (out.ndim - first.ndim)
+        return lambda x, *_: np.broadcast_to(x[:, *padding], (len(x), *shape))
     if scalar_op(out):
-        return elementwise_function(node)
+        function = elementwise_function(node)
+        if function and out.ndim > 1 and shape_of(out)[-1] < min(_SHORT_AXIS, shape_of(out)[-2]):
+            return _transposed(
+                function, [np.asarray(known[x].mT, order="C") if x in known else None for x in node.inputs]
+            )
+        return function
     if isinstance(op, SpecifyShape | ScalarFromTensor | TensorFromScalar) and first not in known:
         return lambda x, *_: x
     if isinstance(op, DimShuffle):
@@ -67,6 +77,13 @@ def _common_rule(
         # One large product instead of a small one for each point.
         return lambda matrix, x: np.tensordot(x, matrix, (1, 1)).mT
     return None
+
+
+def _transposed(function: Callable[..., Array], known: Sequence[Array | None]) -> Callable[..., Array]:
+    """NumPy is slow along a short last axis, so the result has that one second to last in memory."""
+    return lambda *operands: (
+        function(*(x.mT if fixed is None else fixed for x, fixed in zip(operands, known, strict=True))).mT
+    )
 
 
 def _checked(node: Apply) -> Callable[..., Array]:
@@ -127,12 +144,14 @@ def _looped(node: Apply, known: Mapping[Variable, Any]) -> Step:
     function = pytensor.function(
         [inputs[i] for i in passed], outputs, on_unused_input="ignore", allow_input_downcast=True
     )
+    lock = Lock()  # A compiled function keeps its arguments in itself.
     varies = [node.inputs[i] not in known for i in passed]
 
     def run(*operands: Array) -> list[Array]:
         used = [(operands[i], vary) for i, vary in zip(passed, varies, strict=True)]
         count = next(len(x) for x, vary in used if vary)
-        results = [function(*(x[point] if vary else x for x, vary in used)) for point in range(count)]
+        with lock:
+            results = [function(*(x[point] if vary else x for x, vary in used)) for point in range(count)]
         return [widen(np.stack(values)) for values in zip(*results, strict=True)]
 
     return run

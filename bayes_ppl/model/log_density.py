@@ -53,16 +53,16 @@ class LogDensity:
         model = view.model
         self._view, self._given = view, inputs
         self.terms = [*model.basic_RVs, *model.potentials] if terms is None else list(terms)
-        self._graph, self._substitutes = view.graph.with_inputs({}), {}
+        self.graph, self._substitutes = view.graph.with_inputs({}), {}
         varying = [] if inputs is None or isinstance(inputs, Parameters) else inputs
         #: The log density of each element of each term.
         self.expressions = [self._expression(term, term in varying) for term in self.terms]
         if isinstance(inputs, Parameters):
-            self._graph = self._graph.with_inputs(dict(zip(inputs.inputs, inputs.shapes, strict=True)))
+            self.graph = self.graph.with_inputs(dict(zip(inputs.inputs, inputs.shapes, strict=True)))
             self.expressions += inputs.log_jacobians
             self.inputs, self._substitutes = inputs.inputs, inputs.constrained
         elif inputs is None:
-            used = frozenset().union(*map(self._graph.sources, self.expressions))
+            used = frozenset().union(*map(self.graph.sources, self.expressions))
             self.inputs = [rv for rv in model.free_RVs if rv in used]
         else:
             self.inputs = list(inputs)
@@ -77,13 +77,13 @@ class LogDensity:
         gaps = np.isnan(values) if values.dtype.kind == "f" else np.array(False)
         if gaps.any():  # Any possible outcome can stand in for a missing one, since its logp is dropped.
             values = np.where(gaps, values[~gaps][0] if not gaps.all() else 1, values)
-        self._graph.fix(outcome, values.astype(np.int64, copy=False) if "int" in term.dtype else values)
+        self.graph.fix(outcome, values.astype(np.int64, copy=False) if "int" in term.dtype else values)
         logp = logp_expression(view.model, term, outcome)
         return without_rows(logp, term, gaps) if gaps.any() else logp
 
     def function(self, expressions: Sequence[Variable], gradient: bool = False) -> VectorizedFunction:
         """Other expressions of the same inputs."""
-        return VectorizedFunction(self._graph, self.inputs, expressions, self._substitutes, gradient)
+        return VectorizedFunction(self.graph, self.inputs, expressions, self._substitutes, gradient)
 
     @cached_property
     def _function(self) -> VectorizedFunction:
@@ -95,7 +95,10 @@ class LogDensity:
 
     def __call__(self, points: Points) -> Array:
         """The total at each point: -inf where the density is zero, NaN where it is unknown."""
-        return _total(self._function(*self._arguments(points), summed=True))
+        arguments = self._arguments(points)
+        return _total(
+            [np.zeros(len(arguments[0]) if arguments else 1), *self._function(*arguments, summed=True)]
+        )
 
     def elements(self, points: Points) -> list[Array]:
         """The log density of each element of each term, behind the axis of points."""
@@ -108,7 +111,7 @@ class LogDensity:
     def _arguments(self, points: Points) -> list[Array]:
         if isinstance(points, Mapping):
             return [np.asarray(points[x.name]) for x in self.inputs]
-        return split_nodes(points, [self._graph.shape(x) for x in self.inputs])
+        return split_nodes(points, [self.graph.shape(x) for x in self.inputs])
 
     def offset(
         self, points: Points, claimed: Array, tolerance: Tolerance, up_to_constant: bool = False
@@ -167,16 +170,6 @@ def _finite_size(values: Array) -> Array:
 
 def _total(sums: Sequence[Array]) -> Array:
     """Outside one term's support, the others may be anything."""
-    stacked = np.array(sums, float, ndmin=2)
+    stacked = np.array(sums, float)
     with np.errstate(invalid="ignore"):
         return np.where((stacked == -np.inf).any(axis=0), -np.inf, stacked.sum(axis=0))
-
-
-class ModelLogp:
-    """Moved: use ``LogDensity``."""
-
-    def __init__(self, view: ModelView, terms: Sequence[Variable]) -> None:
-        self._density = LogDensity(view, terms)
-
-    def elements(self, point: Mapping[str, Array]) -> list[Array]:
-        return [x[0] for x in self._density.elements({k: np.asarray(v)[None] for k, v in point.items()})]

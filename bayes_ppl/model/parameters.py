@@ -25,7 +25,6 @@ class Parameters:
         initvals: Mapping[Any, Any] | None = None,
         free: Sequence[Variable] | None = None,
     ) -> None:
-        view = view if isinstance(view, ModelView) else ModelView(view)
         self.view, model = view, view.model
         self.model, self.free = model, list(model.free_RVs if free is None else free)
         starts = dict(zip(model.free_RVs, initial_point_expressions(model, initvals), strict=True))
@@ -34,7 +33,7 @@ class Parameters:
             raise NotImplementedError("The initial point is random.")
         pieces = [np.asarray(graph.value(starts[rv])) for rv in self.free]
         self.shapes = [piece.shape for piece in pieces]
-        self.centre = join_nodes([piece[None] for piece in pieces])[0]
+        self.centre = np.concatenate([np.zeros(0), *map(np.ravel, pieces)])
         #: The unconstrained value of each variable, and the variable as an expression of that.
         self.inputs = [model.rvs_to_values[rv] for rv in self.free]
         self.constrained = {
@@ -42,9 +41,11 @@ class Parameters:
         }
         sizes = [piece.size for piece in pieces]
         #: For each coordinate, the position of its variable in ``free``.
-        self.owners = np.repeat(np.arange(len(sizes)), sizes)
-        self.is_untransformed = np.repeat([model.rvs_to_transforms[rv] is None for rv in self.free], sizes)
-        self.is_continuous = np.repeat([piece.dtype.kind == "f" for piece in pieces], sizes)
+        self.owners = np.repeat(np.arange(len(sizes)), np.array(sizes, int))
+        self.is_untransformed = np.array([model.rvs_to_transforms[rv] is None for rv in self.free], bool)[
+            self.owners
+        ]
+        self.is_continuous = np.array([piece.dtype.kind == "f" for piece in pieces], bool)[self.owners]
 
     def _transformed(self, rv: Variable, method: str, value: Variable) -> Variable:
         transform = self.model.rvs_to_transforms[rv]

@@ -120,16 +120,7 @@ class ModelView:
                 f"The data of '{variable.name}' are random, as in a minibatch. Pass all the rows."
             )
         values = np.asarray(outcomes[variable.name] if variable.name in outcomes else self.graph.value(raw))
-        if values.dtype.kind != "f":
-            return values.astype(np.int64, copy=False)
-        discrete = not variable.dtype.startswith("float")
-        if np.any(bad := np.isinf(values) | (discrete and np.floor(values) < values)):
-            position = np.argwhere(bad)[0].tolist()
-            raise InputError(
-                f"'{variable.name}' is {values[*position]:g} at position {position}, but "
-                f"{distribution_name(variable)} data must be {'whole' if discrete else 'finite'} numbers."
-            )
-        return values
+        return values if values.dtype.kind == "f" else values.astype(np.int64, copy=False)
 
     def count_missing(self) -> int:
         """The number of missing outcomes: NaN, imputed by PyMC, or left out when the data were replaced."""

@@ -1,250 +1,140 @@
-"""The exact posterior of a PyMC model."""
+"""The calls that give a posterior: ``exact``, ``reference`` and ``load``."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from html import escape
-from math import prod
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 import pymc as pm
-import xarray as xr
 
-from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.arviz_conventions import Interval, element_labels
-from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
+from bayes_ppl.arrays import Seed
+from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior import fitting, storage
-from bayes_ppl.posterior.derived import Recipe, find_recipes
-from bayes_ppl.posterior.draws import as_tree
-from bayes_ppl.posterior.joint import JointPosterior
-from bayes_ppl.posterior.state import PosteriorState
+from bayes_ppl.posterior.chunks import ChunkStatistics
+from bayes_ppl.posterior.result import ExactPosterior as ExactPosterior
+from bayes_ppl.posterior.result import Posterior as Posterior
+from bayes_ppl.posterior.result import posterior_of
+from bayes_ppl.posterior.weighting import ReferenceSolver
 from bayes_ppl.tables import Source
 
-if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDDataLOO
 
-# A Deterministic with a value for each data row would swamp the summary.
-_LARGEST_SUMMARISED = 1000
+def exact(
+    model: pm.Model | ModelView | None = None, *, data: Source | ChunkStatistics | None = None
+) -> ExactPosterior:
+    """The exact posterior: in closed form, with a few unknowns integrated or summed numerically.
 
+    Parameters
+    ----------
+    model
+        By default, that of the enclosing ``with`` block.
+    data
+        Replaces the model's ``pm.Data``, by name: a DataFrame, a mapping, an iterable of either, or a Dask
+        DataFrame.
 
-def exact(model: pm.Model | ModelView | None = None, *, data: Any = None) -> "ExactPosterior":
-    """The exact posterior, in closed form or with up to three scalars integrated numerically.
+    Returns
+    -------
+    ExactPosterior
+        Its marginals and evidence are accurate to 1e-6.
 
-    ``model`` defaults to that of the enclosing ``with`` block. ``data`` replaces its ``pm.Data``, by name:
-    a DataFrame, a mapping, an iterable of either, or a Dask DataFrame.
-    Raises ``NotConjugateError``, with the variable and the reason, for a model that has neither.
+    Raises
+    ------
+    NotConjugateError
+        With the variable and the reason, for a model that has no such posterior.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Binomial("good", n=3, p=pm.Beta("p", 1, 1), observed=2)
+    ...     print(bp.exact()["p"])
+    Beta(alpha=3, beta=2)
     """
-    fit = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data)
-    return ExactPosterior(fit.joint, fit)
+    state = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data)
+    return ExactPosterior(state.joint, state)
 
 
-def load(path: PathLike, model: pm.Model | None = None) -> "ExactPosterior":
-    """Read what ``posterior.save`` wrote. The model must be the same, apart from the rows that it holds."""
-    fit = storage.load(path, given_model(model))
-    return ExactPosterior(fit.joint, fit)
+def reference(
+    model: pm.Model | ModelView | None = None,
+    data: Source | ChunkStatistics | None = None,
+    random_seed: Seed = None,
+    *,
+    ess: float = 10_000,
+    max_seconds: float = 120,
+    method: Literal["importance sampling"] | None = None,
+) -> Posterior:
+    """The exact posterior if there is one, and otherwise independent weighted draws with a stated error.
 
+    The draws come from adaptive importance sampling. No Markov chain takes part.
 
-class ExactPosterior(Mapping[str, Distribution]):
-    """Marginal distributions by name: of the free variables, and of Deterministics affine in them."""
+    Parameters
+    ----------
+    model, data
+        As for ``exact``. Chunks need an exact posterior.
+    random_seed
+        Seeds the weighted draws.
+    ess
+        The effective sample size that they must reach; at least 1,000.
+    max_seconds
+        They are refused as soon as it is clear that they would take longer.
+    method
+        ``"importance sampling"`` gives weighted draws even where an exact posterior exists.
 
-    # A Mapping would compare its distributions, and could not be hashed.
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    Returns
+    -------
+    Posterior
+        ``method`` says which kind it is, and ``error`` how precise.
 
-    def __init__(self, joint: JointPosterior, fit: PosteriorState | None = None) -> None:
-        self._joint, self._factorized, self._fit = joint, joint.factorized, fit
-        self._marginals: dict[str, Distribution] = {}
-        #: Whether it holds its rows, and not only their sufficient statistics.
-        self.has_rows = fit is None or fit.has_rows
-        #: The model, with the data that the posterior was given; mere examples unless ``has_rows``.
-        self.model = self._factorized.model
-        #: "closed form" or "quadrature".
-        self.method = joint.integral.method if joint.integral else "closed form"
-        #: The names of the free variables, apart from missing outcomes and other mere predictions.
-        self.parameters = tuple(
-            x.name for x in self.model.free_RVs if x not in self._factorized.structure.predicted
+    Raises
+    ------
+    NotConjugateError
+        With the reason, if the weights are too uneven or two independent runs disagree.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(50, 4))
+    >>> with pm.Model():
+    ...     _ = pm.Bernoulli("y", logit_p=x @ pm.Normal("b", shape=4), observed=x[:, 0] > 0)
+    ...     posterior = bp.reference(random_seed=1)
+    >>> posterior.method, posterior.ess >= 10_000
+    ('importance sampling', True)
+    """
+    if method not in (None, "importance sampling"):
+        raise InputError(f"method must be None or 'importance sampling', got {method!r}.")
+    if not 1000 <= ess < np.inf:
+        raise InputError(
+            f"ess must be at least 1,000, for the checks of the weights to mean much; got {ess!r}."
         )
+    if not max_seconds > 0:
+        raise InputError(f"max_seconds must be positive, got {max_seconds!r}.")
+    seed = int(np.random.default_rng(random_seed).integers(2**53))
+    solver = ReferenceSolver(float(ess), float(max_seconds), seed, prefers_exact=method is None)
+    state = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data, solver)
+    return posterior_of(
+        state if state.joint.integral and state.joint.integral.ess < np.inf else replace(state, solver=None)
+    )
 
-    @cached_property
-    def _recipes(self) -> dict[str, Recipe]:
-        return find_recipes(self._joint)
 
-    def __getitem__(self, name: str) -> Distribution:
-        if name not in self._marginals:
-            if name not in self:
-                if name in (x.name for x in self.model.unobserved_RVs):
-                    raise UnknownNameError(
-                        f"'{name}' has no exact marginal; posterior.draw() gives exact draws of it."
-                    )
-                raise unknown_name("variable", name, self)
-            self._marginals[name] = (
-                self._joint.marginal(name) if name in self.parameters else self._recipes[name]()
-            )
-        return self._marginals[name]
+def load(path: PathLike, model: pm.Model | None = None) -> Posterior:
+    """Read what ``posterior.save`` wrote.
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.parameters or name in self._recipes
+    Parameters
+    ----------
+    path
+        The file.
+    model
+        The same declaration, apart from the rows that it holds; by default that of the enclosing block.
 
-    def __iter__(self) -> Iterator[str]:
-        return iter((*self.parameters, *self._recipes))
+    Returns
+    -------
+    Posterior
+        An ``ExactPosterior`` if that was saved. Weighted draws are made again, from their seed.
 
-    def __len__(self) -> int:
-        return len(self.parameters) + len(self._recipes)
-
-    @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood of the data. An improper prior has none."""
-        view = self._factorized.view
-        if names := [x.name for x in self.model.free_RVs if not view.support(x).is_normalized]:
-            raise InputError(
-                f"The evidence is not defined: the prior of {names} is improper (flat, or cut by a "
-                "transform and not renormalised), so it carries an arbitrary factor. Use proper priors."
-            )
-        return self._joint.log_evidence
-
-    @property
-    def error(self) -> float:
-        """The estimated error of the quadrature, in posterior sds; zero for a closed form."""
-        return self._joint.integral.error if self._joint.integral else 0.0
-
-    @property
-    def observed(self) -> dict[str, Array]:
-        """The values of each observed variable, NaN where missing; mere examples if not ``has_rows``."""
-        return {variable.name: values for variable, values in self._factorized.view.observed.items()}
-
-    @property
-    def n_missing(self) -> int:
-        """The number of missing outcomes, which are left out."""
-        return self._joint.statistics.missing
-
-    @property
-    def coupled(self) -> frozenset[str]:
-        """The parameters whose elements may depend on each other or on other parameters."""
-        fixed_blocks = self._joint.fixed_blocks
-        independent = {name for solver in fixed_blocks for name in solver.names if name not in solver.coupled}
-        return frozenset(self.parameters) - independent
-
-    def labels(self, name: str) -> list[str]:
-        """A label for each element of a variable, such as ``p[A]``."""
-        return element_labels(
-            name, self._shape(name), self.model.named_vars_to_dims.get(name, ()), self.model.coords
-        )
-
-    def _shape(self, name: str) -> tuple[int, ...]:
-        return self._factorized.view.graph.shape(self.model[name])
-
-    def draw_values(self, draws: int, random_seed: Seed = None) -> dict[str, Array]:
-        """Independent joint draws of the parameters, as arrays whose first axis is the draw."""
-        if not isinstance(draws, int | np.integer) or draws < 1:
-            raise InputError(f"draws must be a positive whole number, got {draws!r}.")
-        drawn = self._joint.draw(draws, np.random.default_rng(random_seed))
-        return {name: drawn[name] for name in self.parameters}
-
-    def draw(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
-        """Independent joint draws, Deterministics included, as one chain."""
-        rng = np.random.default_rng(random_seed)
-        tree = as_tree(self._factorized, self.draw_values(draws, rng), draws, rng, predict=False)
-        return tree if self.has_rows else tree.drop_nodes("observed_data", errors="ignore")
-
-    def predictive(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
-        """As ``draw``, with a ``posterior_predictive`` group that holds new data for each draw."""
-        self._require_rows("predictive")
-        rng = np.random.default_rng(random_seed)
-        return as_tree(self._factorized, self.draw_values(draws, rng), draws, rng, predict=True)
-
-    def loo(self, var_name: str | None = None) -> "ELPDDataLOO":
-        """Exact leave-one-out of each element of an observed variable, as ``az.compare`` takes it."""
-        from bayes_ppl.posterior.loo import leave_one_out
-
-        self._require_rows("loo")
-        return leave_one_out(self._joint, var_name)
-
-    def refit(self, outcomes: Mapping[str, Array]) -> "ExactPosterior":
-        """The posterior for other observed values, by name; quick, as it is not verified again."""
-        self._require_rows("refit")
-        for name in outcomes.keys() - (known := {x.name for x in self.model.observed_RVs}):
-            raise unknown_name("observed variable", name, known)
-        factorized = self._factorized.with_outcomes(outcomes)
-        return ExactPosterior(JointPosterior(factorized, factorized.summarise()))
-
-    def update(self, data: Source) -> "ExactPosterior":
-        """A new posterior with these rows added; ``data`` is as for ``exact``."""
-        fit = fitting.update(self._fitted("updated"), data)
-        return ExactPosterior(fit.joint, fit)
-
-    def save(self, path: PathLike, rows: bool | None = None) -> None:
-        """Write a netCDF file for ``load``.
-
-        Parameters
-        ----------
-        path
-            The file. One that exists is replaced only once the new one is whole.
-        rows
-            Whether the file may hold real rows. By default it does if there are at most 1,000 outcomes, or if
-            ``update`` needs them; otherwise it holds sufficient statistics and made-up examples. False asks
-            for that at any size, and raises ``InputError`` with the reason if the rows are needed.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> with pm.Model(), tempfile.TemporaryDirectory() as folder:
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     bp.exact().save(f"{folder}/hits.nc", rows=False)
-        ...     print(bp.load(f"{folder}/hits.nc")["p"])
-        Beta(alpha=3, beta=2)
-        """
-        storage.save(self._fitted("saved"), path, rows)
-
-    def _fitted(self, done: str) -> PosteriorState:
-        if self._fit is None:
-            raise InputError(f"The result of refit cannot be {done}. Use bp.exact(model, data=...).")
-        return self._fit
-
-    def _require_rows(self, method: str) -> None:
-        if not self.has_rows:
-            raise InputError(
-                f"{method} needs the rows, and this posterior holds only their sufficient statistics. "
-                "Fit one whole table, or pass posterior.draw() to pm.sample_posterior_predictive."
-            )
-
-    def summary(
-        self, ci_prob: float | None = None, ci_kind: str | None = None, var_names: Sequence[str] | None = None
-    ) -> pd.DataFrame:
-        """A row for each element. Deterministics of over 1,000 elements appear only if named."""
-        interval = Interval.resolve(ci_prob, ci_kind)
-        if var_names is None:
-            var_names = [
-                x for x in self if x in self.parameters or prod(self._shape(x)) <= _LARGEST_SUMMARISED
-            ]
-        tables = [
-            pd.DataFrame(
-                {k: v.ravel() for k, v in self[name].describe(interval).items()}, index=self.labels(name)
-            )
-            for name in ([var_names] if isinstance(var_names, str) else var_names)
-        ]
-        return (
-            pd.concat(tables) if tables else pd.DataFrame(columns=["mean", "sd", *interval.columns, "mode"])
-        )
-
-    def _lines(self) -> list[str]:
-        def describe(name: str) -> str:
-            if name in self._joint.block_of and self[name].params:
-                return f"{name} ~ {self[name]!r}"
-            mean, sd = (
-                np.array2string(np.ravel(x), precision=6, threshold=6)
-                for x in (self[name].mean(), self[name].std())
-            )
-            return f"{name}: mean {mean}, sd {sd}"
-
-        missing = f", {self.n_missing} missing outcomes left out" if self.n_missing else ""
-        return [f"Exact posterior ({self.method}{missing})", *map(describe, self.parameters)]
-
-    def __repr__(self) -> str:
-        return "\n  ".join(self._lines())
-
-    def _repr_html_(self) -> str:
-        title, *lines = map(escape, self._lines())
-        return f"<p><b>{title}</b></p><ul>{''.join(f'<li><code>{line}</code></li>' for line in lines)}</ul>"
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
+    ...     bp.exact().save("hits.nc")
+    ...     print(bp.load("hits.nc")["p"])
+    Beta(alpha=3, beta=2)
+    """
+    return posterior_of(storage.load(path, given_model(model), ReferenceSolver))

@@ -1,4 +1,4 @@
-"""Exact leave-one-out cross-validation."""
+"""Leave-one-out cross-validation, which is exact where the posterior is."""
 
 from collections.abc import Callable
 from math import prod
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
+from arviz_stats import loo
 from arviz_stats.utils import ELPDDataLOO
 
 from bayes_ppl.arrays import Array, batches
@@ -18,6 +19,7 @@ from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.joint import JointPosterior
 
 MOST_REFITS = 300
+_PSIS_DRAWS = 4000
 
 
 def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
@@ -29,6 +31,8 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     present = ~np.isnan(values).reshape(prod(shape), -1).any(axis=1) if values.size else np.zeros(0, bool)
     if not present.any():
         raise InputError(f"'{variable.name}' has no data to leave out.")
+    if joint.integral and joint.integral.ess < np.inf:
+        return _smoothed(joint, variable, present, shape)
     densities = _densities(joint, variable, shape)
     with np.errstate(all="ignore"):
         left_out, left_in = _averaged(joint, densities) if joint.integral else densities(np.zeros((1, 0)))[0]
@@ -57,6 +61,20 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
         good_k=None,  # type: ignore[arg-type]
         elpd_i=_labelled(joint, variable.name, left_out.reshape(shape) if present.all() else scores, shape),
     )
+
+
+def _smoothed(
+    joint: JointPosterior, variable: Variable, present: Array, shape: tuple[int, ...]
+) -> ELPDDataLOO:
+    """ArviZ's Pareto-smoothed estimate, for a posterior that rests on draws itself."""
+    [logps] = LogDensity(joint.factorized.view, [variable]).elements(
+        joint.draw(_PSIS_DRAWS, np.random.default_rng(0))
+    )
+    _require_shape(variable.name, logps.shape[1:], shape)
+    rows = logps if present.all() else logps.reshape(_PSIS_DRAWS, -1)[:, present]
+    labelled = _labelled(joint, variable.name, rows[0], shape).expand_dims(chain=[0], draw=_PSIS_DRAWS)
+    tree = xr.DataTree.from_dict({"log_likelihood": labelled.copy(data=rows[None]).to_dataset()})
+    return loo(tree, pointwise=True, reff=1.0)
 
 
 def _choose(joint: JointPosterior, var_name: str | None) -> Variable:

@@ -37,12 +37,12 @@ def find_structure(view: ModelView) -> Structure:
     """The structure that leaves the fewest scalars nonconjugate."""
     unused = _without_data(view)
     imputed = [variable for variable in unused if view.is_imputed(variable)]
-    structure = _search(view, _with_descendants(view, imputed))
+    structure = search(view, _with_descendants(view, imputed))
     predictions = [variable for variable in unused if view.parents[variable] or variable in imputed]
     is_cheap = _size(view, structure.nonconjugate) <= _FEW_SCALARS and not any(
         view.support(x).is_discrete or view.support(x).constraint for x in structure.nonconjugate
     )
-    return structure if is_cheap or len(predictions) == len(imputed) else _search(view, predictions)
+    return structure if is_cheap or len(predictions) == len(imputed) else search(view, predictions)
 
 
 def _size(view: ModelView, variables: Collection[Variable]) -> int:
@@ -66,10 +66,11 @@ def _with_descendants(view: ModelView, roots: Sequence[Variable]) -> list[Variab
     return found
 
 
-def _search(view: ModelView, predicted: Sequence[Variable]) -> Structure:
+def search(view: ModelView, predicted: Sequence[Variable], given_up: Collection[Variable] = ()) -> Structure:
     """Give up variables, cheapest choice first, until the rest is conjugate."""
     free = [variable for variable in view.model.free_RVs if variable not in predicted]
     forced = {variable: reason for variable in free if (reason := _why_never_conjugate(view, variable))}
+    forced |= dict.fromkeys(given_up, "")
     order, seen = count(), set[frozenset[Variable]]()
     queue = [(0, next(order), forced)]
     while True:

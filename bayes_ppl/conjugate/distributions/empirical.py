@@ -1,0 +1,132 @@
+"""A distribution that is known only through independent draws, which may be weighted."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.arviz_conventions import Interval
+from bayes_ppl.conjugate.distributions.base import Distribution
+
+# Density estimates take this many equally weighted quantiles in place of the draws.
+_QUANTILES = 4000
+
+
+class Empirical(Distribution):
+    """``draws`` has the draw as its first axis. The density, mode and HDI are ArviZ's estimates."""
+
+    def __init__(
+        self,
+        draws: Array,
+        weights: Array | None = None,
+        support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
+    ) -> None:
+        self._shape, self._support = draws.shape[1:], support
+        self._draws = draws.reshape(len(draws), -1)
+        self._weights = np.full(len(draws), 1 / len(draws)) if weights is None else weights
+        #: The number of unweighted draws that would be as precise.
+        self.ess = float(1 / (self._weights @ self._weights))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def support(self) -> tuple[Array, Array]:
+        lower, upper = (np.broadcast_to(np.asarray(end, float), self.shape) for end in self._support)
+        return lower, upper
+
+    @cached_property
+    def _moments(self) -> Array:
+        """The mean, the variance and the variance of the mean, of each element."""
+        moments = np.empty((3, self._draws.shape[1]))
+        for columns in batches(self._draws.shape[1], len(self._draws)):
+            moments[0, columns] = self._weights @ self._draws[:, columns]
+            squares = (self._draws[:, columns] - moments[0, columns]) ** 2
+            moments[1:, columns] = np.array([self._weights, self._weights**2]) @ squares
+        return moments.reshape(3, *self.shape)
+
+    def mean(self) -> Array:
+        return self._moments[0].copy()
+
+    def var(self) -> Array:
+        return self._moments[1].copy()
+
+    @property
+    def error(self) -> float:
+        """The largest standard error of a mean, in standard deviations."""
+        with np.errstate(invalid="ignore"):
+            return float(np.sqrt(np.nanmax(self._moments[2] / self._moments[1], initial=0)))
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        """By element: the draws in order, and the weight of each together with those below."""
+        order = np.argsort(self._draws.T, axis=1)
+        return np.take_along_axis(self._draws.T, order, axis=1).astype(float), np.cumsum(
+            self._weights[order], axis=1
+        )
+
+    def _by_element(self, function: Callable[[int, Array], Array], x: ArrayLike) -> Array:
+        elements = np.arange(self._draws.shape[1]).reshape(self.shape)
+        x, elements = np.broadcast_arrays(np.asarray(x, float), elements)
+        by_element = np.argsort(elements, axis=None, kind="stable").reshape(self._draws.shape[1], -1)
+        result, flat = np.empty(x.size), x.ravel()
+        for element, positions in enumerate(by_element):
+            result[positions] = function(element, flat[positions])
+        return np.where(np.isnan(x), np.nan, result.reshape(x.shape))[()]
+
+    def cdf(self, x: ArrayLike) -> Array:
+        values, below = self._sorted
+
+        def of_element(k: int, x: Array) -> Array:
+            count = np.searchsorted(values[k], x, side="right")
+            return np.where(count > 0, below[k, count - 1] / below[k, -1], 0)
+
+        return self._by_element(of_element, x)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        values, below = self._sorted
+        q = np.asarray(q, float)
+        inner = self._by_element(lambda k, q: values[k, np.searchsorted(below[k, :-1], q)], q)
+        lower, upper = self.support()
+        return np.select([q == 0, q == 1, (q > 0) & (q < 1)], [lower, upper, inner], np.nan)[()]
+
+    def isf(self, q: ArrayLike) -> Array:
+        return self.ppf(1 - np.asarray(q, float))
+
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return self._draws[rng.choice(len(self._draws), size, p=self._weights)].reshape(size + self.shape)
+
+    @cached_property
+    def _even(self) -> Array:
+        """Equally weighted values, by element."""
+        shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+        return self.ppf(shares.reshape(-1, *[1] * len(self.shape))).reshape(_QUANTILES, -1).T
+
+    @cached_property
+    def _densities(self) -> list[tuple[Array, Array]]:
+        from arviz_stats.base import array_stats
+
+        densities = []
+        for values in self._even:
+            levels, counts = np.unique(values, return_counts=True)
+            if len(levels) < _QUANTILES // 100:  # So few values are no density.
+                densities.append((levels, np.where(counts == counts.max(), np.inf, 0)))
+            else:  # A long tail would leave the bulk a few cells of the grid.
+                quartiles = values[[_QUANTILES // 4, -_QUANTILES // 4]]
+                is_near = abs(values - quartiles.mean()) <= 10 * (np.ptp(quartiles) or np.inf)
+                grid, density, _ = array_stats.kde(values[is_near], bw="silverman")
+                densities.append((grid, density * is_near.mean()))
+        return densities
+
+    def pdf(self, x: ArrayLike) -> Array:
+        return self._by_element(lambda k, x: np.interp(x, *self._densities[k], left=0, right=0), x)
+
+    def mode(self) -> Array:
+        return np.reshape([grid[density.argmax()] for grid, density in self._densities], self.shape)[()]
+
+    def hdi(self, ci_prob: float | None = None) -> Array:
+        from arviz_stats.base import array_stats
+
+        return array_stats.hdi(self._even, Interval.resolve(ci_prob, "hdi").prob).reshape(*self.shape, 2)
