@@ -59,7 +59,7 @@ def initial_point_expressions(model: pm.Model, initvals: Mapping | None = None) 
     )
 
 
-def coords_and_dims_for_inferencedata(model: pm.Model) -> tuple[dict[str, np.ndarray], dict[str, list[str]]]:
+def coords_and_dims_for_inferencedata(model: pm.Model) -> tuple[dict, dict]:
     """The labels of each dim and the dims of each variable, as in a trace of PyMC's.
 
     A label of a MultiIndex becomes text, such as ``"a, 1"``, because netCDF cannot hold a tuple.

@@ -98,7 +98,7 @@ BAD_DATA = {
     "support of its LogNormal": lambda: pm.LogNormal("y", b(), observed=0 * ONES),
     "support of the Categorical": lambda: pm.Categorical("y", pm.Dirichlet("t", ONES), observed=[4]),
     "support of the Multinomial": lambda: pm.Multinomial("y", 5, pm.Dirichlet("t", ONES), observed=ONES),
-    "must be finite": lambda: pm.Normal("y", b(), observed=ONES * np.inf),
+    "not finite": lambda: pm.Normal("y", b(), observed=ONES * np.inf),
     "mean of 'y' is missing": lambda: pm.Normal("y", b() * np.array([1, np.nan, 1, 1]), observed=ONES),
     "sd of 'y' must be positive": lambda: pm.Normal("y", b(), 0, observed=ONES),
     "prior of 't' must be positive": lambda: pm.Beta("t", 0, 1),
