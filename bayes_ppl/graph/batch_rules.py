@@ -67,6 +67,9 @@ def _common_rule(
     if reducer := _REDUCTIONS.get(type(op)):
         axes = tuple(axis + 1 for axis in (range(first.ndim) if op.axis is None else op.axis))
         return lambda x: reducer.reduce(x, axes)
+    if isinstance(op, Alloc) and first not in known and first.ndim == out.ndim:
+        shape = shape_of(out)
+        return lambda x, *_: np.broadcast_to(x, (len(x), *shape))
     if isinstance(op, MakeVector):
         return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=1)
     if isinstance(op, CheckAndRaise):

@@ -136,9 +136,10 @@ def _coefficients(mean: Variable) -> set[Variable]:
 
 
 def _elements(power: Power, graph: StaticEvaluator) -> Variable:
-    if all(power.unknown.type.broadcastable):
-        return power.unknown.dimshuffle("x")
-    flat, index = power.unknown.ravel(), power.index[0]
+    # Dropping axes of length one spares a reshape, for which the sampler would compile each size anew.
+    axes = [axis for axis, is_single in enumerate(power.unknown.type.broadcastable) if not is_single]
+    flat = power.unknown.dimshuffle(*(axes or "x")) if len(axes) < 2 else power.unknown.ravel()
+    index = power.index[0]
     size = graph.size(power.unknown)
     return flat if size == 1 or np.array_equal(index, np.arange(size)) else flat[index]
 

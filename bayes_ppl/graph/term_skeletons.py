@@ -57,7 +57,7 @@ def split_terms(
         return skeleton, TermInputs([places[x] for x in used], numbers)
 
     alike: dict[Skeleton, dict[int, TermInputs]] = defaultdict(dict)
-    for position in _separable(terms, places) if len(terms) > _REPEATS else []:
+    for position in _separable(terms, places):
         skeleton, inputs = split(terms[position].sum())
         alike[skeleton][position] = inputs
     repeated = {skeleton: found for skeleton, found in alike.items() if len(found) >= _REPEATS}
@@ -105,14 +105,16 @@ def _with_stacks_indexed(
 
 
 def _separable(terms: Sequence[Variable], parameters: Collection[Variable]) -> list[int]:
-    """The terms that depend on a parameter, and share no costly step that each would have to repeat."""
+    """The terms that are as long as several others, and share no costly step that each would have to redo."""
     varying = set(parameters)
     for node in toposort(terms):
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
-    costly = [
-        [x for x in upstream([term]) if x in varying and x.owner and not isinstance(x.owner.op, _CHEAP)]
-        for term in terms
+    steps = [[x for x in upstream([term]) if x in varying] for term in terms]
+    users = Counter(x for own in steps for x in own if x.owner and not isinstance(x.owner.op, _CHEAP))
+    sizes = Counter(map(len, steps))
+    return [
+        k
+        for k, own in enumerate(steps)
+        if own and sizes[len(own)] >= _REPEATS and all(users[x] < 2 for x in own)
     ]
-    users = Counter(x for steps in costly for x in steps)
-    return [k for k, term in enumerate(terms) if term in varying and all(users[x] == 1 for x in costly[k])]

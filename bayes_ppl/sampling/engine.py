@@ -27,7 +27,7 @@ from bayes_ppl.sampling.trace import note_fallback, record_support, trace_of
 _TRIAL_STARTS = 20
 
 
-class NeedsPyMC(Exception):
+class _NeedsPyMC(Exception):
     """Why the cached sampler cannot take a model or its options."""
 
 
@@ -66,14 +66,14 @@ def draw(
     """
     model = with_likelihoods(model, terms) if terms else model
     try:
-        run = run_cached(model, parameters, names, options, seed)
-    except NeedsPyMC as error:
+        run = _run_cached(model, parameters, names, options, seed)
+    except _NeedsPyMC as error:
         run, reason = None, str(error)
     if run and parameters:
         trace = trace_of(run, parameters, names, not options.get("discard_tuned_samples", True))
         trace["posterior"].attrs["sampler"] = "cached nutpie"
     else:
-        trace = draw_by_pymc(model, names, options, seed)
+        trace = _draw_by_pymc(model, names, options, seed)
         trace["posterior"].attrs["sampler"] = "pm.sample"
         note_fallback(trace, f"pm.sample ran instead of the cached sampler: {reason}.")
     trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
@@ -88,19 +88,19 @@ def draw(
     return trace
 
 
-def run_cached(
+def _run_cached(
     model: pm.Model,
     parameters: Parameters | None,
     names: Sequence[str],
     options: Mapping[str, Any],
     seed: int,
 ) -> Run:
-    """Raises ``NeedsPyMC`` for anything but NUTS on a graph of PyTensor's own operations."""
+    """Raises ``_NeedsPyMC`` for anything but NUTS on a graph of PyTensor's own operations."""
     for value in model.value_vars:
         if value.dtype != "float64":
-            raise NeedsPyMC(f"{model.values_to_rvs[value].name!r} is of type {value.dtype}")
+            raise _NeedsPyMC(f"{model.values_to_rvs[value].name!r} is of type {value.dtype}")
     if parameters is None:
-        raise NeedsPyMC("the model or its initial point cannot be read without running it")
+        raise _NeedsPyMC("the model or its initial point cannot be read without running it")
     try:
         settings = Settings.read(options)
         wanted = [variable for variable in model.deterministics if variable.name in names]
@@ -108,7 +108,7 @@ def run_cached(
         density = CompiledDensity(model, parameters.shapes)
         _verify(density, model, parameters)
     except Exception as error:  # A model may hold any operation; pm.sample copes with it, or says why not.
-        raise NeedsPyMC(first_line(error)) from error
+        raise _NeedsPyMC(first_line(error)) from error
     shapes = {name: values.shape[1:] for name, values in example.items()}
     require_memory(settings.draws * settings.chains, shapes | {"the free variables": (density.size,)})
     return run_nuts(density, parameters, settings, seed)
@@ -119,13 +119,13 @@ def _verify(density: CompiledDensity, model: pm.Model, parameters: Parameters) -
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
     start = next((start for start in starts if np.isfinite(density(start)[0])), None)
     if start is None:
-        raise NeedsPyMC("the compiled log density is not finite near the initial point")
+        raise _NeedsPyMC("the compiled log density is not finite near the initial point")
     own = LogDensity(parameters.view, [*model.basic_RVs, *model.potentials], parameters)
     if own.offset(start[None], np.array(density(start)[0]), COMPILED) is None:
-        raise NeedsPyMC("the compiled log density is not the model's")
+        raise _NeedsPyMC("the compiled log density is not the model's")
 
 
-def draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, Any], seed: int) -> DataTree:
+def _draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, Any], seed: int) -> DataTree:
     """Plain ``pm.sample``; convergence is checked afterwards, alike for every sampler."""
     progressbar = is_watched() if options.get("progressbar") is None else options["progressbar"]
     options = {

@@ -7,13 +7,13 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods, with_likelihoods
-from bayes_ppl.sampling.engine import NeedsPyMC, draw_by_pymc, read_parameters, run_cached
+from bayes_ppl.model.reduction.likelihoods import with_likelihoods
 from bayes_ppl.sampling.options import validate
+from bayes_ppl.sampling.sample import sample_rows
 
 
 class Refitter:
-    """Takes the options of ``sample``, but builds no trace and checks no convergence. Can be pickled."""
+    """Takes the options of ``sample``, but checks no convergence. Can be pickled."""
 
     def __init__(self, model: pm.Model, *, reduce: bool = True, **options: Any) -> None:
         self._model, self._reduce = model, reduce and options.get("step") is None
@@ -24,17 +24,8 @@ class Refitter:
         """Draws of each free variable, by (chain, draw, ...), given new values of the observed ones."""
         seed = int(np.random.default_rng(random_seed).integers(2**30))
         model = with_likelihoods(self._model, outcomes=outcomes)
-        parameters = read_parameters(model, self._options.get("initvals"))
-        if parameters and self._reduce:
-            reductions, _ = reduce_likelihoods(parameters.view, parameters.probes())
-            model = with_likelihoods(model, {rv: reduced.terms for rv, reduced in reductions.items()})
-        try:
-            kept = run_cached(model, parameters, [], self._options, seed).kept
-            assert parameters is not None
-            draws = kept.by_chain(parameters.free_values(kept.pooled))
-        except NeedsPyMC:
-            posterior = draw_by_pymc(model, [], self._options, seed)["posterior"]
-            draws = {rv.name: posterior[rv.name].to_numpy() for rv in model.free_RVs}
-        if next(iter(draws.values())).shape[:2] != (self._options["chains"], self._options["draws"]):
+        names = [rv.name for rv in model.free_RVs]
+        posterior = sample_rows(model, self._reduce, names, self._options, seed)["posterior"]
+        if "interrupted" in posterior.attrs:
             raise KeyboardInterrupt  # The sampler caught it, but the loop of refits must stop too.
-        return draws
+        return {name: posterior.variables[name].values for name in names}

@@ -74,11 +74,13 @@ def sample(
     >>> round(float(trace.posterior["p"].mean()), 1), trace.posterior.attrs["convergence"]
     (0.6, 'No problems.')
     """
-    view = model if isinstance(model, ModelView) else None
-    plain = view.model if view else given_model(model)
     # A step method that the user built holds the log density of their own variables, as written.
-    has_step = options.get("step") is not None
-    model = pm.modelcontext(model) if has_step and not view else plain
+    has_step, view = options.get("step") is not None, None
+    if isinstance(model, ModelView):
+        view, model = model, model.model
+    else:
+        model = pm.modelcontext(model) if has_step else given_model(model)
+    assert not isinstance(model, ModelView)
     if not model.free_RVs:
         raise InputError("The model has no free variables to sample.")
     options |= {"draws": draws, "chains": 4 if chains is None else chains}
@@ -98,7 +100,7 @@ def sample(
         if source is model and not has_step:
             with if_readable():
                 source = without_missing(model)
-        trace = _sample_rows(source, reduce and not has_step, names, options, seed)
+        trace = sample_rows(source, reduce and not has_step, names, options, seed)
     problems = _record_convergence(trace, model)
     for group in trace.children.keys() & {"posterior", "warmup_posterior"}:
         for name in {rv.name for rv in model.free_RVs}.difference(names):
@@ -116,9 +118,10 @@ def _kept_names(model: pm.Model, var_names: str | Sequence[str] | None) -> list[
     return names
 
 
-def _sample_rows(
+def sample_rows(
     source: pm.Model | ModelView, reduce: bool, names: list[str], options: dict[str, Any], seed: int
 ) -> DataTree:
+    """A trace of all free variables and the Deterministics among ``names``, from rows held in memory."""
     model = source.model if isinstance(source, ModelView) else source
     graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
     with if_readable():

@@ -119,3 +119,10 @@ def test_a_softmax_is_sampled_reduced_and_cached():
     assert (trace.posterior.attrs["sampler"], trace.posterior.attrs["reduced"]) == ("cached nutpie", "y")
     assert trace.posterior["scores"].dims == ("chain", "draw", "group", "kind")
     np.testing.assert_array_equal(trace.observed_data["y"], COUNT)
+
+
+def test_a_posterior_with_named_dims_is_updated_saved_and_loaded(tmp_path):
+    table = pd.DataFrame({"g": list("ABCCB"), "count": [4, 0, 2, 1, 3]})
+    bp.exact(build(rates)).update(table).save(tmp_path / "rates.nc")
+    loaded, expected = bp.load(tmp_path / "rates.nc", build(rates)), bp.exact(build(rates, pm)).update(table)
+    pd.testing.assert_frame_equal(loaded.summary(), expected.summary())

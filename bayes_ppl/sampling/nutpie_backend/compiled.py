@@ -3,16 +3,18 @@
 import ctypes
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from math import prod
+from typing import cast
 
 import numba
 import numpy as np
 import pymc as pm
 import pytensor
 from numba import types
+from numba.core.ccallback import CFunc
 from nutpie.compile_pymc import address_as_void_pointer
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
@@ -87,7 +89,7 @@ class CompiledDensity:
                 layout += [entry for start, shape in term.parameters for entry in (start, *shape)]
                 layout += [entry for x in term.numbers for entry in (x.ctypes.data, *x.shape)]
         self.layout = np.array(layout, np.int64)
-        self._call = _CALL(self.code.address)
+        self._call = _CALL(cast(int, self.code.address))
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         """The log density and its gradient; minus infinity where either is not finite."""
@@ -98,7 +100,7 @@ class CompiledDensity:
 
 
 @lru_cache(maxsize=CACHE_SIZE)
-def compile_skeletons(skeletons: tuple[Skeleton, ...], check_bounds: bool) -> Callable[..., int]:
+def compile_skeletons(skeletons: tuple[Skeleton, ...], check_bounds: bool) -> CFunc:
     """The C function for a structure. Its machine code is also kept in PyTensor's cache on disk."""
     functions, keys = zip(
         *(numba_funcify_and_cache_key(skeleton.with_gradient(check_bounds)) for skeleton in skeletons),
