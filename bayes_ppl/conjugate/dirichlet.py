@@ -33,8 +33,8 @@ def log_predictive(probabilities: Dirichlet) -> Array:
 def categorical(y: Array, link: Link) -> RowStats:
     """Rows that each name a category. The link's index has the categories on its last axis."""
     possible = (y >= 0) & (y < link.index.shape[-1])
-    chosen = np.where(possible, y, 0).astype(np.intp)[:, None]
-    return RowStats(np.take_along_axis(link.index, chosen, axis=-1)[:, 0], (1.0,), only(possible))
+    vectors = np.arange(len(link.index)) if link.lookup is None else link.lookup
+    return RowStats(link.index[vectors, np.where(possible, y, 0).astype(np.intp)], (1.0,), only(possible))
 
 
 def multinomial(y: Array, link: Link, n: Array) -> RowStats:

@@ -16,6 +16,8 @@ class Link:
 
     index: Array
     coefficient: Array
+    #: If ``index`` is a table of probability vectors, the one that each row takes.
+    lookup: Array | None = None
 
 
 @dataclass(frozen=True)

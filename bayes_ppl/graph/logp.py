@@ -10,13 +10,16 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Pow, Sigmoid
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import scalar_op, upstream_values
+from bayes_ppl.graph.lookup import as_lookup, looked_up_logp
+from bayes_ppl.graph.nodes import parameters, scalar_op, upstream_values
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import is_stock
 
 
 def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
+    if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
+        return looked_up_logp(*lookup, value)
     if is_stock(rv):
         return pm.logp(rv, value, warn_rvs=False)
     # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.

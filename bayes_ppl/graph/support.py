@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.distributions.transforms import LogExpM1, Ordered
+from pymc.distributions.transforms import CholeskyCovPacked, LogExpM1, Ordered
 from pymc.logprob import transforms
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
@@ -38,7 +38,7 @@ _TRANSFORM_BOUNDS: dict[type, tuple[float, float]] = {
     transforms.CircularTransform: (-np.pi, np.pi),
 }
 # Under these, each element ranges over an interval; ``Support.cut`` excludes what an ordering does.
-_BOX_TRANSFORMS = (type(None), Ordered, transforms.IntervalTransform, *_TRANSFORM_BOUNDS)
+_BOX_TRANSFORMS = (type(None), Ordered, CholeskyCovPacked, transforms.IntervalTransform, *_TRANSFORM_BOUNDS)
 
 
 def is_stock(rv: Variable) -> bool:
@@ -170,6 +170,8 @@ class Support:
 def _ends_of(transform: transforms.Transform | None, rv: Variable) -> tuple[Bound, Bound]:
     if ends := interval_ends(transform, rv):
         return -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
+    if isinstance(transform, CholeskyCovPacked):
+        return pt.full([transform.diag_idxs[-1] + 1], -np.inf)[transform.diag_idxs].set(0), np.inf
     if isinstance(transform, Ordered) and transform.positive:
         return 0, np.inf
     return _TRANSFORM_BOUNDS.get(type(transform), (-np.inf, np.inf))

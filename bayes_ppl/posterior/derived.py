@@ -73,6 +73,10 @@ def _normal_marginal(
 def _rescaled(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
     factorized = joint.factorized
     known = [*joint.block_of, *(variable.name for variable in factorized.structure.nonconjugate)]
+    shapes = {factorized.view.graph.shape(x) for x in factorized.view.random_in([deterministic])}
+    # Reading costs memory for every element, so first rule out what cannot match.
+    if not shapes <= {(), factorized.view.graph.shape(deterministic)}:
+        return None
     terms = _read_terms(factorized.view, deterministic, known, ())
     random = [term for term in terms if term.variable]
     if len(random) != 1 or random[0].index.shape[1] != 1 or random[0].sums:
@@ -97,7 +101,7 @@ def _read_terms(
     sources = view.random_in([deterministic])
     if not sources or any(source.name not in (*linear, *given) for source in sources):
         return []
-    held = [source for source in sources if source.name in linear]
+    held = {source for source in sources if source.name in linear}
     form = view.forms.read(deterministic)
     try:
         return [

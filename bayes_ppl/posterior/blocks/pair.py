@@ -14,9 +14,10 @@ from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 from bayes_ppl.conjugate.least_squares import sum_by_group
 from bayes_ppl.conjugate.row_stats import Link, RowStats, only
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.lookup import as_lookup
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
 from bayes_ppl.graph.polynomial import Form, Power, Term
-from bayes_ppl.model.view import ModelView, Obstacle, Outcome, listed
+from bayes_ppl.model.view import ModelView, Obstacle, Outcome, Rows, listed
 from bayes_ppl.posterior.blocks.base import (
     Block,
     Conditional,
@@ -51,10 +52,12 @@ class PairLikelihood:
     index: Array
     coefficient: Monomial
     known: tuple[Monomial, ...]
+    #: As in ``Link``.
+    lookup: Array | None = None
 
     def tally(self, at: FactorValues) -> RowStats:
         """What each row adds to the variable's statistics."""
-        link = Link(self.index, self.coefficient.at(at))
+        link = Link(self.index, self.coefficient.at(at), self.lookup)
         with np.errstate(all="ignore"):
             return self.rule(self.outcome.values, link, *(given.at(at) for given in self.known))
 
@@ -277,7 +280,7 @@ def _read_likelihoods(
     cores = [core * (position == rule.position) for position in range(len(known) + 1)]
     rows = view.rows(child, cores, op_of(child).ndim_supp)
 
-    form = rows.of(view.forms.read(parameter), core)
+    form, lookup = _read_parameter(view, parameter, rows, core, rule.tally is dirichlet.categorical)
     terms = [term for term in form.terms if term.powers]
     offset = sum(term.coefficient.sum(axis=-1) for term in form.terms if not term.powers)
     wrong_link = Obstacle(
@@ -311,8 +314,23 @@ def _read_likelihoods(
         assert own_rows.outcome is not None
         yield (
             power.unknown,
-            PairLikelihood(part, own_rows.outcome, rule.tally, power.index[..., 0], coefficient, given),
+            PairLikelihood(
+                part, own_rows.outcome, rule.tally, power.index[..., 0], coefficient, given, lookup
+            ),
         )
+
+
+def _read_parameter(
+    view: ModelView, parameter: Variable, rows: Rows, core: int, may_look_up: bool
+) -> tuple[Form, Array | None]:
+    """The parameter by row; or else the distinct vectors that the rows take, and which each takes."""
+    lookup = as_lookup(parameter) if may_look_up else None
+    if lookup is None or view.graph.sources(lookup[1]):
+        return rows.of(view.forms.read(parameter), core), None
+    [numbers] = rows.of(Form.constant(view.graph.value(lookup[1]))).terms
+    taken = numbers.coefficient[:, 0].astype(np.intp)
+    is_taken = np.bincount(taken) > 0
+    return view.forms.read(lookup[0]).take(np.flatnonzero(is_taken)), is_taken.cumsum()[taken] - 1
 
 
 def _likelihood_rule(view: ModelView, child: Variable, parents: Sequence[Variable]) -> LikelihoodRule:
