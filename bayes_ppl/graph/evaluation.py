@@ -47,7 +47,9 @@ def widen(value: Any) -> Any:
 
 def stored_value(variable: Variable) -> Any:
     """The value of a constant or of a ``pm.Data``."""
-    return widen(variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True))
+    value = variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+    # pm.set_data masks NaN, and NumPy would then skip those cells, or use whatever lies under a mask.
+    return widen(value.astype(float).filled(np.nan) if np.ma.is_masked(value) else value)
 
 
 def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:

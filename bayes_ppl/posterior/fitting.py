@@ -39,6 +39,11 @@ def fit(
     """
     data = ModelData.of(model.model if isinstance(model, ModelView) else model)
     if source is None:
+        with_nan = [name for name, x in data.values.items() if x.dtype.kind == "f" and np.isnan(x).any()]
+        # A predictor may be missing where the outcome is, but PyMC's logp needs those rows taken out.
+        if any(data.variables[name].is_predictor for name in with_nan):
+            data = data.replaced(Binder(data.template).own_rows())
+            model = ModelView(data.model())
         # Marginals and draws come later, and must not see a pm.set_data in between.
         view = model if isinstance(model, ModelView) else ModelView(copy_model(model))
         check_observed(view.model, view.graph)

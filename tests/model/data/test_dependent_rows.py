@@ -125,10 +125,22 @@ def test_a_length_that_only_gives_a_shape_ties_nothing(likelihood):
     assert binder.why_not_separable(bound, binder.row_axes) is None
 
 
+def test_a_predictor_may_be_set_to_nan_beside_its_outcome():
+    with pm.Model():
+        pm.Poisson("obs", pm.Gamma("rate", 1, 1) * pm.Data("x", [1.0]), observed=pm.Data("y", [1.0]))
+        pm.set_data({"x": [1, np.nan, 3], "y": [4, np.nan, 5]})
+        posterior = bp.exact().update({"x": [1], "y": [1]})
+    assert (posterior["rate"].params, posterior.n_missing) == ({"alpha": 11, "beta": 6}, 1)
+
+
+@pytest.mark.parametrize("y", [[4, np.nan, 5], np.ma.masked_values([4.0, 99, 5], 99)])
 @pytest.mark.parametrize("x", [lambda: pm.Data("x", [1.0, 2.0, 3.0]), lambda: np.array([1.0, 2.0, 3.0])])
-def test_an_outcome_set_to_nan_is_left_out(x):
+def test_an_outcome_set_to_nan_is_left_out(x, y, tmp_path):
     with pm.Model() as model:
         pm.Poisson("obs", pm.Gamma("rate", 1, 1) * x(), observed=pm.Data("y", [1.0, 2.0, 3.0]))
-        pm.set_data({"y": [4, np.nan, 5]})
-    for posterior in bp.exact(model), bp.exact(without_missing(model)):
+        pm.set_data({"y": y})
+    for_sampler = without_missing(model)
+    assert for_sampler.rvs_to_values[for_sampler["obs"]].eval(mode="FAST_COMPILE").tolist() == [4, 5]
+    bp.exact(model).save(tmp_path / "a.nc")
+    for posterior in bp.exact(model), bp.exact(for_sampler), bp.load(tmp_path / "a.nc", model):
         assert (posterior["rate"].params, posterior.n_missing) == ({"alpha": 10, "beta": 5}, 1)
