@@ -101,7 +101,7 @@ class Calibration(Judged):
         ranks, named = self.ranks["prior_sbc"]["rank"], {}
         for position in self.telling_rows(MOST_PANELS):
             row = self.table.iloc[position]
-            title = f"{row.name}\n{row.verdict}, p = {row.p_value:.3g}".replace("/", "|")
+            title = f"{row.name}: {row.verdict}, p = {row.p_value:.3g}".replace("/", "|")
             named[title] = ranks.isel(parameter=position, drop=True)
         # ArviZ's own test of uniformity is uncorrected for the number of rows, and would tell another story.
         visuals = {"p_value_text": False, "suspicious_points": False, "remove_axis": False}

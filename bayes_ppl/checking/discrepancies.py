@@ -1,11 +1,11 @@
 """Statistics of a data set, and how far out in their predictive distribution the observed ones lie."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.errors import InputError, unknown_name
 
 type Statistic = Callable[[Array], float]
@@ -15,23 +15,16 @@ type Statistics = str | Statistic | Iterable[str | Statistic] | Mapping[str, str
 FLAGGED_UNDER = 0.005
 
 
-def _misfit(sets: Array) -> Array:
-    """The mean squared residual, in predictive sds. It sees excess noise that groups or slopes would hide."""
-    squares = sets - sets.mean(axis=0)
-    variance = np.square(squares, out=squares).mean(axis=0)
-    return squares @ (1 / np.where(variance > 0, variance, np.inf)) / len(variance)
-
-
 # Each maps (data set, observation) to (data set,).
-BUILT_IN: dict[str, Callable[[Array], Array]] = {
+OF_EACH_SET: dict[str, Callable[[Array], Array]] = {
     "mean": lambda sets: sets.mean(axis=1),
-    "sd": lambda sets: np.array([one.std() for one in sets]),  # One at a time stays in the cache.
+    "sd": lambda sets: sets.std(axis=1),
     "median": lambda sets: np.median(sets, axis=1),
     "min": lambda sets: sets.min(axis=1),
     "max": lambda sets: sets.max(axis=1),
     "zeros": lambda sets: (sets == 0).mean(axis=1),
-    "misfit": _misfit,
 }
+BUILT_IN = (*OF_EACH_SET, "misfit")
 
 
 def named_statistics(statistics: Statistics) -> dict[str, str | Statistic]:
@@ -55,26 +48,51 @@ def evaluate(
     observed: Array, replicated: Array, statistics: Mapping[str, str | Statistic] | None
 ) -> dict[str, Array]:
     """Each statistic of the observed data, followed by those of the replicated data sets."""
-    sets = np.concatenate([observed[None], replicated], dtype=float)
-    present = ~np.isnan(sets[0])
-    if not present.all():
-        sets = sets[:, present]
+    present = ~np.isnan(observed)
+
+    def in_batches() -> Iterator[Array]:
+        """The data sets are large, so they are never copied all at once."""
+        for sets in (observed[None], *(replicated[run] for run in batches(len(replicated), observed.size))):
+            yield (sets if present.all() else sets[:, present]).astype(float, copy=False)
+
     if statistics is None:
-        has_counts = replicated.dtype.kind in "iu" and bool(sets.max() > 1)
+        has_counts = replicated.dtype.kind in "iu" and bool(max(replicated.max(), np.nanmax(observed)) > 1)
         statistics = {name: name for name in ["mean", "sd", "min", "max", *["zeros"] * has_counts, "misfit"]}
-    flat = sets.reshape(len(sets), -1)
-    values = {}
-    for name, statistic in statistics.items():
-        values[name] = (
-            np.array([statistic(one) for one in sets], float)
-            if callable(statistic)
-            else BUILT_IN[statistic](flat)
-        )
-        if values[name].ndim != 1:
-            raise InputError(
-                f"The statistic {name!r} must return one number, got shape {values[name].shape[1:]}."
+    functions = {
+        name: _misfit(in_batches()) if statistic == "misfit" else OF_EACH_SET[statistic]
+        for name, statistic in statistics.items()
+        if isinstance(statistic, str)
+    }
+    parts: dict[str, list[Array]] = {name: [] for name in statistics}
+    for sets in in_batches():
+        for name, statistic in statistics.items():
+            # A user's function gets a copy, which it may sort.
+            found = (
+                np.array([statistic(one) for one in sets.copy()], float)
+                if callable(statistic)
+                else functions[name](sets.reshape(len(sets), -1))
             )
-    return values
+            if found.ndim != 1:
+                raise InputError(
+                    f"The statistic {name!r} must return one number, got shape {found.shape[1:]}."
+                )
+            parts[name].append(found)
+    return {name: np.concatenate(found) for name, found in parts.items()}
+
+
+def _misfit(data_sets: Iterator[Array]) -> Callable[[Array], Array]:
+    """The mean squared residual, in predictive sds. It sees excess noise that groups or slopes would hide."""
+    # Sums are of differences from the first set, which keeps the digits of data that lie far from zero.
+    first = next(data_sets).ravel()
+    count, total, squares = 1, np.zeros_like(first), np.zeros_like(first)
+    for sets in data_sets:
+        for difference in sets.reshape(len(sets), -1) - first:
+            total += difference
+            squares += np.square(difference, out=difference)
+        count += len(sets)
+    mean, variance = first + total / count, squares / count - (total / count) ** 2
+    weights = 1 / np.where(variance > 0, variance, np.inf) / len(variance)
+    return lambda sets: (sets - mean) ** 2 @ weights
 
 
 def tail_probabilities(values: Mapping[str, Array]) -> pd.DataFrame:

@@ -136,7 +136,9 @@ class _GradientTests:
                 else "no variable is continuous"
             )
             raise Untestable(cause)
-        columns, rows, labels = [], [], []
+        columns: list[int] = []
+        rows: list[int] = []
+        labels: list[str] = []
         for rv in sorted(variables, key=lambda rv: len(self._columns(rv))):
             own, own_rows = self._columns(rv).tolist(), np.flatnonzero(self._variables == rv.name).tolist()
             # The coordinates of a simplex or a correlation matrix are not its elements.

@@ -10,7 +10,7 @@ import pymc as pm
 from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.arviz_conventions import Interval
+from bayes_ppl.arviz_conventions import Interval, chosen_names
 from bayes_ppl.checking.discrepancies import (
     FLAGGED_UNDER,
     Statistics,
@@ -19,13 +19,15 @@ from bayes_ppl.checking.discrepancies import (
     tail_probabilities,
 )
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.simulation import replicate
+from bayes_ppl.checking.simulation import model_with_rows, posterior_draws, replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
-from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.model.view import ModelView
+from bayes_ppl.posterior.exact import ExactPosterior
 from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.summary import interval_of
+from bayes_ppl.tables import Table
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -40,6 +42,7 @@ class PredictiveCheck(Judged):
     """``table`` has a row for each observed variable and statistic.
 
     ``values`` has each row's statistic for every replicated data set; ``draws`` holds those and the data.
+    ``method`` says where the parameters came from.
     """
 
     verdict: Verdict
@@ -48,6 +51,7 @@ class PredictiveCheck(Judged):
     draws: DataTree
     values: Array
     group: str
+    method: str
 
     @property
     def flagged(self) -> list[tuple[str, str]]:
@@ -55,7 +59,25 @@ class PredictiveCheck(Judged):
         return self.table.index[self.table["verdict"] == "disagree"].tolist()
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """Each statistic's predictive distribution, observed value and tail probabilities."""
+        """Each statistic's predictive distribution, observed value and tail probabilities.
+
+        Parameters
+        ----------
+        ci_prob, ci_kind
+            The interval, by default as in ArviZ's ``rcParams``.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 1, 4, 1, 5])
+        >>> result = bp.predictive_check(model, draws=200, random_seed=0)
+        >>> float(result.summary().loc[("y", "max"), "observed"])
+        5.0
+        """
         interval = Interval.resolve(ci_prob, ci_kind)
         rows = [
             (part.mean(), part.std(ddof=1), *interval_of(part.reshape(1, -1, 1), interval)[0])
@@ -65,13 +87,30 @@ class PredictiveCheck(Judged):
         return described.join(self.table.drop(columns="predicted"))
 
     def plot(self, kind: str | None = None, **options: Any) -> "PlotCollection":
-        """ArviZ's ``plot_ppc_<kind>``: "dist", "tstat", "rootogram", "pit" or "interval".
+        """Draw the simulated data sets beside the observed one, by ArviZ's ``plot_ppc_<kind>``.
 
-        By default a rootogram for small counts, and otherwise "dist".
+        Parameters
+        ----------
+        kind
+            "dist", "tstat", "rootogram", "pit" or "interval". By default a rootogram for small counts, and
+            otherwise "dist".
+        options
+            Passed to ArviZ.
+
+        Returns
+        -------
+        arviz_plots.PlotCollection
+
+        Examples
+        --------
+        >>> with pm.Model() as model:
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 1, 4, 1, 5])
+        >>> result = bp.predictive_check(model, draws=200, random_seed=0)
+        >>> plots = result.plot()
         """
         import arviz_plots
 
-        from bayes_ppl.plotting.style import styled
+        from bayes_ppl.plotting.style import add_predictive_legend, styled
 
         kinds = ("dist", "tstat", "rootogram", "pit", "interval")
         if kind is None:
@@ -80,6 +119,8 @@ class PredictiveCheck(Judged):
             kind = "rootogram" if are_counts else "dist"
         if kind not in kinds:
             raise unknown_name("kind of plot", kind, kinds)
+        # The legend shows ArviZ's own colours, which a user's visuals may change.
+        has_legend = kind != "pit" and "visuals" not in options
         options = {"group": self.group, **options}
         if kind in ("dist", "rootogram"):
             # ArviZ leaves the data out of a prior predictive plot unless asked.
@@ -88,51 +129,85 @@ class PredictiveCheck(Judged):
                 **options.get("visuals", {}),
             }
         with styled(literal=True):
-            return getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
+            plots = getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
+            if has_legend and plots.backend == "matplotlib":
+                add_predictive_legend(plots.viz["figure"].item(), kind)
+        return plots
 
     def overview(self) -> pd.DataFrame:
         shown = {"observed": "{:.6g}", "predicted": "{:.6g}", "p_lower": "{:.3f}", "p_upper": "{:.3f}"}
         return self.table.assign(**{name: self.table[name].map(form.format) for name, form in shown.items()})
 
     def notes(self) -> list[str]:
-        return [f"{self.values.shape[1]:,} data sets from the {self.group.replace('_', ' ')}."]
+        source = "" if self.method == "prior" else f", by {self.method}"
+        return [f"{self.values.shape[1]:,} data sets from the {self.group.replace('_', ' ')}{source}."]
 
 
 def predictive_check(
-    model: pm.Model | None = None,
+    model: pm.Model | ExactPosterior | None = None,
     trace: Trace | None = None,
     *,
     group: Literal["posterior", "prior"] = "posterior",
     statistics: Statistics | None = None,
     var_names: str | Sequence[str] | None = None,
     draws: int | None = None,
-    data: Any = None,
+    data: Table | None = None,
     random_seed: Seed = None,
 ) -> PredictiveCheck:
     """Compare the observed data with data sets simulated from the prior or the posterior.
 
     Parameters
     ----------
+    model
+        A PyMC model, or a posterior of one.
     trace
-        Posterior draws to simulate from. By default the exact posterior, or else the model is sampled.
+        Posterior draws to simulate from. By default those of ``reference``, or else the model is sampled.
+    group
+        Whether the parameters come from the "posterior" or the "prior".
     statistics
         Names ("mean", "sd", "median", "min", "max", "zeros", "misfit"), functions of one data set that return
         a number, or a dict of either.
     var_names
-        The observed variables to check; by default all.
+        The observed variables to check; by default all, or with ``"~z"`` all but these.
     draws
         The number of simulated data sets: by default 2,000, falling to 200 for large data.
     data
-        A table that replaces the model's data.
+        A table that replaces the model's data. A posterior is not fitted again, so these rows are held out.
+    random_seed
+        Makes the simulation repeatable.
+
+    Returns
+    -------
+    PredictiveCheck
+        With a ``verdict``, its ``reason``, a ``table`` and the simulated ``draws``.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 1, 4, 1, 5])
+    >>> result = bp.predictive_check(model, draws=200, random_seed=0)
+    >>> result.verdict, result.method
+    ('agree', 'closed form')
     """
     if group not in ("posterior", "prior") or (group == "prior" and trace is not None):
         raise InputError(f"group must be 'posterior' or, without a trace, 'prior'; got {group!r}.")
     chosen = None if statistics is None else named_statistics(statistics)
-    model = given_model(model) if data is None else with_data(given_model(model), data)
-    everything = {rv.name: values for rv, values in ModelView(model).observed.items()}
+    posterior = model if isinstance(model, ExactPosterior) else None
+    if data is None:
+        model = model_with_rows(model, "predictive_check")
+    else:
+        model = with_data(
+            model_with_rows(model if posterior is None else posterior.model, "predictive_check"), data
+        )
+    view = ModelView(model, outcomes=posterior.observed if posterior is not None and data is None else None)
+    everything = {rv.name: values for rv, values in view.observed.items()}
     observed = _chosen(everything, var_names)
     count = _count(draws, sum(values.size for values in everything.values()))
-    replicated = replicate(model, group, trace, count, random_seed)[list(observed)]
+    rng, method = np.random.default_rng(random_seed), "prior"
+    given: dict[str, Array] = {}
+    if group == "posterior" and model.free_RVs:
+        given, method = posterior_draws(view, posterior if trace is None else trace, count, rng)
+    replicated = replicate(model, given, count, rng)[list(observed)]
     values = {
         name: evaluate(seen, replicated[name].to_numpy().reshape(-1, *seen.shape), chosen)
         for name, seen in observed.items()
@@ -144,13 +219,11 @@ def predictive_check(
     coords = replicated.drop_vars(["chain", "draw"], errors="ignore").coords
     tree = DataTree.from_dict({f"{group}_predictive": replicated, "observed_data": Dataset(seen, coords)})
     series = np.array([part[1:] for found in values.values() for part in found.values()])
-    return PredictiveCheck(*_decide(table), table, tree, series, f"{group}_predictive")
+    return PredictiveCheck(*_decide(table), table, tree, series, f"{group}_predictive", method)
 
 
 def _chosen(observed: Mapping[str, Array], var_names: str | Sequence[str] | None) -> dict[str, Array]:
-    names = [var_names] if isinstance(var_names, str) else var_names or list(observed)
-    if unknown := [name for name in names if name not in observed]:
-        raise unknown_name("observed variable", unknown[0], observed)
+    names = chosen_names(var_names or None, list(observed), kind="observed variable")
     chosen = {name: observed[name] for name in names if not np.isnan(observed[name]).all()}
     if not chosen:
         raise InputError("The model has no observed data to compare its predictions with.")

@@ -19,7 +19,6 @@ from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.diagnostics import effective_size
 from bayes_ppl.sampling.draws import by_element
-from bayes_ppl.sampling.refit import Refitter
 
 type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
 
@@ -115,6 +114,8 @@ def _inference(model: pm.Model, method: str | Inference, options: Mapping[str, A
     if method == "exact":
         posterior = exact(model)
         return lambda outcomes, seed: posterior.refit(outcomes)
+    from bayes_ppl.sampling.refit import Refitter  # The sampler takes seconds to import.
+
     return Refitter(model, **{**SAMPLER_DEFAULTS, **options}).draw
 
 

@@ -71,7 +71,10 @@ class Reasons:
         if others := self._names([row for row in wrong if findings[row].description != worst.description]):
             reason += f"; differences also show in {others}"
         if len(self._unmixed) and worst.statistic not in ("support", "value"):
-            reason = f"The chains mix poorly: {self._mixing_problem()[2]}. {reason}"
+            slowest, _, problem = self._mixing_problem()
+            if worst.statistic in JOINT and slowest in self._comparison.unvisited:
+                problem += f"; {self._comparison.unvisited[slowest]}"
+            reason = f"The chains mix poorly: {problem}. {reason}"
         return Decision("disagree", f"{reason}.", self._table.index[row], worst.statistic)
 
     def doubt(self, opening: str = "No difference is significant, but") -> Decision | None:
@@ -127,7 +130,7 @@ class Reasons:
         size = f"the {kind} effective sample size of {row.name} is {int(ess)}, under {ENOUGH_ESS}"
         if ess < ENOUGH_ESS and not row.r_hat > PLAIN_R_HAT:
             return position, f"ess_{kind}", f"{size} (R-hat {row.r_hat:.3f})"
-        apart = f"R-hat is {row.r_hat:.3f} for {row.name}, over {GOOD_R_HAT} (the chains differ)"
+        apart = f"R-hat is {row.r_hat:.3f} for {row.name}, over {GOOD_R_HAT}"
         return (
             (position, f"ess_{kind}", f"{apart}, and {size}")
             if ess < ENOUGH_ESS

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.nodes import Variable, distribution_name, parameters
 from bayes_ppl.graph.terms import before_broadcast, factor_pairs
-from bayes_ppl.model.view import ModelView, listed
+from bayes_ppl.model.view import ModelView
 
 LOCATION_SCALE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic")
 # These have no location and scale as their last two parameters, but make the same funnel.
@@ -44,7 +44,7 @@ def _funnels(view: ModelView, troubled: Collection[str], draws: Mapping[str, Arr
                 f"{rv.name} the Deterministic {shifted}{before_broadcast(scale).name or 'scale'} * "
                 f"{rv.name}_z."
             )
-        yield f"Non-centre {rv.name}: its scale depends on {listed(scales)}, which makes a funnel. {recipe}"
+        yield f"Non-centre {rv.name}: its scale depends on {', '.join(x.name for x in scales)}, which makes a funnel. {recipe}"
 
 
 def _varies_widely(view: ModelView, parent: Variable, values: Array, family: str) -> bool:

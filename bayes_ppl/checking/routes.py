@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pymc as pm
 
 from bayes_ppl.arrays import Seed
+from bayes_ppl.checking.simulation import model_with_rows
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.data.binding import BoundData, with_data, without_missing
 from bayes_ppl.model.data.chunks import ChunkBinder
@@ -20,7 +21,6 @@ from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.chunks import ChunkReducer, ReducedChunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.draws import Trace
-from bayes_ppl.sampling.sample import sample
 from bayes_ppl.tables import is_chunked
 
 
@@ -63,8 +63,12 @@ def both_routes(
 ) -> Routes:
     """Solve exactly if possible, and sample unless a trace is given."""
     if isinstance(model, ExactPosterior):
-        if trace is None or data is not None:
-            raise InputError("An exact posterior is checked against a trace, and takes no data=.")
+        if data is not None:
+            raise InputError(
+                "A posterior already has its data, and takes no data=. Pass its model, or update it."
+            )
+        if trace is None:
+            trace = _sample(model_with_rows(model, "Sampling"), None, random_seed, options)
         return Routes(model.model, model, "", trace)
     return _of_model(given_model(model), data, trace, random_seed, options)
 
@@ -92,11 +96,18 @@ def _of_model(
                 view = ModelView(copy_model(model))
     posterior, refusal = _solve(view or model, for_exact)
     if trace is None:
-        with warnings.catch_warnings():
-            # The verdict reports on mixing.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            trace = sample(view or model, data=for_sampler, random_seed=random_seed, **options)
+        trace = _sample(view or model, for_sampler, random_seed, options)
     return Routes(model, posterior, refusal, trace)
+
+
+def _sample(
+    model: pm.Model | ModelView, data: ReducedChunks | None, random_seed: Seed, options: dict[str, Any]
+) -> Trace:
+    from bayes_ppl.sampling.sample import sample  # The sampler takes seconds to import.
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict reports on mixing.
+        return sample(model, data=data, random_seed=random_seed, **options)
 
 
 def _solve(model: pm.Model | ModelView, data: Any) -> tuple[ExactPosterior | None, str]:

@@ -1,22 +1,21 @@
 """Replicated data sets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
 from arviz_base import dict_to_dataset
-from pymc.backends.arviz import coords_and_dims_for_inferencedata
 from xarray import Dataset
 
-from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior.exact import ExactPosterior, exact
 from bayes_ppl.sampling.draws import Trace, align, read_draws
-from bayes_ppl.sampling.sample import sample
 
 
 def model_with_rows(model: pm.Model | ExactPosterior | None, caller: str) -> pm.Model:
@@ -31,15 +30,12 @@ def model_with_rows(model: pm.Model | ExactPosterior | None, caller: str) -> pm.
     return model.model
 
 
-def replicate(model: pm.Model, group: str, trace: Trace | None, count: int, random_seed: Seed) -> Dataset:
-    """``count`` data sets from the prior or the posterior predictive, as one chain."""
-    rng = np.random.default_rng(random_seed)
-    given = _posterior_draws(model, trace, count, rng) if group == "posterior" and model.free_RVs else {}
-    drawn = {
-        name: values[None] for name, values in simulate(model, model.observed_RVs, given, count, rng).items()
-    }
+def replicate(model: pm.Model, given: Mapping[str, Array], count: int, rng: np.random.Generator) -> Dataset:
+    """``count`` data sets as one chain, each for one draw of the ``given`` variables."""
+    drawn = simulate(model, model.observed_RVs, given, count, rng)
     coords, dims = coords_and_dims_for_inferencedata(model)
-    return dict_to_dataset(drawn, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    chain = {name: values[None] for name, values in drawn.items()}
+    return dict_to_dataset(chain, coords=coords, dims=dims, sample_dims=["chain", "draw"])
 
 
 def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> dict[str, Array]:
@@ -54,15 +50,27 @@ def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> di
     }
 
 
-def _posterior_draws(
-    model: pm.Model, trace: Trace | None, count: int, rng: np.random.Generator
-) -> dict[str, Array]:
-    if trace is None:
+def posterior_draws(
+    view: ModelView, source: ExactPosterior | Trace | None, count: int, rng: np.random.Generator
+) -> tuple[dict[str, Array], str]:
+    """Draws of the variables that the data depend on, and how they were made.
+
+    Without a ``source`` they are the reference's or, failing that, the sampler's.
+    """
+    model, method = view.model, "the given trace"
+    if source is None:
         try:
-            return exact(model).draw_values(count, rng)
+            source = exact(model)
         except NotConjugateError:
-            trace = sample(model, random_seed=rng)
-    parents = ModelView(model).parents
-    needed = [rv for rv in model.free_RVs if any(rv in parents[outcome] for outcome in model.observed_RVs)]
-    pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in model_draws(model, trace, needed).items()}
-    return {name: x[np.linspace(0, len(x) - 1, count).round().astype(int)] for name, x in pooled.items()}
+            from bayes_ppl.sampling.sample import sample  # The sampler takes seconds to import.
+
+            source, method = sample(model, random_seed=rng), "sampling"
+    if isinstance(source, ExactPosterior):
+        source, method = {name: x[None] for name, x in source.draw_values(count, rng).items()}, source.method
+    needed = [
+        rv for rv in model.free_RVs if any(rv in view.parents[outcome] for outcome in model.observed_RVs)
+    ]
+    pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in model_draws(model, source, needed).items()}
+    return {
+        name: x[np.linspace(0, len(x) - 1, count).round().astype(int)] for name, x in pooled.items()
+    }, method

@@ -28,11 +28,16 @@ def simulate(
     draw = pm.compile(
         [model[name] for name in given], list(wanted), random_seed=int(rng.integers(2**63)), **options
     )
+    drawn: dict[str, Array] = {}
     try:
-        drawn = [draw(*(values[i] for values in given.values())) for i in range(count)]
+        for i in range(count):
+            for rv, value in zip(wanted, draw(*(values[i] for values in given.values())), strict=True):
+                if not i:
+                    drawn[rv.name] = np.empty((count, *np.shape(value)), np.asarray(value).dtype)
+                drawn[rv.name][i] = value
     except (NotImplementedError, ValueError) as error:
         raise InputError(
             f"The model cannot be simulated: {str(error).splitlines()[0]}. "
             "Priors must be proper, and not so wide that the data overflow."
         ) from error
-    return {rv.name: np.array(values) for rv, values in zip(wanted, zip(*drawn, strict=True), strict=True)}
+    return drawn

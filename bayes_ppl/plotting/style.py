@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from math import ceil
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 EXACT = "#D55E00"
@@ -38,7 +40,8 @@ def plain(text: object) -> str:
 def styled(literal: bool = False) -> Iterator[None]:
     """Apply the house style while a picture is built; use as ``@styled()`` on a drawing function.
 
-    ``literal`` turns mathematics off, for other libraries' plots, whose labels cannot be made ``plain``.
+    ``literal`` turns mathematics off, for other libraries' plots, whose labels cannot be made ``plain``,
+    and lays their figures out so that no label is cut off.
     """
     # Loading a backend changes settings, which leaving the context would undo: a notebook would show nothing.
     plt.draw_if_interactive()
@@ -48,6 +51,7 @@ def styled(literal: bool = False) -> Iterator[None]:
             "axes.spines.top": False,
             "axes.spines.right": False,
             "legend.frameon": False,
+            "figure.constrained_layout.use": literal,
             "text.parse_math": not literal,
         }
     ):
@@ -66,6 +70,18 @@ def new_panels(count: int, size: tuple[float, float] = (4.2, 3.0)) -> tuple[Figu
     figure = plt.figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.8))
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
     return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
+
+
+def add_predictive_legend(figure: Figure, kind: str) -> None:
+    """Name the two colours of one of ArviZ's predictive plots."""
+    style: dict[str, Any] = (
+        {"marker": "o", "linestyle": ""} if kind in ("rootogram", "interval", "tstat") else {}
+    )
+    handles = [
+        Line2D([], [], color="C0", linewidth=3, label="simulated"),
+        Line2D([], [], color=plt.rcParams["text.color"], label="observed", **style),
+    ]
+    figure.axes[0].legend(handles=handles, frameon=True, framealpha=1, edgecolor="none")
 
 
 @cache

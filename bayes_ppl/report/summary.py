@@ -53,7 +53,7 @@ def summary(
         names = None if picks else names
     elif isinstance(result, pd.DataFrame):
         table = result.copy()
-    elif isinstance(result, pd.Series) and result.name == "probability":
+    elif isinstance(result, pd.Series) and result.name in ("probability", "effect"):
         table = result.to_frame()
     elif isinstance(result, dict) and result and all(map(pd.api.types.is_scalar, result.values())):
         # A network's most probable explanation.

@@ -21,6 +21,8 @@ MOST_SLICES = 100
 DRAWS_PER_SLICE = 15
 # Whole numbers are treated as continuous if the commonest holds less than this share of the draws.
 SMOOTH_BELOW = 0.08
+# The prior odds of a smooth peak against a corner, and the mass at each end in which a peak is not placed.
+SMOOTH_PRIOR, OUTERMOST = 0.3, 0.03
 GRID = np.linspace(0, 1, 201)
 # Fixed deviates carry the fit's uncertainty to its peak, so that the error is reproducible.
 DEVIATES = np.random.default_rng(0).standard_normal((5, 64))
@@ -69,12 +71,13 @@ def continuous_mode(ordered: Array, ess: float, lower: float, upper: float) -> M
     if not widths[basin].all():
         # Draws pile up on one number, as they do next to a pole at floating-point resolution.
         return Mode(cuts[basin][widths[basin].argmin()], 0.0)
-    fits = []
+    fits, windows = [], []
     # Beside another peak, skip the widest window: the valley between them would bend the fit.
     for level in WINDOW_LEVELS[int(len(smooth[basin]) < n_slices) :]:
         high = basin.start + np.flatnonzero(np.exp(smooth[basin] - smooth.max()) >= level)
         start = max(0, min(high[0], high[-1] + 1 - FEWEST_SLICES))
-        fits.append(_fit_peak(heights, slice(start, max(high[-1] + 1, start + FEWEST_SLICES)), noise))
+        windows.append(slice(start, max(high[-1] + 1, start + FEWEST_SLICES)))
+        fits.append(_fit_peak(heights, windows[-1], noise))
         if len(fits) > 1 and fits[-2].is_adequate:
             break
     chosen, narrower = fits[-2:]
@@ -87,7 +90,18 @@ def continuous_mode(ordered: Array, ess: float, lower: float, upper: float) -> M
     # Where the narrower window disagrees by more than its own noise, the excess is the curve's bias.
     rivals = _quantile(ordered, narrower.plausible)
     bias = max(0, (rivals.mean() - value) ** 2 - rivals.var())
-    return Mode(value, np.sqrt(np.mean((_quantile(ordered, chosen.plausible) - value) ** 2) + bias))
+    variance = np.mean((_quantile(ordered, chosen.plausible) - value) ** 2) + bias
+    # A smooth curve puts a lopsided corner on its gentler side, and the draws may not tell the two apart.
+    corners, squares = _fit_corners(heights, windows[-2], noise)
+    evidence = np.exp((min(chosen.squares, squares.min()) - np.append(squares, chosen.squares)) / 2)
+    weights = evidence[:-1] / (evidence[:-1].sum() + evidence[-1] * SMOOTH_PRIOR * len(corners))
+    variance += weights @ (_quantile(ordered, corners) - value) ** 2
+    # The slices are too wide to place a peak among the outermost draws.
+    if not OUTERMOST < chosen.mass < 1 - OUTERMOST:
+        variance = max(
+            variance, (_quantile(ordered, np.clip(chosen.mass, OUTERMOST, 1 - OUTERMOST)) - value) ** 2
+        )
+    return Mode(value, np.sqrt(variance))
 
 
 def _quantile(ordered: Array, mass: Array | float) -> Any:
@@ -118,6 +132,7 @@ class _Peak(NamedTuple):
     mass: float
     plausible: Array
     is_adequate: bool
+    squares: float
 
 
 def _fit_peak(heights: Array, window: slice, noise: float) -> _Peak:
@@ -138,7 +153,22 @@ def _fit_peak(heights: Array, window: slice, noise: float) -> _Peak:
     drop_errors = np.linalg.norm((basis[top] - basis[[0, -1]]) @ root, axis=1)
     low, high = (curve[top] - curve[[0, -1]] <= SIGNIFICANT * drop_errors) & at_ends
     mass = np.nan if low and high else 0 if low else 1 if high else grid[top]
-    return _Peak(mass, plausible, misfit < SIGNIFICANT)
+    residuals = (heights[window] - _slice_basis(cuts, powers) @ weights) / noise
+    # Two for each parameter beyond a corner's three, as in Akaike's criterion.
+    return _Peak(mass, plausible, misfit < SIGNIFICANT, residuals @ residuals + 2 * (len(weights) - 3))
+
+
+def _fit_corners(heights: Array, window: slice, noise: float) -> tuple[Array, Array]:
+    """Places for a corner between a power of p and one of 1 - p, and the squared residuals of each."""
+    cuts = np.arange(window.start, window.stop + 1) / len(heights)
+    corners = cuts[1:-1]
+    logs = _slice_basis(cuts, np.array([True, True]))[:, 3:].T
+    sides = np.minimum(logs - np.log([corners, 1 - corners]).T[..., None], 0)
+    sides -= sides.mean(axis=2, keepdims=True)
+    centred = (heights[window] - heights[window].mean()) / noise
+    slopes = np.linalg.solve(sides @ sides.swapaxes(1, 2), sides @ centred[:, None])
+    squares = ((centred - (slopes * sides).sum(axis=1)) ** 2).sum(axis=1)
+    return corners, np.where((slopes > 0).all(axis=(1, 2)), squares, np.inf)
 
 
 def _basis(masses: Array, logs: Array) -> Array:

@@ -28,7 +28,9 @@ def test_the_exact_route_is_calibrated(tmp_path):
     np.testing.assert_allclose(bp.summary(result, 0.5)["eti50_coverage"], 0.5, atol=0.1)
     result.ranks.to_netcdf(tmp_path / "ranks.nc")
     assert xr.load_datatree(tmp_path / "ranks.nc").equals(result.ranks)
-    result.plot().savefig(tmp_path / "ranks.png")
+    assert result.table["z"].notna().all()
+    title = result.plot().viz["figure"].item().axes[0].get_title()
+    assert title == f"variance: agree, p = {result.table['p_value'].iloc[0]:.3g}"
 
 
 def test_true_values_that_round_to_a_bound_rank_uniformly():

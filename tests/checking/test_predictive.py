@@ -46,6 +46,21 @@ def test_a_given_trace_is_the_one_simulated_from():
     assert bp.predictive_check(model, {"p": review_draws() / 3}, draws=400).verdict == "disagree"
 
 
+def test_a_posterior_stands_for_its_model_and_new_rows_are_held_out():
+    with pm.Model() as model:
+        pm.Poisson(
+            "y", pm.Gamma("rate", 2, 0.5), observed=pm.Data("counts", [3, 4, 5], dims="row"), dims="row"
+        )
+    posterior, far = bp.exact(model), {"counts": [30, 32, 28, 31]}
+    result = bp.predictive_check(posterior, draws=200, random_seed=0)
+    assert (result.verdict, result.method) == ("agree", "closed form")
+    assert bp.predictive_check(posterior, data=far, draws=200, random_seed=0).verdict == "disagree"
+    bp.calibrate(posterior, 50, random_seed=0).assert_agrees()
+    bp.check(posterior, random_seed=0).assert_agrees()
+    with pytest.raises(ValueError, match="needs the rows"):
+        bp.predictive_check(bp.exact(model, data=[far, far]))
+
+
 def test_missing_outcomes_are_left_out():
     with pm.Model() as model:
         y = pm.Data("y", [1.0, 2.0, 3.0], dims="row")
@@ -58,7 +73,8 @@ def test_the_draws_save_and_plot(tmp_path):
     result = bp.predictive_check(die.model, draws=200, random_seed=0)
     result.draws.to_netcdf(tmp_path / "draws.nc")
     assert xr.load_datatree(tmp_path / "draws.nc").equals(result.draws)
-    result.plot().savefig(tmp_path / "rootogram.png")
+    legend = result.plot().viz["figure"].item().axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["simulated", "observed"]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,9 @@ def binned(distribution, runs=40, **options):
         (stats.lognorm(1), np.exp(-1), 0.05),
         (stats.invgamma(1), 0.5, 0.05),
         (stats.poisson(2500.5), 2500, 5),
+        (stats.triang(0.1), 0.1, 0.06),
+        (stats.laplace_asymmetric(2), 0, 0.15),
+        (stats.lognorm(2), np.exp(-4), 0.02),
     ],
 )
 def test_mode_is_close_and_its_error_is_of_the_right_size(distribution, mode, tolerance):
@@ -57,6 +60,12 @@ def test_mode_at_a_boundary_or_a_whole_number_is_exact(distribution, mode):
 )
 def test_flat_or_two_peaked_draws_have_no_mode(distribution):
     assert np.isnan(binned(distribution).mode).mean() >= 0.9
+
+
+def test_a_mode_drawn_to_a_guessed_bound_stays_within_its_error():
+    result = binned(stats.expon(0.01))
+    assert (np.abs(result.mode - 0.01) < result.mode_error).all()
+    assert (binned(stats.expon(0.2)).mode >= 0.2).all()
 
 
 def test_a_given_support_sets_the_mode_and_the_first_edge():

@@ -40,7 +40,8 @@ type JointFinding = tuple[list[int], Finding]
 class Comparison:
     """``table`` has a row for each element, and the lists run beside it.
 
-    ``blind`` says, by row, why a difference could not have been seen. ``combined_shift`` is the unseen shift
+    ``blind`` says, by row, why a difference could not have been seen, and ``unvisited`` which tail holds
+    no draw. ``combined_shift`` is the unseen shift
     of any linear combination, or NaN if only single elements are covered.
     """
 
@@ -51,6 +52,7 @@ class Comparison:
     blind: dict[int, str] = field(default_factory=dict)
     combined_shift: float = np.nan
     notes: list[str] = field(default_factory=list)
+    unvisited: dict[int, str] = field(default_factory=dict)
 
 
 def compare(
@@ -75,7 +77,9 @@ def compare(
     labels = [label for variable in variables.values() for label in variable.labels]
     tables: dict[str, pd.DataFrame] = {}
     findings: list[Finding] = []
-    first_rows, blind = {}, {}
+    first_rows: dict[str, int] = {}
+    blind: dict[int, str] = {}
+    unvisited: dict[int, str] = {}
     for name, variable in variables.items():
         is_free, first_rows[name] = name in posterior.parameters, len(findings)
         may_rest = (variable.discrete or not is_free) & (variable.bins.mass.max(axis=0) > NEARLY_CERTAIN)
@@ -90,6 +94,7 @@ def compare(
         )
         if is_free and not variable.discrete:
             blind |= {len(findings) + i: why for i, why in _too_coarse(variable, tests.unseen_shift).items()}
+            unvisited |= {len(findings) + i: text for i, text in tests.unvisited(variable.labels).items()}
         findings += tests.findings(variable.labels, tables[name])
     free = {name: variable for name, variable in variables.items() if name in posterior.parameters}
     ess_bulk = {name: tables[name]["ess_bulk"].to_numpy() for name in free}
@@ -117,6 +122,7 @@ def compare(
         combined_shift,
         [f"The draws of {', '.join(rounded)} are rounded, and were compared at that resolution."]
         * bool(rounded),
+        unvisited,
     )
 
 

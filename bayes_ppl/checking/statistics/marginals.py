@@ -29,6 +29,7 @@ from bayes_ppl.sampling.diagnostics import effective_size
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 # Neighbouring states of a discrete variable need not be alike, so more cuts are tested.
 DISCRETE_QUANTILES = tuple(PROBABILITIES[2:-2])
+UNVISITED_MASS = 0.03
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,16 @@ class MarginalTests:
         """Each element's most surprising statistic, with its row."""
         for column in zip(self.statistics.T.tolist(), self.z.T.tolist(), self.p.T.tolist(), strict=True):
             yield max(enumerate(map(Finding, *column)), key=lambda candidate: candidate[1].strength)
+
+    def unvisited(self, labels: list[str]) -> dict[int, str]:
+        """By element, a large tail that holds no draw, in words. It is no test, since chains may be slow."""
+        sides = self.expected[-2:].argmax(axis=0)
+        return {
+            i: f"no draw of {labels[i]} lies {('below', 'above')[side]} {self.sampled[side - 2, i]:.3g}, where "
+            f"{self.expected[side - 2, i]:.0%} of the posterior does"
+            for i, side in enumerate(sides.tolist())
+            if self.expected[side - 2, i] > UNVISITED_MASS
+        }
 
     def findings(self, labels: list[str], moments: pd.DataFrame) -> list[Finding]:
         """The same in words; ``moments`` has the sampled and exact mean and sd of each element."""
