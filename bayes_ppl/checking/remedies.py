@@ -44,7 +44,8 @@ def _funnels(view: ModelView, troubled: Collection[str], draws: Mapping[str, Arr
                 f"{rv.name} the Deterministic {shifted}{before_broadcast(scale).name or 'scale'} * "
                 f"{rv.name}_z."
             )
-        yield f"Non-centre {rv.name}: its scale depends on {', '.join(x.name for x in scales)}, which makes a funnel. {recipe}"
+        names = ", ".join(x.name for x in scales)
+        yield f"Non-centre {rv.name}: its scale depends on {names}, which makes a funnel. {recipe}"
 
 
 def _varies_widely(view: ModelView, parent: Variable, values: Array, family: str) -> bool:

@@ -84,8 +84,8 @@ class MarginalTests:
         """By element, a large tail that holds no draw, in words. It is no test, since chains may be slow."""
         sides = self.expected[-2:].argmax(axis=0)
         return {
-            i: f"no draw of {labels[i]} lies {('below', 'above')[side]} {self.sampled[side - 2, i]:.3g}, where "
-            f"{self.expected[side - 2, i]:.0%} of the posterior does"
+            i: f"no draw of {labels[i]} lies {('below', 'above')[side]} {self.sampled[side - 2, i]:.3g}, "
+            f"where {self.expected[side - 2, i]:.0%} of the posterior does"
             for i, side in enumerate(sides.tolist())
             if self.expected[side - 2, i] > UNVISITED_MASS
         }

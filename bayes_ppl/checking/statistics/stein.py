@@ -26,6 +26,8 @@ MOST_LEARNED = 200
 DRAWS_TO_WHITEN = 10
 # A smaller z cannot be significant whatever the ESS, which is then not worth estimating.
 SUSPECT_Z = 3
+# The mean of a slow chain is this much more skewed than that of as many independent draws as its ESS.
+CORRELATED_SKEW = 1.5
 
 
 class SteinTests(NamedTuple):
@@ -77,12 +79,15 @@ def _test(series: Array) -> tuple[Array, Array]:
     skew, ess = (squares * centred).mean(axis=(0, 1)) / sd**3, np.full(len(mean), float(count))
     if (suspect := np.abs(mean) / sd * np.sqrt(count) > SUSPECT_Z).any():
         ess[suspect] = np.minimum(count, effective_size(series[..., suspect]))
-    t, skew = mean / sd * np.sqrt(ess), skew / np.sqrt(ess)
+    t, skew = mean / sd * np.sqrt(ess), CORRELATED_SKEW * skew / np.sqrt(ess)
+    # A variance that rests on a few large values is itself less certain.
+    excess_kurtosis = np.maximum((squares * squares).mean(axis=(0, 1)) / sd**4 - 3, 0)
+    freedom = degrees_of_freedom(ess / (1 + excess_kurtosis / 4))
     # Hall's (1992) correction for skewness. The skewness is itself estimated, so it may only excuse.
     unskewed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
     z = np.sign(t) * np.minimum(np.abs(t), np.abs(unskewed))
     # Without its own ESS a p-value would look smaller than it is.
-    return z, np.where(suspect, p_value(z, degrees_of_freedom(ess)), 1)
+    return z, np.where(suspect, p_value(z, freedom), 1)
 
 
 def _bounded(points: Array) -> tuple[Array, Array]:
