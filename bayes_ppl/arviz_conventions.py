@@ -66,3 +66,8 @@ def element_labels(
         for dim, length in zip(named, shape, strict=True)
     ]
     return [f"{name}[{', '.join(map(str, position))}]" for position in product(*axes)]
+
+
+def label_text(label: object) -> str:
+    """A label as text. The levels of a MultiIndex are joined, as in ``"a, 1"``."""
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)

@@ -16,6 +16,8 @@ from pymc.logprob.transforms import Transform
 from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
 from pytensor.graph.basic import Variable
 
+from bayes_ppl.arviz_conventions import label_text
+
 __all__ = [
     "CheckParameterValue",
     "coords_and_dims_for_inferencedata",
@@ -68,5 +70,5 @@ def coords_and_dims_for_inferencedata(model: pm.Model) -> tuple[dict, dict]:
     for dim, labels in model.coords.items():
         if labels is not None:
             is_nested = len(labels) and isinstance(labels[0], tuple)
-            coords[dim] = np.array([", ".join(map(str, x)) for x in labels] if is_nested else labels)
+            coords[dim] = np.array(list(map(label_text, labels)) if is_nested else labels)
     return coords, {name: list(dims) for name, dims in model.named_vars_to_dims.items()}

@@ -88,6 +88,7 @@ def sample(
     if isinstance(starts := options.get("initvals"), Mapping):  # By name, they also fit a copy of the model.
         options["initvals"] = {getattr(key, "name", key): value for key, value in starts.items()}
     names = _kept_names(model, var_names)
+    unwanted = {rv.name for rv in model.free_RVs}.difference(names)
     seed = int(np.random.default_rng(random_seed).integers(2**30))
     if isinstance(data, ReducedChunks) or is_chunked(data):
         if not reduce:
@@ -103,7 +104,7 @@ def sample(
         trace = sample_rows(source, reduce and not has_step, names, options, seed)
     problems = _record_convergence(trace, model)
     for group in trace.children.keys() & {"posterior", "warmup_posterior"}:
-        for name in {rv.name for rv in model.free_RVs}.difference(names):
+        for name in unwanted:
             del trace[group][name]
     if problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
