@@ -5,6 +5,7 @@ out. A row with one is refused if that sign is strong, and otherwise kept. Each 
 """
 
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -31,6 +32,8 @@ _POSSIBLE_LABEL = (
 )
 # Sums match by chance about once in their product, so above this they are no accident.
 _BEYOND_CHANCE = 1000
+# In a DataFrame, a total is looked for among this many rows at either end.
+_END_ROWS = 1000
 
 
 def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> pd.DataFrame:
@@ -76,6 +79,27 @@ def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> 
         if rows.any():
             warnings.warn(f"{path}: {verdict}: {_describe(table[rows])}.", stacklevel=3)
     return table[~labelled]
+
+
+def frame_without_totals(table: pd.DataFrame, declared: Iterable[object]) -> pd.DataFrame:
+    """The same rule for a DataFrame that has a row called a total, unless a ``declared`` label is one too.
+
+    A doubtful row is kept and reported, since there is no option that could settle it.
+    """
+    is_numbered = pd.api.types.is_numeric_dtype(table.index)
+    # Searching all the text of a large chunk would take longer than fitting it.
+    ends = table.iloc[np.r_[:_END_ROWS, -_END_ROWS:0]] if len(table) > 2 * _END_ROWS else table
+    is_called = _has_label(ends.reset_index(drop=is_numbered, allow_duplicates=True), TOTAL_LABEL)
+    if "row_numbers" in table.attrs or not is_called.any():  # read_table has seen it.
+        return table
+    if _has_label(pd.DataFrame({"label": list(map(str, declared))}), TOTAL_LABEL).any():
+        return table
+    flat = table.reset_index(drop=is_numbered, allow_duplicates=True)
+    try:
+        return table.iloc[without_totals("The table", flat, drop_doubtful=False).index]
+    except InputError:
+        warnings.warn(f"Kept as data, but may be totals: {_describe(ends[is_called])}.", stacklevel=2)
+        return table
 
 
 def _has_label(table: pd.DataFrame, pattern: str) -> Array:

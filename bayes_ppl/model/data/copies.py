@@ -1,5 +1,6 @@
 """Copies of a model that hold other data."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -20,7 +21,9 @@ def copy_model(model: pm.Model) -> pm.Model:
     """An independent copy. PyMC's own refuses a model with an ``initval``."""
     bare = object.__new__(type(model))
     vars(bare).update(vars(model), rvs_to_initial_values={})
-    copy = clone_model(bare)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected variables likely created by GP")  # We use no GP object.
+        copy = clone_model(bare)
     copy.check_bounds = model.check_bounds
     order = {name: position for position, name in enumerate(model.named_vars)}
     for variables in (copy.free_RVs, copy.observed_RVs, copy.deterministics):  # Cloning shuffles them.

@@ -12,10 +12,11 @@ from bayes_ppl.graph.data_variables import DataVariable, ModelAxis
 from bayes_ppl.model.data.columns import Columns
 from bayes_ppl.tables import Table, as_table, cell_error, find_column
 from bayes_ppl.tables.labels import Labels
+from bayes_ppl.tables.totals import frame_without_totals
 
 
 def tidy(source: Table, variables: Mapping[str, DataVariable]) -> Table:
-    """The table with the named levels of its index among its columns, and a single record as one row."""
+    """The table without totals, with its named index among its columns, and a single record as one row."""
     if isinstance(source, np.ndarray | pd.Series | list | tuple):
         wanted = ", ".join(f"{x.name!r}: ..." for x in variables.values() if x.is_observation)
         raise InputError(
@@ -24,6 +25,8 @@ def tidy(source: Table, variables: Mapping[str, DataVariable]) -> Table:
         )
     table = as_table(source)
     if isinstance(table, pd.DataFrame):
+        axes = (axis for x in variables.values() for axis in (*x.axes, x.picks_from) if axis)
+        table = frame_without_totals(table, (label for axis in axes for label in axis.labels or ()))
         index = table.index
     else:
         has_rows = any(axis.outcomes for variable in variables.values() for axis in variable.axes)

@@ -81,3 +81,15 @@ def test_a_setting_is_matched_by_its_own_index(groups):
         pm.Normal("obs", pm.Flat("mu", dims="g")[g], sd[g], observed=pm.Data("y", [0.0]))
     table = {"group": groups, "g": groups, "y": np.ones(len(groups)), "sd": pd.Series({"b": 5.0, "a": 2.0})}
     assert_allclose(bp.exact(model, data=table)["mu"].std()[0], 2)
+
+
+def test_a_frame_s_row_of_totals_is_not_data():
+    with pm.Model() as model:
+        pm.Binomial("k", pm.Data("n", [1]), pm.Beta("p", 1, 1), observed=pm.Data("good", [1]))
+    rows = pd.DataFrame({"n": [100, 10, 110], "good": [90, 2, 92]}, index=["B", "A", "Total"])
+    for table in rows, rows.reset_index():
+        with pytest.warns(UserWarning, match="left out as totals"):
+            assert bp.exact(model, data=table)["p"].params == {"alpha": 93, "beta": 19}
+    with pytest.warns(UserWarning, match="Kept as data"):
+        assert bp.exact(model, data=rows.assign(n=200, good=[1, 2, 4]))["p"].alpha == 8
+    assert_allclose(bp.exact(products(["A", "Total"]), data=rows[1:])["p"].alpha, [3, 93])
