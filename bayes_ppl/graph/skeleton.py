@@ -33,6 +33,7 @@ from bayes_ppl.graph.static import StaticEvaluator
 
 # An axis this short may be part of the structure; a longer one is taken to count rows.
 _SMALL = 32
+# PyMC marks a Cholesky factor with these, so that it is not factorised again.
 _MATRIX_TAGS = ("lower_triangular", "upper_triangular", "symmetric", "psd")
 
 
@@ -55,6 +56,7 @@ class Template:
         return self.kind(**dict(self.properties))(*operands, return_list=True)[0].owner
 
 
+# A graph of only these runs as fast without knowing its lengths, so one compilation serves all lengths.
 _INDIFFERENT_TO_SHAPES = (
     *(Elemwise, DimShuffle, CAReduce, Dot, Template),
     *(Subtensor, AdvancedSubtensor, Alloc, Join, MakeVector, SpecifyShape),

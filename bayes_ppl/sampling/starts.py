@@ -11,16 +11,19 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 
-type LogDensity = Callable[[Array], tuple[float, Array]]
+type ValueAndGradient = Callable[[Array], tuple[float, Array]]
 
+# Tuning covers a distance of this many units by itself.
 FAR = 30
+# A start whose log density is still below this has a scale that is wrong by orders of magnitude.
 HOPELESS = -1e9
+# The Hessian costs one gradient for each location, and the cube of their number to solve.
 MOST_LOCATIONS = 200
 MOST_NEWTON_STEPS = 20
 MOST_SIGN_STEPS = 300
 
 
-def approach(log_density: LogDensity, point: Array, is_location: Array) -> Array:
+def approach(log_density: ValueAndGradient, point: Array, is_location: Array) -> Array:
     """A start from which tuning can reach the posterior. A location is a coordinate with no transform."""
     with np.errstate(all="ignore"):
         if 0 < is_location.sum() <= MOST_LOCATIONS:
@@ -30,7 +33,7 @@ def approach(log_density: LogDensity, point: Array, is_location: Array) -> Array
     return point
 
 
-def _move_locations(log_density: LogDensity, start: Array, locations: Array) -> Array:
+def _move_locations(log_density: ValueAndGradient, start: Array, locations: Array) -> Array:
     """Newton's method. Scales stay put, since the joint peak of a hierarchy is in the neck of its funnel."""
     point, height = start, log_density(start)[0]
     for _ in range(MOST_NEWTON_STEPS):
@@ -39,13 +42,13 @@ def _move_locations(log_density: LogDensity, start: Array, locations: Array) -> 
             break
         trials = point + step * 2.0 ** np.arange(-10, 2)[:, None]
         heights = np.array([log_density(trial)[0] for trial in trials])
-        if not heights.max() - height > len(point):
+        if not heights.max() - height > len(point):  # Posterior draws differ in height by about that much.
             break
         point, height = trials[heights.argmax()], heights.max()
     return point if np.abs(point - start).max() > FAR else start
 
 
-def _newton_step(log_density: LogDensity, point: Array, locations: Array) -> Array:
+def _newton_step(log_density: ValueAndGradient, point: Array, locations: Array) -> Array:
     """Uphill even at a saddle, because each curvature counts by its size."""
     slope = log_density(point)[1][locations]
     hessian = np.nan_to_num(
@@ -58,7 +61,9 @@ def _newton_step(log_density: LogDensity, point: Array, locations: Array) -> Arr
     return step
 
 
-def _slope_change(log_density: LogDensity, point: Array, locations: Array, slope: Array, i: int) -> Array:
+def _slope_change(
+    log_density: ValueAndGradient, point: Array, locations: Array, slope: Array, i: int
+) -> Array:
     """One row of the Hessian, from the first nudge that is large enough to show above rounding."""
     for nudge in 10.0 ** np.arange(-3, 13, 3):
         nudged = point.copy()
@@ -69,8 +74,8 @@ def _slope_change(log_density: LogDensity, point: Array, locations: Array, slope
     return change / nudge
 
 
-def _climb_by_signs(log_density: LogDensity, point: Array, patience: int = 12) -> Array:
-    """Each coordinate doubles its step until it overshoots. Cheap, and indifferent to scale."""
+def _climb_by_signs(log_density: ValueAndGradient, point: Array, patience: int = 12) -> Array:
+    """Rprop: each coordinate doubles its step until it overshoots, so its scale does not matter."""
     height, slope = log_density(point)
     steps, heading = np.full(len(point), 0.1), np.sign(slope)
     has_turned = heading == 0
