@@ -16,10 +16,10 @@ from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor, TensorFro
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Dot, Max, Sum
 from pytensor.tensor.shape import SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import compile_graph, elementwise_function, stored_value, widen
+from bayes_ppl.graph.evaluation import compile_graph, elementwise_function, perform, stored_value, widen
 from bayes_ppl.graph.nodes import scalar_op
 from bayes_ppl.graph.pymc_internals import CheckParameterValue
 
@@ -76,6 +76,16 @@ def _common_rule(
         return _checked(node)
     if isinstance(op, AdvancedSubtensor) and op.idx_list == (0,) and others[0] in known:
         return None if others[0].dtype == "bool" else lambda x, index: x.take(index, axis=1)
+    if (
+        isinstance(op, AdvancedIncSubtensor)
+        and op.set_instead_of_inc
+        and known.keys() >= {first, *others[1:]}
+    ):
+        # Setting positions shows where each element of the result comes from, as in a packed triangle.
+        base, size = known[first], shape_of(others[0])
+        positions = np.arange(np.prod(size)).reshape(size), np.full(base.shape, -1)
+        [source] = perform(node, [*positions[::-1], *(known[x] for x in others[1:])])
+        return lambda _, x, *__: np.where(source < 0, base, x.reshape(len(x), positions[0].size)[:, source])
     if isinstance(getattr(op, "core_op", op), Dot) and first in known and out.ndim == 2:
         # One large product instead of a small one for each point.
         return lambda matrix, x: np.tensordot(x, matrix, (1, 1)).mT

@@ -10,8 +10,9 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Pow, Sigmoid
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.lkj import with_stable_variances
 from bayes_ppl.graph.lookup import as_lookup, looked_up_logp
-from bayes_ppl.graph.nodes import parameters, scalar_op, upstream_values
+from bayes_ppl.graph.nodes import distribution_name, parameters, scalar_op, upstream_values
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import is_stock
 
@@ -27,6 +28,8 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     stand_ins = {x: x.type() for x in ancestors([rv], blockers=others) if x in others}
     point = rv.type()
     logp = pm.logp(graph_replace(rv, stand_ins), point, warn_rvs=False)
+    if distribution_name(rv) == "_lkjcholeskycov":
+        logp = with_stable_variances(logp, rv, point)
     return graph_replace(logp, {point: value} | {new: old for old, new in stand_ins.items()}, strict=False)
 
 

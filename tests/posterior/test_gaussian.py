@@ -271,3 +271,39 @@ def test_chunks_updates_and_files_hold_a_latent_series(name, tmp_path):
     evidence, mean, _ = conditioned(LATENT[name][1](0.8))
     assert posterior.log_evidence == pytest.approx(evidence, abs=1e-6)
     assert_allclose(posterior["x"].mean(), mean, atol=1e-6)
+
+
+def test_correlated_effects_are_the_same_centred_or_not():
+    rng = np.random.default_rng(0)
+    group, x = np.arange(300) % 30, rng.normal(size=300)
+    design = np.c_[np.eye(30)[group], np.eye(30)[group] * x[:, None]]
+    y = rng.normal(design @ rng.normal(0, 0.6, 60), 0.7)
+
+    def declare(effects):
+        with pm.Model() as model:
+            chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.HalfNormal.dist())
+            both = effects(chol)
+            pm.Normal("y", both[group, 0] + both[group, 1] * x, 0.7, observed=y)
+        return bp.exact(model)
+
+    centred = declare(lambda chol: pm.MvNormal("x", 0, chol=chol, shape=(30, 2)))
+    other = declare(lambda chol: summed((chol @ z(2, 30)).T))
+    assert centred.log_evidence == pytest.approx(other.log_evidence, abs=1e-6)
+    assert_allclose(centred["x"].std(), other["x"].std(), rtol=1e-6)
+
+    # Gauss-Legendre in the two sds and the correlation, whose LKJ(2) density is 3 (1 - r²) / 4.
+    points, weights = np.polynomial.legendre.leggauss(32)
+    first, second, r = np.meshgrid(0.8 + 0.65 * points, 0.8 + 0.65 * points, points, indexing="ij")
+    prior = np.moveaxis(
+        np.array([[first**2, r * first * second], [r * first * second, second**2]]), (0, 1), (-2, -1)
+    )
+    log_density = stats.norm(0, 0.7).logpdf(y).sum() + np.log(0.75 * (1 - r**2))
+    for g in range(30):
+        rows = np.c_[np.ones(10), x[group == g]]
+        gram, score = rows.T @ rows / 0.49, rows.T @ y[group == g] / 0.49
+        growth = np.eye(2) + prior @ gram
+        log_density += (score @ np.linalg.solve(growth, prior) @ score - np.log(np.linalg.det(growth))) / 2
+    density = (
+        np.exp(log_density - centred.log_evidence) * stats.halfnorm.pdf(first) * stats.halfnorm.pdf(second)
+    )
+    assert density @ weights @ weights @ weights * 0.65**2 == pytest.approx(1, abs=1e-4)
