@@ -21,7 +21,8 @@ from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import MOST_VALUES, simulate
-from bayes_ppl.posterior.exact import ExactPosterior, exact
+from bayes_ppl.posterior.exact import exact
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.progress import with_progress
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Calibration(Judged):
 
 
 def calibrate(
-    model: pm.Model | ExactPosterior | None = None,
+    model: pm.Model | Posterior | None = None,
     simulations: int | None = None,
     *,
     method: str | Inference | None = None,

@@ -24,7 +24,7 @@ from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.exact import ExactPosterior
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.summary import interval_of
 from bayes_ppl.tables import Table
@@ -144,7 +144,7 @@ class PredictiveCheck(Judged):
 
 
 def predictive_check(
-    model: pm.Model | ExactPosterior | None = None,
+    model: pm.Model | Posterior | None = None,
     trace: Trace | None = None,
     *,
     group: Literal["posterior", "prior"] = "posterior",
@@ -192,7 +192,7 @@ def predictive_check(
     if group not in ("posterior", "prior") or (group == "prior" and trace is not None):
         raise InputError(f"group must be 'posterior' or, without a trace, 'prior'; got {group!r}.")
     chosen = None if statistics is None else named_statistics(statistics)
-    posterior = model if isinstance(model, ExactPosterior) else None
+    posterior = model if isinstance(model, Posterior) else None
     if data is None:
         model = model_with_rows(model, "predictive_check")
     else:

@@ -16,7 +16,8 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.exact import ExactPosterior, exact
+from bayes_ppl.posterior.exact import exact
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.diagnostics import effective_size
 from bayes_ppl.sampling.draws import by_element
 
@@ -75,7 +76,7 @@ class Ranker:
             posterior = self._infer(outcomes, int(rng.integers(2**31)))
         except (NotConjugateError, InputError) as error:
             return str(error)
-        if isinstance(posterior, ExactPosterior):
+        if isinstance(posterior, Posterior):
             ranks = {name: _rank_in(posterior[name], truth[name], rng) for name in posterior.parameters}
             draws = posterior.draw_values(LIKELIHOOD_DRAWS, rng)
         else:

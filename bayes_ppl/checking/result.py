@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
 
-    from bayes_ppl.posterior.exact import ExactPosterior
+    from bayes_ppl.posterior.result import Posterior
 
 MOST_PANELS = 12
 MOST_LISTED = 10
 
 
-def reference_name(posterior: "ExactPosterior") -> str:
+def reference_name(posterior: "Posterior") -> str:
     """What the draws were held against, for a sentence."""
     return "the exact posterior" if _is_exact(posterior) else f"the reference from {posterior.method}"
 
 
-def _is_exact(posterior: "ExactPosterior | None") -> bool:
-    return getattr(posterior, "ess", np.inf) == np.inf
+def _is_exact(posterior: "Posterior | None") -> bool:
+    return posterior is None or posterior.ess == np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +69,7 @@ class CheckResult(Judged):
     statistic: str | None
     table: pd.DataFrame
     model: "pm.Model"
-    posterior: "ExactPosterior | None"
+    posterior: "Posterior | None"
     trace: Trace
     draws: Mapping[str, DataArray]
     method: str | None

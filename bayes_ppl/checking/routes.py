@@ -1,4 +1,4 @@
-"""The exact and the sampled posterior of one model and one set of data."""
+"""The reference and the sampled posterior of one model and one set of data."""
 
 import warnings
 from contextlib import suppress
@@ -10,6 +10,7 @@ import pymc as pm
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.checking.simulation import model_with_rows
+from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.data.binding import BoundData, with_data, without_missing
 from bayes_ppl.model.data.chunks import ChunkBinder
@@ -17,7 +18,8 @@ from bayes_ppl.model.data.copies import copy_model
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior.chunks import ChunkStatistics, ChunkSummariser
-from bayes_ppl.posterior.exact import ExactPosterior, exact
+from bayes_ppl.posterior.exact import reference
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.chunks import ChunkReducer, ReducedChunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.draws import Trace
@@ -28,7 +30,7 @@ class Routes(NamedTuple):
     """``refusal`` says why ``posterior`` is None."""
 
     model: pm.Model
-    posterior: ExactPosterior | None
+    posterior: Posterior | None
     refusal: str
     trace: Trace
 
@@ -55,14 +57,14 @@ class _ChunkResults:
 
 
 def both_routes(
-    model: pm.Model | ExactPosterior | None,
+    model: pm.Model | Posterior | None,
     data: Any,
     trace: Trace | None,
     random_seed: Seed,
     options: dict[str, Any],
 ) -> Routes:
-    """Solve exactly if possible, and sample unless a trace is given."""
-    if isinstance(model, ExactPosterior):
+    """Find the reference if there is one, and sample unless a trace is given."""
+    if isinstance(model, Posterior):
         if data is not None:
             raise InputError(
                 "A posterior already has its data, and takes no data=. Pass its model, or update it."
@@ -110,10 +112,10 @@ def _sample(
         return sample(model, data=data, random_seed=random_seed, **options)
 
 
-def _solve(model: pm.Model | ModelView, data: Any) -> tuple[ExactPosterior | None, str]:
+def _solve(model: pm.Model | ModelView, data: Any) -> tuple[Posterior | None, str]:
     if isinstance(data, NotConjugateError):
         return None, str(data)
     try:
-        return exact(model, data=data), ""
+        return reference(model, data, REFERENCE_SEED), ""
     except NotConjugateError as error:
         return None, str(error)

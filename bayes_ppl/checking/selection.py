@@ -12,7 +12,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import BayesPPLError, InputError
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.exact import ExactPosterior
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.bins import SUPPORT_ATTRS
 from bayes_ppl.sampling.draws import align, by_element, labels_of, require_chains_first
 
@@ -26,7 +26,7 @@ class Selection:
         self,
         model: pm.Model,
         view: ModelView | None,
-        posterior: ExactPosterior | None,
+        posterior: Posterior | None,
         given: dict[str, DataArray],
         var_names: str | Sequence[str] | None,
     ) -> None:

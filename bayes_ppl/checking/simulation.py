@@ -14,13 +14,14 @@ from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView, given_model
-from bayes_ppl.posterior.exact import ExactPosterior, exact
+from bayes_ppl.posterior.exact import reference
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.draws import Trace, align, read_draws
 
 
-def model_with_rows(model: pm.Model | ExactPosterior | None, caller: str) -> pm.Model:
+def model_with_rows(model: pm.Model | Posterior | None, caller: str) -> pm.Model:
     """The model itself, or that of a posterior."""
-    if not isinstance(model, ExactPosterior):
+    if not isinstance(model, Posterior):
         return given_model(model)
     if not model.has_rows:
         raise InputError(
@@ -51,7 +52,7 @@ def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> di
 
 
 def posterior_draws(
-    view: ModelView, source: ExactPosterior | Trace | None, count: int, rng: np.random.Generator
+    view: ModelView, source: Posterior | Trace | None, count: int, rng: np.random.Generator
 ) -> tuple[dict[str, Array], str]:
     """Draws of the variables that the data depend on, and how they were made.
 
@@ -60,12 +61,12 @@ def posterior_draws(
     model, method = view.model, "the given trace"
     if source is None:
         try:
-            source = exact(model)
+            source = reference(model, random_seed=rng)
         except NotConjugateError:
             from bayes_ppl.sampling.sample import sample  # The sampler takes seconds to import.
 
             source, method = sample(model, random_seed=rng), "sampling"
-    if isinstance(source, ExactPosterior):
+    if isinstance(source, Posterior):
         source, method = {name: x[None] for name, x in source.draw_values(count, rng).items()}, source.method
     needed = [
         rv for rv in model.free_RVs if any(rv in view.parents[outcome] for outcome in model.observed_RVs)

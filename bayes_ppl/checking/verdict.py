@@ -23,7 +23,7 @@ from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison,
 from bayes_ppl.checking.statistics.significance import Finding
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.exact import ExactPosterior
+from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.convergence import ENOUGH_ESS, keeping_diagnostics
 from bayes_ppl.sampling.diagnostics import Diagnostics
 from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of, read_draws, was_interrupted
@@ -35,7 +35,7 @@ REMEDY_DRAWS = 500
 
 
 def check(
-    model: pm.Model | ExactPosterior | None = None,
+    model: pm.Model | Posterior | None = None,
     trace: Trace | None = None,
     *,
     data: Source | None = None,
@@ -99,16 +99,22 @@ def judge(
     has_rows: bool = True,
 ) -> CheckResult:
     """The verdict on the draws ``given``. Unless ``has_rows``, the model lacks the data behind them."""
-    posterior, view = routes.posterior, None
-    with suppress(NotConjugateError):
-        view = (
-            posterior._factorized.view
-            if posterior is not None
-            else ModelView(routes.model)
-            if has_rows
-            else None
-        )
-    chosen = Selection(routes.model, view, posterior, given, var_names)
+    view = None
+    if routes.posterior is not None:
+        view = routes.posterior._factorized.view
+    elif has_rows:
+        with suppress(NotConjugateError):
+            view = ModelView(routes.model)
+    chosen, first = Selection(routes.model, view, routes.posterior, given, var_names), routes.posterior
+    routes = _corrected_by_draws(routes, chosen)
+    posterior, remarks = routes.posterior, []
+    if posterior is not first:
+        view = view if posterior is not None or (first is not None and first.has_rows) else None
+        chosen = Selection(routes.model, view, posterior, given, var_names)
+        if posterior is not None:
+            remarks.append(
+                "The draws showed a peak that the first integral had missed, so it was done again."
+            )
     draws = chosen.values(list(chosen.compared))
     is_whole = len(chosen.chains) == len(next(iter(chosen.compared.values())))
     known = known if is_whole else {}
@@ -144,7 +150,8 @@ def judge(
     remedies = (
         [] if decision.verdict == "agree" else _remedies(routes, view, chosen, comparison, table, decision)
     )
-    recomputed = [f"Recomputed from the trace's free variables: {', '.join(chosen.recomputed)}."]
+    if chosen.recomputed:
+        remarks.append(f"Recomputed from the trace's free variables: {', '.join(chosen.recomputed)}.")
     return CheckResult(
         *decision,
         table=table,
@@ -157,8 +164,20 @@ def judge(
         unseen_spread=spread,
         remedies=remedies,
         left_out=chosen.left_out,
-        remarks=comparison.notes + recomputed * bool(chosen.recomputed),
+        remarks=remarks + comparison.notes,
     )
+
+
+def _corrected_by_draws(routes: Routes, chosen: Selection) -> Routes:
+    """Draws are never blamed for a peak that the reference missed: it is found again, or given up."""
+    posterior = routes.posterior
+    if posterior is None or chosen.lacking(posterior.parameters):
+        return routes
+    values = {name: np.concatenate(x) for name, x in chosen.values(posterior.parameters).items()}
+    try:
+        return routes._replace(posterior=posterior.checked_against(values))
+    except NotConjugateError as error:
+        return routes._replace(posterior=None, refusal=str(error))
 
 
 def _without_reference(

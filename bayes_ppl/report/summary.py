@@ -22,7 +22,7 @@ def summary(
     Parameters
     ----------
     result
-        An exact posterior or one marginal, draws (a ``DataTree`` or a dict of (chain, draw, ...) arrays), a
+        A posterior or one marginal, draws (a ``DataTree`` or a dict of (chain, draw, ...) arrays), a
         histogram, any check, a network's answer, a ranking or a fitted classifier.
     ci_prob, ci_kind
         The interval, by default as in ArviZ's ``rcParams``.
@@ -35,6 +35,7 @@ def summary(
     -------
     pandas.DataFrame
         For a posterior of any kind, the columns start with ``mean``, ``sd``, the interval and ``mode``.
+        ``attrs["method"]`` says how a posterior or a check's reference was found.
 
     Examples
     --------
@@ -60,7 +61,10 @@ def summary(
         table = pd.Series(result, name="state", dtype=object).to_frame()
     else:
         table = _of_draws_or_marginal(result, Interval.resolve(ci_prob, ci_kind), names, group)
-    return table if names is None else _rows_of(table, names)
+    table = table if names is None else _rows_of(table, names)
+    if not isinstance(result, pd.DataFrame | pd.Series) and isinstance(getattr(result, "method", None), str):
+        table.attrs["method"] = result.method
+    return table
 
 
 def _of_draws_or_marginal(
@@ -84,7 +88,7 @@ def _of_draws_or_marginal(
         result = {str(result.name or "x"): result}
     if not isinstance(result, Mapping):
         raise InputError(
-            f"Cannot summarise a {type(result).__name__}. Pass an exact posterior, a trace, a dict of "
+            f"Cannot summarise a {type(result).__name__}. Pass a posterior, a trace, a dict of "
             "(chain, draw, ...) arrays, a check, a network's answer, a ranking or a fitted classifier."
         )
     draws = read_draws(result, group)

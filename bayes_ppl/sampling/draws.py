@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from xarray import DataArray, DataTree
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.arviz_conventions import element_labels
+from bayes_ppl.arviz_conventions import element_labels, label_text
 from bayes_ppl.errors import InputError
 
 type Trace = DataTree | Mapping[str, Any]
@@ -118,9 +118,9 @@ def align(
 def _positions(variable: DataArray, dim: str, labels: Sequence[Any] | None, same_dim: bool) -> Array:
     """Where each of the model's labels is along one axis of the draws."""
     index = variable.get_index(dim)
-    theirs = pd.Index([str(label) for label in index])
+    theirs = pd.Index([label_text(label) for label in index])
     counted = [str(position) for position in range(len(index) + 1)]
-    ours = counted[:-1] if labels is None else [str(label) for label in pd.Index(labels)]
+    ours = counted[:-1] if labels is None else [label_text(label) for label in pd.Index(labels)]
     # Tools number the axes they have no labels for, from 0 or from 1.
     numbered = list(theirs) in (counted[:-1], counted[1:])
     if theirs.is_unique and set(theirs) == set(ours) and (same_dim or not numbered):

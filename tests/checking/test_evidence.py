@@ -83,3 +83,12 @@ def test_improper_priors_and_potentials_are_errors():
     tilted = model_of(lambda: pm.Potential("tilt", -(pm.Normal("m") ** 2)))
     with pytest.raises(ValueError, match="'tilt'"):
         bp.bayes_factor(tilted, null)
+
+
+def test_a_factor_from_weighted_draws_states_its_error():
+    weighted = bp.reference(coin(), random_seed=0, method="importance sampling")
+    factor = bp.bayes_factor(weighted, coin(0.4))
+    assert abs(factor - 405.36) < 4 * factor.error < 20
+    assert factor.method == "importance sampling and closed form"
+    assert "±" in str(factor)
+    assert bp.bayes_factor(weighted, coin(0.4), log=True).error == pytest.approx(factor.error / factor)

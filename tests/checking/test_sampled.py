@@ -34,6 +34,14 @@ def test_the_examples_have_the_posteriors_they_state(example, name, expected):
         np.testing.assert_allclose(marginal.params[parameter], values)
 
 
+def test_multiindex_coords_and_a_dim_named_sample_work():
+    with pm.Model(coords={"sample": pd.MultiIndex.from_product([["a"], [1, 2]])}) as model:
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, dims="sample")[[0, 0, 1, 1]], observed=[1, 1, 0, 1])
+    result = bp.check(model, random_seed=0)
+    result.assert_agrees()
+    assert bp.summary(result).index.tolist() == result.table.index.tolist() == ["p[a, 1]", "p[a, 2]"]
+
+
 def test_draws_that_cannot_reach_the_boundary_disagree_despite_a_perfect_r_hat():
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 0.01, 0.01), observed=10)

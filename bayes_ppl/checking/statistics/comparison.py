@@ -19,7 +19,7 @@ from bayes_ppl.sampling.diagnostics import Diagnostics, diagnose
 from bayes_ppl.sampling.draws import by_element
 
 if TYPE_CHECKING:
-    from bayes_ppl.posterior.exact import ExactPosterior
+    from bayes_ppl.posterior.result import Posterior
 
 # The joint tests take a first look with few reference draws, and a second with many if a p is suspect.
 FIRST_DRAWS, SECOND_DRAWS, FEWEST_DRAWS = 4_000, 50_000, 1_000
@@ -56,14 +56,14 @@ class Comparison:
 
 
 def compare(
-    posterior: "ExactPosterior", draws: Mapping[str, Array], known: Mapping[str, Diagnostics]
+    posterior: "Posterior", draws: Mapping[str, Array], known: Mapping[str, Diagnostics]
 ) -> Comparison:
     """Compare draws of shape (chain, draw, ...) with their marginals and with the joint law.
 
     ``known`` holds the diagnostics that the sampler has already computed.
     """
     # The reference counts as so many independent draws.
-    worth = min(getattr(posterior, "ess", np.inf), posterior.error**-2 if posterior.error > 1e-4 else np.inf)
+    worth = posterior.ess if posterior.ess == np.inf else min(posterior.ess, posterior.error**-2)
     variables = {
         name: VariableDraws(
             by_element(values),
@@ -161,7 +161,7 @@ class _JointTests:
 
     def __init__(
         self,
-        posterior: "ExactPosterior",
+        posterior: "Posterior",
         variables: Mapping[str, VariableDraws],
         first_rows: Mapping[str, int],
         ess_bulk: Mapping[str, Array],

@@ -70,8 +70,11 @@ def _describe(statistic: str, label: str, z: float) -> str:
     }[statistic]
 
 
-def _test(series: Array) -> tuple[Array, Array]:
-    """Whether each series, by (chain, draw, test), has mean zero: z and the uncorrected p."""
+def _test(series: Array, tail: Array | None = None) -> tuple[Array, Array]:
+    """Whether each series, by (chain, draw, test), has mean zero: z and the uncorrected p.
+
+    ``tail`` is the weight that confines a series to a tail.
+    """
     count, mean = series[..., 0].size, series.mean(axis=(0, 1))
     centred = series - mean
     squares = centred * centred
@@ -83,6 +86,10 @@ def _test(series: Array) -> tuple[Array, Array]:
     # A variance that rests on a few large values is itself less certain.
     excess_kurtosis = np.maximum((squares * squares).mean(axis=(0, 1)) / sd**4 - 3, 0)
     freedom = degrees_of_freedom(ess / (1 + excess_kurtosis / 4))
+    if tail is not None and suspect.any():
+        # All that is known of a tail comes from the chains' separate visits to it.
+        visits = TAIL * effective_size(tail[..., suspect])
+        freedom[suspect] = np.minimum(freedom[suspect], 2 + visits / 2)
     # Hall's (1992) correction for skewness. The skewness is itself estimated, so it may only excuse.
     unskewed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
     z = np.sign(t) * np.minimum(np.abs(t), np.abs(unskewed))
@@ -106,7 +113,7 @@ def _coordinate_tests(points: Array, gradients: Array) -> Iterator[SteinTests]:
         for outward in (-1, 1):
             step = special.expit((outward * x - np.quantile(outward * x, 1 - TAIL, axis=(0, 1))) / STEP_WIDTH)
             series = step * (outward * gradient + (1 - step) / STEP_WIDTH)
-            yield SteinTests("tail", columns, *_test(series), 2 * size)
+            yield SteinTests("tail", columns, *_test(series, step), 2 * size)
 
 
 def _axis_tests(points: Array, gradients: Array) -> SteinTests:
