@@ -30,7 +30,7 @@ SMALL = [
 LARGE = [("regression", 100_000), ("hierarchy", 100_000)]
 
 
-def fit(side, name, rows, seed, chains=4):
+def fit(side, name, rows, seed, chains=4, **options):
     import arviz as az
     import numpy as np
     import pymc as pm
@@ -42,7 +42,7 @@ def fit(side, name, rows, seed, chains=4):
         getattr(sampling_models, name)(np.random.default_rng(seed), rows)
     sample = bp.sample if side == "ours" else pm.sample
     start = time.perf_counter()
-    trace = sample(model=model, chains=chains, cores=2, random_seed=seed, quiet=True)
+    trace = sample(model=model, chains=chains, cores=2, random_seed=seed, quiet=True, **options)
     seconds = time.perf_counter() - start
     ess = min(float(values.min()) for values in az.ess(trace).data_vars.values())
     attrs = trace.posterior.attrs
@@ -57,10 +57,12 @@ def fit(side, name, rows, seed, chains=4):
 def first_and_refit(side, name, rows):
     if side == "ours" or rows < 100_000:
         return fit(side, name, rows, 0), fit(side, name, rows, 1)
-    # One chain on each core is run, and counted twice. The refit is taken to cost only its sampling.
-    half = fit(side, name, rows, 0, chains=2)
-    whole = half | {"ess": 2 * half["ess"]}
-    return whole | {"seconds": half["seconds"] + half["sampling"]}, whole | {"seconds": 2 * half["sampling"]}
+    # One chain on each core is run, and counted twice. A very short run gives the refit's other costs.
+    half, short = fit(side, name, rows, 0, chains=2), fit(side, name, rows, 1, chains=2, draws=10, tune=10)
+    return [
+        half | {"ess": 2 * half["ess"], "seconds": run["seconds"] - run["sampling"] + 2 * half["sampling"]}
+        for run in (half, short)
+    ]
 
 
 @contextmanager
