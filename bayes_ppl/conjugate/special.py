@@ -1,12 +1,17 @@
 """Special functions that stay accurate at large arguments, where the textbook forms cancel."""
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from numpy.typing import ArrayLike
 from scipy import special
 
 from bayes_ppl.arrays import Array
 
 LOG_2PI = float(np.log(2 * np.pi))
+#: With both shapes above this, the saddlepoint form of a Beta's tail is right to 1e-11.
+SHARP_BETA = 1e7
+# With one shape above this and the other below that, the Gamma limit is right to 1e-11.
+_LOPSIDED_BETA = 1e25
 
 
 def stirling_error(a: Array) -> Array:
@@ -74,3 +79,56 @@ def gamma_sf(a: Array, x: Array) -> Array:
 
 def _in_far_lower_tail(a: Array, x: Array) -> Array:
     return (a > 1e5) & (x > a / 2) & (x < a - 4 * np.sqrt(a))
+
+
+def beta_tail(a: Array, b: Array, x: Array, upper: bool) -> Array:
+    """The probability that a Beta variable lies below ``x``, or above it if ``upper``.
+
+    SciPy is off by 2e-4 at Beta(1e15, 1e15) and NaN beyond, so large shapes use limiting forms.
+    """
+    is_sharp, is_lopsided = np.minimum(a, b) > SHARP_BETA, np.maximum(a, b) > _LOPSIDED_BETA
+    if not np.any(is_sharp | is_lopsided):
+        return _beta_by_scipy(a, b, x, upper)
+    a, b, x, is_sharp, is_lopsided = np.broadcast_arrays(a, b, x, is_sharp, is_lopsided)
+    result = np.empty(x.shape)
+    for formula, used in (
+        (_beta_by_saddlepoint, is_sharp),
+        (_beta_by_gamma, is_lopsided & ~is_sharp),
+        (_beta_by_scipy, ~(is_sharp | is_lopsided)),
+    ):
+        result[used] = formula(a[used], b[used], x[used], upper)
+    return result
+
+
+def _beta_by_scipy(a: Array, b: Array, x: Array, upper: bool) -> Array:
+    if not upper:
+        return np.asarray(special.betainc(a, b, x))
+    a, b, x = np.broadcast_arrays(a, b, x)
+    # betaincc is ten times slower, so it is kept for where 1 - x would lose digits.
+    small = x < 1e-3
+    above = np.asarray(special.betainc(b, a, np.where(small, 1.0, 1 - x)))
+    above[small] = special.betaincc(a[small], b[small], x[small])
+    return above
+
+
+def _beta_by_gamma(a: Array, b: Array, x: Array, upper: bool) -> Array:
+    """As b grows, ``-b log(1 - x)`` becomes Gamma(a); and likewise with the two exchanged."""
+    with np.errstate(divide="ignore", over="ignore"):
+        shape, scaled = np.minimum(a, b), np.where(a < b, -b * np.log1p(-x), -a * np.log(x))
+    return np.where((a < b) == upper, gamma_sf(shape, scaled), gamma_cdf(shape, scaled))
+
+
+def _beta_by_saddlepoint(a: Array, b: Array, x: Array, upper: bool) -> Array:
+    """Lugannani and Rice (1980): ``Φ(w) + φ(w) (1 / w - 1 / u)``, written without its 0 / 0 at the mean."""
+    p, q = a / (a + b), b / (a + b)
+    # One unit of u, relative to p and to q. Forty-five of them leave no probability that a float can hold.
+    up, down = np.sqrt(q) / np.sqrt(a), -np.sqrt(p) / np.sqrt(b)
+    with np.errstate(over="ignore"):
+        u = np.clip(np.where(a < b, x - p, q - (1 - x)) / p / up, -45, 45)
+    # w² = u² (1 + u slope), by the series of e - log(1 + e) for e = u up and e = u down.
+    series = 2 * (-1.0) ** np.arange(1, 10) / np.arange(3, 12)
+    slope = q * up * polyval(u * up, series) + p * down * polyval(u * down, series)
+    ratio = np.sqrt(1 + u * slope)
+    correction = -np.exp(-((u * ratio) ** 2 + LOG_2PI) / 2) * slope / (ratio * (1 + ratio))
+    sign = -1 if upper else 1
+    return np.maximum(special.ndtr(sign * u * ratio) + sign * correction, 0)

@@ -199,3 +199,40 @@ def test_wishart_draws_follow_its_marginals():
     assert stats.kstest(ours.cdf(ours.rvs(500, 0)), "uniform").pvalue.min() > 0.001
     assert_allclose(ours.var()[1], stats.wishart.var(9, scale))
     assert_allclose(ours.mode()[1], stats.wishart.mode(9, scale))
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [(2e7, 3e7), (2e7, 1e19), (1e13, 2e7), (1e15, 1e15), (3e16, 3e18), (3, 1e30), (1000, 1e140)]
+)
+def test_the_tails_of_an_extreme_beta_against_high_precision(a, b):
+    beta = Beta(a, b)
+    mean, sd = float(beta.mean()), float(beta.std())
+    # A float resolves the distribution only this finely.
+    tolerance = 1e-9 + 40 * np.spacing(mean) / sd
+    with mpmath.workdps(200 if b > 1e100 else 60):
+        alpha, other = mpmath.mpf(a), mpmath.mpf(b)
+        constant = mpmath.loggamma(alpha + other) - mpmath.loggamma(alpha) - mpmath.loggamma(other)
+
+        def density(z):
+            with mpmath.workdps(200 if b > 1e100 else 60):
+                x = mean + sd * mpmath.mpf(z)
+                return float(
+                    sd * mpmath.exp(constant + (alpha - 1) * mpmath.log(x) + (other - 1) * mpmath.log1p(-x))
+                )
+
+    for z in (-1.5, 0, 0.3, 12):
+        x = mean + z * sd
+        start = (x - mean) / sd
+        above = integrate.quad(density, start, start + 30, epsabs=0, epsrel=1e-11)[0]
+        assert beta.sf(x) == pytest.approx(above, rel=tolerance, abs=0)
+        assert beta.cdf(x) == pytest.approx(1 - above, abs=tolerance)
+        assert beta.isf(above) == pytest.approx(x, abs=tolerance * sd)
+
+
+@pytest.mark.parametrize("size", [3e16, 1e20])
+def test_every_family_becomes_normal(size):
+    for family in (Dirichlet([size, 2 * size, 100 * size]), Gamma(size, 3), InverseGamma(size, size)):
+        mean, sd = family.mean(), family.std()
+        np.testing.assert_allclose(family.cdf(mean), 0.5, atol=1e-3)
+        np.testing.assert_allclose((family.ppf(0.975) - mean) / sd, 1.96, atol=1e-3)
+        np.testing.assert_allclose((family.hdi(0.95)[..., 0] - mean) / sd, -1.96, atol=1e-2)

@@ -7,7 +7,7 @@ from scipy import special
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.conjugate.distributions.base import Distribution, Size, leading_shape
 from bayes_ppl.conjugate.distributions.elementwise import Elementwise, positive
-from bayes_ppl.conjugate.special import log_gamma_kernel
+from bayes_ppl.conjugate.special import SHARP_BETA, beta_tail, log_gamma_kernel
 from bayes_ppl.errors import InputError
 
 
@@ -45,19 +45,17 @@ class Beta(Elementwise):
         return np.where(at_end, direct, inner)
 
     def cdf(self, x: ArrayLike) -> Array:
-        return special.betainc(self.alpha, self.beta, np.clip(x, 0.0, 1.0))
+        return beta_tail(self.alpha, self.beta, np.clip(x, 0.0, 1.0), upper=False)[()]
 
     def sf(self, x: ArrayLike) -> Array:
-        a, b, x = np.broadcast_arrays(self.alpha, self.beta, np.clip(x, 0.0, 1.0))
-        # betaincc is ten times slower, so it is kept for where 1 - x would lose digits.
-        small = x < 1e-3
-        above = np.asarray(special.betainc(b, a, np.where(small, 1.0, 1 - x)))
-        above[small] = special.betaincc(a[small], b[small], x[small])
-        return above[()]
+        return beta_tail(self.alpha, self.beta, np.clip(x, 0.0, 1.0), upper=True)[()]
 
     def _guess_quantile(self, q: Array, from_below: bool) -> Array:
         # Only a guess: for Beta(1000, 1e9) SciPy puts the 2.5% point above the 97.5% point.
-        return (special.betaincinv if from_below else special.betainccinv)(self.alpha, self.beta, q)
+        inverse = special.betaincinv if from_below else special.betainccinv
+        is_sharp = np.minimum(self.alpha, self.beta) > SHARP_BETA
+        guess = inverse(np.where(is_sharp, 1, self.alpha), self.beta, q)
+        return np.where(is_sharp, super()._guess_quantile(q, from_below), guess) if is_sharp.any() else guess
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return rng.beta(self.alpha, self.beta, size + self.shape)
