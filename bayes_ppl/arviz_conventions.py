@@ -65,7 +65,7 @@ def element_labels(
         range(length) if dim is None or coords.get(dim) is None else coords[dim]
         for dim, length in zip(named, shape, strict=True)
     ]
-    return [f"{name}[{', '.join(map(str, position))}]" for position in product(*axes)]
+    return [f"{name}[{', '.join(map(label_text, position))}]" for position in product(*axes)]
 
 
 def label_text(label: object) -> str:

@@ -18,7 +18,7 @@ from benchmarks.hard_models import DECLARATIONS, load
 from benchmarks.timing import SHARED, show
 from benchmarks.verdict_cases import against_gradient
 
-NOISE_PAIRS = 16
+NOISE_PAIRS = 64
 
 
 def mean_field_draws(model, rng):
