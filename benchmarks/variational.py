@@ -44,7 +44,9 @@ def mean_field_draws(model, rng):
 def verdicts(name):
     model, long_run = load(SHARED, name)
     draws = mean_field_draws(model, np.random.default_rng(0))
-    ratios = [np.ravel(draws[k].std(axis=(0, 1))) / np.ravel(x["sd"]) for k, x in long_run.items() if k in draws]
+    ratios = [
+        np.ravel(draws[k].std(axis=(0, 1))) / np.ravel(x["sd"]) for k, x in long_run.items() if k in draws
+    ]
     result = bp.check(model, draws)
     return {
         "model": name,

@@ -114,7 +114,7 @@ class _GradientTests:
         return np.flatnonzero(self.parameters.owners == self.parameters.free.index(rv))
 
     def impossible_draws(self) -> dict[int, Finding]:
-        """By row, draws outside the bounds of their variable."""
+        """By row, draws outside the bounds of their variable, or to which the model gives no density."""
         found = {}
         for rv in self.parameters.free:
             values = by_element(self._draws[rv.name]).astype(float)
@@ -125,6 +125,14 @@ class _GradientTests:
                 if (stray := values[..., element][outside[..., element]]).size:
                     text = f"a draw of {self._labels[row]}, {stray[0]:.6g}, lies outside its support"
                     found[row] = Finding("support", np.nan, 0.0, text)
+        # Rounding may carry a right draw across a cut.
+        is_precise = all(x.precision == np.float64 and not x.is_rounded for x in self._resolutions.values())
+        if (
+            is_precise
+            and not found
+            and (zero := (self._logp == -np.inf) & np.isfinite(self._points).all(axis=1)).any()
+        ):
+            found[0] = Finding("support", np.nan, 0.0, f"the model rules out {zero.sum():,} of the draws")
         return found
 
     def run(self, variables: list[Variable], rough: Sequence[Variable] = ()) -> list[Finding]:

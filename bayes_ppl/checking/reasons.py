@@ -67,7 +67,8 @@ class Reasons:
         worst = findings[row]
         reason = f"The draws differ from {self._target}: {worst.description}"
         if np.isfinite(worst.z) and not worst.statistic.endswith("draw"):
-            reason += f", which is {abs(worst.z):.1f} Monte Carlo errors off"
+            size = f"{abs(worst.z):.1f}" if abs(worst.z) < 1000 else "over 1,000"
+            reason += f", which is {size} Monte Carlo errors off"
         if others := self._names([row for row in wrong if findings[row].description != worst.description]):
             reason += f"; differences also show in {others}"
         if len(self._unmixed) and worst.statistic not in ("support", "value"):

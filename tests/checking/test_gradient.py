@@ -73,6 +73,7 @@ def test_a_cut_or_a_jump_is_not_blamed_on_the_draws(jump):
     assert result.verdict == "inconclusive"
     assert "jumps along 'x'," in repr(result)
     assert against_gradient(model)({"x": x, "y": y + 0.5}).parameter == "y"
+    assert (against_gradient(model)({"x": -x, "y": y}).statistic == "support") == (jump == -np.inf)
 
 
 def test_rounding_across_a_ridge_is_not_blamed_on_the_sampler():

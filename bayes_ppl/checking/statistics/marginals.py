@@ -87,7 +87,7 @@ class MarginalTests:
             i: f"no draw of {labels[i]} lies {('below', 'above')[side]} {self.sampled[side - 2, i]:.3g}, "
             f"where {self.expected[side - 2, i]:.0%} of the posterior does"
             for i, side in enumerate(sides.tolist())
-            if self.expected[side - 2, i] > UNVISITED_MASS
+            if UNVISITED_MASS < self.expected[side - 2, i] < 0.5
         }
 
     def findings(self, labels: list[str], moments: pd.DataFrame) -> list[Finding]:
