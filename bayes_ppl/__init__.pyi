@@ -4,6 +4,7 @@ from .checking.predictive import predictive_check as predictive_check
 from .checking.sensitivity import sensitivity as sensitivity
 from .checking.verdict import check as check
 from .classifiers.naive_bayes import NaiveBayes as NaiveBayes
+from .classifiers.network_classifier import NetworkClassifier as NetworkClassifier
 from .decisions.bayes_rule import bayes_rule as bayes_rule
 from .decisions.contrast import contrast as contrast
 from .decisions.ranking import rank as rank

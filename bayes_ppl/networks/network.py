@@ -21,6 +21,7 @@ from bayes_ppl.files import PathLike
 from bayes_ppl.networks import independence, influence, queries
 from bayes_ppl.networks.building import TableForm, build_nodes
 from bayes_ppl.networks.coding import tabulated
+from bayes_ppl.networks.discovery.equivalence import warn_if_undecided
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import (
     Case,
@@ -34,8 +35,9 @@ from bayes_ppl.networks.evidence import (
 )
 from bayes_ppl.networks.formats.files import SIZE_LIMIT
 from bayes_ppl.networks.learning import fitting as learning
+from bayes_ppl.networks.learning.binning import Bins
 from bayes_ppl.networks.learning.counts import Learned, RowCounts, require_learned
-from bayes_ppl.networks.learning.structure import uniform_nodes
+from bayes_ppl.networks.learning.structure import Edge, nodes_to_learn
 from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, validated
 from bayes_ppl.networks.prepared import PreparedQuery
 from bayes_ppl.networks.row_queries import RowQuery
@@ -88,6 +90,7 @@ class BayesianNetwork:
 
     _engine: Engine
     _learned: Learned | None = None
+    _undecided: tuple[Edge, ...] = ()
 
     def __init__(
         self,
@@ -99,13 +102,22 @@ class BayesianNetwork:
         self._engine = Engine(validated(nodes), MEMORY_LIMIT)
 
     @classmethod
-    def _of(cls, nodes: Nodes, learned: Learned | None = None, memory_limit: float = MEMORY_LIMIT) -> Self:
+    def _of(
+        cls,
+        nodes: Nodes,
+        learned: Learned | None = None,
+        memory_limit: float = MEMORY_LIMIT,
+        undecided_edges: Iterable[Edge] = (),
+    ) -> Self:
         network = cls.__new__(cls)
         network._engine, network._learned = Engine(nodes, memory_limit), learned
+        network._undecided = tuple(undecided_edges)
         return network
 
     def __repr__(self) -> str:
         parts = [f"{len(self.nodes)} nodes", f"{len(self.edges)} edges"]
+        if self._undecided:
+            parts[1] += f" ({len(self._undecided)} of undecided direction)"
         if self._learned is not None:
             gaps = self._learned.n_incomplete + self._learned.n_withheld
             parts.append(f"expected counts (EM on {gaps:,} incomplete rows)" if gaps else "learned counts")
@@ -140,7 +152,11 @@ class BayesianNetwork:
         [0.9, 0.3]
         """
         nodes = build_nodes(states or {}, parents or {}, tables or {}, self.nodes, self.memory_limit)
-        return self._of(validated(nodes), None, self.memory_limit)
+        revised = self._of(validated(nodes), None, self.memory_limit)
+        # Whoever names a variable's parents has decided their direction.
+        kept = {edge for edge in revised.edges if edge[1] not in (parents or {})}
+        revised._undecided = tuple(edge for edge in self._undecided if edge in kept)
+        return revised
 
     # Other forms
 
@@ -251,7 +267,7 @@ class BayesianNetwork:
         array([[0.2, 0.8]])
         """
         stored = read_network(path, encoding, size_limit)
-        return cls._of(stored.nodes, stored.learned)
+        return cls._of(stored.nodes, stored.learned, undecided_edges=stored.undecided_edges)
 
     def write(self, path: PathLike) -> None:
         """Write the network so that ``read`` gives back its names, states, tables and counts.
@@ -271,7 +287,7 @@ class BayesianNetwork:
         >>> bp.BayesianNetwork.read("pipes.bif").nodes["Pipe age"].states
         ('<7.5', '>=7.5')
         """
-        write_network(StoredNetwork(self.nodes, self._learned), path)
+        write_network(StoredNetwork(self.nodes, self._learned, self._undecided), path)
 
     # Contents
 
@@ -296,6 +312,19 @@ class BayesianNetwork:
         [('rain', 'grass')]
         """
         return [(parent, name) for name, node in self.nodes.items() for parent in node.parents]
+
+    @property
+    def undecided_edges(self) -> list[tuple[str, str]]:
+        """Those of ``discover``'s edges that point the other way in a graph that fits any data as well.
+
+        Queries do not depend on their direction, but interventions do.
+
+        Examples
+        --------
+        >>> garden.undecided_edges  # Its edge was given.
+        []
+        """
+        return list(self._undecided)
 
     @property
     def memory_limit(self) -> float:
@@ -375,6 +404,16 @@ class BayesianNetwork:
         rows = labels(node.parents) if node.parents else None
         return pd.DataFrame(values.reshape(-1, len(node.states)), rows, labels((name,)), copy=True)
 
+    def _case(self, evidence: Evidence, soft_evidence: SoftEvidence, do: Interventions) -> Case:
+        case = read_case(self.nodes, evidence, soft_evidence, do)
+        warn_if_undecided(self._undecided, dict(case.pattern.do))
+        return case
+
+    def _interventions(self, do: Interventions) -> tuple[tuple[str, int], ...]:
+        interventions = read_interventions(self.nodes, do)
+        warn_if_undecided(self._undecided, dict(interventions))
+        return interventions
+
     # One case
 
     def query(
@@ -413,7 +452,7 @@ class BayesianNetwork:
         """
         if engine not in ("pgmpy", "plan"):
             raise InputError(f'engine must be "pgmpy" or "plan", got {engine!r}.')
-        targets, case = read_targets(self.nodes, target), read_case(self.nodes, evidence, soft_evidence, do)
+        targets, case = read_targets(self.nodes, target), self._case(evidence, soft_evidence, do)
         return queries.joint(self._engine, case, targets, use_pgmpy=engine == "pgmpy")
 
     def marginals(
@@ -436,7 +475,7 @@ class BayesianNetwork:
         >>> garden.marginals()["grass"].round(2).to_dict()
         {'wet': 0.26, 'dry': 0.74}
         """
-        return queries.marginals(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
+        return queries.marginals(self._engine, self._case(evidence, soft_evidence, do))
 
     def most_probable(
         self,
@@ -467,7 +506,7 @@ class BayesianNetwork:
         >>> garden.most_probable(variables="grass")
         {'grass': 'dry'}
         """
-        case = read_case(self.nodes, evidence, soft_evidence, do)
+        case = self._case(evidence, soft_evidence, do)
         if variables is None:
             return queries.most_probable(self._engine, case)
         return queries.most_probable_of(self._engine, case, read_names(self.nodes, variables, "variables"))
@@ -491,7 +530,7 @@ class BayesianNetwork:
         >>> round(garden.log_evidence({"grass": "wet"}), 3)
         -1.347
         """
-        return queries.log_evidence(self._engine, read_case(self.nodes, evidence, soft_evidence, do))
+        return queries.log_evidence(self._engine, self._case(evidence, soft_evidence, do))
 
     def explaining_away(self, cause: str, evidence: Evidence | Sequence[Evidence]) -> pd.DataFrame:
         """The distribution of a cause as evidence arrives.
@@ -539,7 +578,7 @@ class BayesianNetwork:
         array([0.9, 0.1])
         """
         targets, names = read_targets(self.nodes, target), read_names(self.nodes, observed, "observed")
-        return PreparedQuery(self._engine, targets, names, read_interventions(self.nodes, do))
+        return PreparedQuery(self._engine, targets, names, self._interventions(do))
 
     # What to do, what to find out, and what to check
 
@@ -589,7 +628,7 @@ class BayesianNetwork:
         if not read_interventions(self.nodes, do):
             raise InputError("effect needs an intervention: give do={variable: state}.")
         targets = read_targets(self.nodes, target)
-        cases = [read_case(self.nodes, evidence, soft_evidence, side) for side in (do, versus)]
+        cases = [self._case(evidence, soft_evidence, side) for side in (do, versus)]
         if self._learned is not None and self._learned.has_posterior:
             return self._posterior_draws("effect", targets, cases, draws, chains, random_seed)
         first, second = (queries.joint(self._engine, case, targets, use_pgmpy=False) for case in cases)
@@ -622,7 +661,7 @@ class BayesianNetwork:
         >>> garden.value_of_information("rain").round(3).to_dict()
         {'grass': 0.358}
         """
-        case = read_case(self.nodes, evidence, soft_evidence, do)
+        case = self._case(evidence, soft_evidence, do)
         return influence.value_of_information(self._engine, case, find_node(self.nodes, target).name)
 
     def sensitivity(
@@ -660,7 +699,7 @@ class BayesianNetwork:
         >>> print(first["variable"], first["given"], round(abs(first["derivative"]), 2))
         grass rain=no 2.13
         """
-        case, node = read_case(self.nodes, evidence, soft_evidence, do), find_node(self.nodes, target)
+        case, node = self._case(evidence, soft_evidence, do), find_node(self.nodes, target)
         return influence.sensitivity(self._engine, case, node.name, state_index(target, node.states, state))
 
     # Many cases
@@ -694,6 +733,29 @@ class BayesianNetwork:
         query = self._rows(read_targets(self.nodes, target), do, allow_impossible)
         return map_chunks(tabulated(table), query.probabilities)
 
+    def predict(
+        self, table: Source, target: Names, *, do: Interventions = None, allow_impossible: bool = False
+    ) -> Any:
+        """The most probable state of a target for each row of a table.
+
+        Parameters
+        ----------
+        table, target, do, allow_impossible
+            As in ``predict_proba``. Several targets get their most probable joint state.
+
+        Returns
+        -------
+        Series or DataFrame
+            A categorical column for each target. Chunks give an iterator, and a Dask DataFrame a Dask result.
+
+        Examples
+        --------
+        >>> garden.predict({"rain": ["yes", None]}, "grass").tolist()
+        ['wet', 'dry']
+        """
+        query = self._rows(read_targets(self.nodes, target), do, allow_impossible)
+        return map_chunks(tabulated(table), query.most_probable)
+
     def score_samples(
         self, table: Source, *, do: Interventions = None, allow_impossible: bool = False
     ) -> Any:
@@ -717,7 +779,7 @@ class BayesianNetwork:
         return map_chunks(tabulated(table), self._rows((), do, allow_impossible).log_evidence)
 
     def _rows(self, targets: tuple[str, ...], do: Interventions, allow_impossible: bool) -> RowQuery:
-        return RowQuery(self._engine, targets, read_interventions(self.nodes, do), allow_impossible)
+        return RowQuery(self._engine, targets, self._interventions(do), allow_impossible)
 
     def simulate(
         self,
@@ -749,7 +811,7 @@ class BayesianNetwork:
         >>> garden.simulate(3, evidence={"grass": "wet"}, random_seed=1)["grass"].tolist()
         ['wet', 'wet', 'wet']
         """
-        case = read_case(self.nodes, evidence, soft_evidence, do)
+        case = self._case(evidence, soft_evidence, do)
         return simulate(self._engine, case, _whole("n", n, least=0), np.random.default_rng(random_seed))
 
     # Learning
@@ -757,14 +819,153 @@ class BayesianNetwork:
     @classmethod
     def learn(
         cls,
-        edges: Iterable[tuple[str, str]],
+        edges: Iterable[Edge],
         table: Source,
         *,
         states: Mapping[str, Sequence[State]] | None = None,
+        bins: Bins = None,
         **options: Any,
     ) -> Self:
-        """``fit`` a network with these ``(parent, child)`` edges. Undeclared states come from the table."""
-        return cls.from_nodes(uniform_nodes(edges, table, states or {}, MEMORY_LIMIT)).fit(table, **options)
+        """Learn the states and tables of a network whose edges are given.
+
+        Parameters
+        ----------
+        edges : iterable of (parent, child)
+            Each name is a column.
+        table : DataFrame, iterable of chunks or Dask DataFrame
+            Labels, categories and small whole numbers are states. Other numbers are cut into bins, which then
+            take raw numbers as evidence. Identifiers and free text are refused.
+        states : mapping, optional
+            The states of some variables, in place of those that the table suggests.
+        bins : int or mapping, optional
+            How many bins of about equal rows: by default 2 to 5, by the number of rows. A mapping gives some
+            columns their number of bins, or their cut points. The first and last bin have no end.
+        **options
+            As in ``fit``.
+
+        Returns
+        -------
+        BayesianNetwork
+
+        Examples
+        --------
+        >>> rows = {"bmi": [21.3, 24.0, 31.5, 33.1], "ill": ["no", "no", "yes", "yes"]}
+        >>> net = bp.BayesianNetwork.learn([("bmi", "ill")], rows, bins={"bmi": [25]})
+        >>> net.query("ill", {"bmi": 28.4}).to_dict()
+        {'no': 0.25, 'yes': 0.75}
+        """
+        nodes = nodes_to_learn(edges, table, states or {}, bins, MEMORY_LIMIT)
+        return cls.from_nodes(nodes).fit(table, **options)
+
+    @classmethod
+    def discover(
+        cls,
+        table: Source,
+        *,
+        required: Iterable[Edge] = (),
+        forbidden: Iterable[Edge] = (),
+        max_parents: int | None = None,
+        states: Mapping[str, Sequence[State]] | None = None,
+        bins: Bins = None,
+        edge_odds: float | None = None,
+        equivalent_sample_size: float = 4.0,
+        random_seed: Seed = None,
+    ) -> Self:
+        """Search for the most probable edges among the columns of a table, and learn the tables.
+
+        Parameters
+        ----------
+        table : DataFrame, iterable of chunks or Dask DataFrame
+            Every column is a variable, as in ``learn``. Rows with gaps are used.
+        required, forbidden : iterable of (parent, child)
+            Edges that the graph must have, and that it must not.
+        max_parents : int, optional
+            The most parents of any variable.
+        states, bins : optional
+            As in ``learn``.
+        edge_odds : float, optional
+            Each edge multiplies a graph's prior probability by this: by default one over the number of
+            variables. With 1, all graphs are equally probable.
+        equivalent_sample_size : float
+            How many rows the BDeu prior of the tables is worth when graphs are compared.
+        random_seed : int or Generator, optional
+            Makes the result repeatable.
+
+        Returns
+        -------
+        BayesianNetwork
+            With the tables that ``learn`` gives for its edges. See ``undecided_edges`` before you read an
+            edge as a cause.
+
+        Examples
+        --------
+        >>> net = bp.BayesianNetwork.discover(garden.simulate(200, random_seed=1), random_seed=1)
+        >>> [sorted(edge) for edge in net.undecided_edges]
+        [['grass', 'rain']]
+        """
+        from bayes_ppl.networks.discovery.problem import Problem
+
+        limit = None if max_parents is None else _whole("max_parents", max_parents, least=0)
+        problem = Problem(
+            table, required, forbidden, limit, states, bins, edge_odds, equivalent_sample_size, MEMORY_LIMIT
+        )
+        nodes, undecided = problem.best_graph(random_seed)
+        blank = cls._of({node.name: node for node in nodes}, undecided_edges=undecided)
+        rows = RowCounts.of_codes(blank.nodes, problem.codes)
+        return blank._refitted(learning.prior_counts(blank._engine, None, None, None), rows, random_seed)
+
+    @staticmethod
+    def edge_probabilities(
+        table: Source,
+        *,
+        required: Iterable[Edge] = (),
+        forbidden: Iterable[Edge] = (),
+        max_parents: int | None = None,
+        states: Mapping[str, Sequence[State]] | None = None,
+        bins: Bins = None,
+        edge_odds: float | None = None,
+        equivalent_sample_size: float = 4.0,
+        method: Literal["exact", "sampled"] | None = None,
+        max_steps: int = 200_000,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """The posterior probability of each edge, over all graphs.
+
+        A DAG's prior is proportional to ``edge_odds`` to the power of its number of edges.
+
+        Parameters
+        ----------
+        table, required, forbidden, max_parents, states, bins, edge_odds, equivalent_sample_size
+            As in ``discover``.
+        method : {"exact", "sampled"}, optional
+            By default exact for up to 16 variables without gaps, and otherwise sampled.
+        max_steps : int
+            The most steps that a chain keeps. Sampling ends once no standard error is above 0.02, and warns
+            if it gets no further than this first.
+        random_seed : int or Generator, optional
+            Makes a sampled result repeatable.
+
+        Returns
+        -------
+        DataFrame
+            Parents by children. Add its transpose for an edge in either direction. ``attrs`` holds the
+            ``method``, and the largest standard error as ``error``.
+
+        Examples
+        --------
+        >>> bp.BayesianNetwork.edge_probabilities(garden.simulate(200, random_seed=1)).round(2)
+        child   rain  grass
+        parent
+        rain     0.0    0.5
+        grass    0.5    0.0
+        """
+        from bayes_ppl.networks.discovery.problem import Problem
+
+        limit = None if max_parents is None else _whole("max_parents", max_parents, least=0)
+        problem = Problem(
+            table, required, forbidden, limit, states, bins, edge_odds, equivalent_sample_size, MEMORY_LIMIT
+        )
+        return problem.edge_probabilities(method, _whole("max_steps", max_steps, least=100), random_seed)
 
     def fit(
         self,
@@ -829,7 +1030,61 @@ class BayesianNetwork:
 
     def _refitted(self, prior: np.ndarray, rows: RowCounts, random_seed: Seed) -> Self:
         nodes, learned = learning.learn(self._engine, prior, rows, random_seed)
-        return self._of(validated(nodes), learned, self.memory_limit)
+        return self._of(validated(nodes), learned, self.memory_limit, self._undecided)
+
+    def log_marginal_likelihood(
+        self,
+        table: Source,
+        pseudo_count: float | None = None,
+        *,
+        prior: str | BayesianNetwork | None = None,
+        weight: float | None = None,
+    ) -> float:
+        """The log probability of complete rows under this graph, averaged over a prior for its tables.
+
+        The network's own tables play no part. A difference between two graphs is their log Bayes factor.
+
+        Parameters
+        ----------
+        table, pseudo_count, prior, weight
+            As in ``fit``. ``prior="bdeu"`` gives equivalent graphs the same value.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> round(garden.log_marginal_likelihood({"rain": ["yes"], "grass": ["wet"]}), 3)  # log(1/4)
+        -1.386
+        """
+        from bayes_ppl.networks.learning.validation import log_marginal_likelihood
+
+        source = prior.nodes if isinstance(prior, BayesianNetwork) else prior
+        counts = learning.prior_counts(self._engine, pseudo_count, source, weight)
+        return log_marginal_likelihood(self._engine, counts, learning.count_rows(self._engine.nodes, table))
+
+    def bic(self, table: Source) -> float:
+        """The Bayesian information criterion of this graph, signed so that higher is better, as in pgmpy.
+
+        Parameters
+        ----------
+        table : DataFrame, iterable of chunks or Dask DataFrame
+            As in ``fit``. With gaps, the likelihood is that of the filled cells, at EM's estimate.
+
+        Returns
+        -------
+        float
+            The largest log likelihood, less half the log of the number of rows for each free probability.
+
+        Examples
+        --------
+        >>> round(garden.bic({"rain": ["yes", "no"], "grass": ["wet", "dry"]}), 3)
+        -2.426
+        """
+        from bayes_ppl.networks.learning.validation import bic
+
+        return bic(self._engine, learning.count_rows(self._engine.nodes, table))
 
     def query_posterior(
         self,
@@ -866,7 +1121,7 @@ class BayesianNetwork:
         >>> fitted.query_posterior("rain", {"grass": "wet"}, random_seed=1).posterior["rain"].dims
         ('chain', 'draw', 'state')
         """
-        targets, case = read_targets(self.nodes, target), read_case(self.nodes, evidence, soft_evidence, do)
+        targets, case = read_targets(self.nodes, target), self._case(evidence, soft_evidence, do)
         return self._posterior_draws("query_posterior", targets, [case], draws, chains, random_seed)
 
     def _posterior_draws(
@@ -919,7 +1174,7 @@ class BayesianNetwork:
 
         learned = require_learned(self._learned, "marginal_intervals")
         case, interval = (
-            read_case(self.nodes, evidence, soft_evidence, do),
+            self._case(evidence, soft_evidence, do),
             Interval.resolve(ci_prob, ci_kind),
         )
         return marginal_intervals(self._engine, learned, case, interval, _whole("draws", draws), random_seed)
@@ -1043,7 +1298,7 @@ class BayesianNetwork:
         """
         from bayes_ppl.networks.picture import Picture
 
-        case = read_case(self.nodes, evidence, soft_evidence, do)
+        case = self._case(evidence, soft_evidence, do)
         picture = Picture(self.nodes, case, variables, target, direction)
         marginals = self.marginals(evidence, soft_evidence=soft_evidence, do=do) if bars else None
         learned, intervals = self._learned, None
@@ -1057,7 +1312,7 @@ class BayesianNetwork:
                 random_seed=random_seed,
             )
             intervals = Interval.resolve(ci_prob, ci_kind), bounds
-        return picture.draw(marginals, intervals, (), edge_probabilities, ax)
+        return picture.draw(marginals, intervals, self._undecided, edge_probabilities, ax)
 
 
 def _whole(name: str, value: object, least: int = 1) -> int:

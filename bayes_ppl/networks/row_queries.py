@@ -37,6 +37,20 @@ class RowQuery:
         frame = as_frame(table)
         return pd.DataFrame(self._answers(frame)[:, 1:], frame.index, self.engine.state_labels(self.targets))
 
+    def most_probable(self, table: Table) -> pd.Series | pd.DataFrame:
+        """The targets' most probable joint state in each row, as categorical columns."""
+        frame, nodes = as_frame(table), self.engine.nodes
+        answers, shape = self._answers(frame), [len(nodes[name].states) for name in self.targets]
+        positions = np.unravel_index(answers[:, 1:].argmax(axis=1), shape)
+        columns = {
+            name: pd.Categorical.from_codes(
+                np.where(answers[:, 0] > -np.inf, best, -1), self.engine.state_labels((name,)).rename(None)
+            )
+            for name, best in zip(self.targets, positions, strict=True)
+        }
+        predicted = pd.DataFrame(columns, frame.index)
+        return predicted if len(columns) > 1 else predicted.iloc[:, 0]
+
     def log_evidence(self, table: Table) -> pd.Series:
         """The log probability of the filled cells of each row."""
         frame = as_frame(table)

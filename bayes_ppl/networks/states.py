@@ -70,6 +70,14 @@ def bins_of(states: Sequence[State]) -> dict[int, pd.Interval]:
     }
 
 
+def parse_interval(text: str) -> pd.Interval | None:
+    """The interval that prints as this text, if there is one."""
+    if bounds := _INTERVAL.fullmatch(text):
+        with suppress(ValueError):
+            return pd.Interval(float(bounds[2]), float(bounds[3]), _CLOSED[bounds[1] + bounds[4]])
+    return None
+
+
 def find_bins(states: Sequence[State], numbers: Array) -> Array:
     """The position of the bin that holds each float; ``UNKNOWN`` if none does, or several."""
     positions, holders = np.zeros((2, len(numbers)), np.int32)
@@ -130,10 +138,8 @@ def _find_label(labels: Labels, value: Any) -> int:
     if position == UNKNOWN and isinstance(value, str):
         if whole := _WHOLE_NUMBER.fullmatch(value):
             return labels.position(whole[1])
-        if bounds := _INTERVAL.fullmatch(value):
-            with suppress(ValueError):
-                closed = _CLOSED[bounds[1] + bounds[4]]
-                return labels.position(pd.Interval(float(bounds[2]), float(bounds[3]), closed))
+        if (interval := parse_interval(value)) is not None:
+            return labels.position(interval)
     return position
 
 

@@ -166,7 +166,7 @@ def test_bad_data():
     with pytest.raises(ValueError, match="cycle"):
         BayesianNetwork.learn([("rain", "wet"), ("wet", "rain")], ROWS)
     with pytest.raises(ValueError, match="memory limit"):
-        BayesianNetwork.learn([(k, 0) for k in range(1, 9)], pd.DataFrame(np.arange(900).reshape(100, 9)))
+        BayesianNetwork.learn([(k, 0) for k in range(1, 9)], {}, states=dict.fromkeys(range(9), range(100)))
     dry = {"cloudy": [None], "sprinkler": ["off"], "rain": ["no"], "wet": ["yes"]}
     with pytest.raises(ImpossibleEvidenceError, match=r"zeros of the prior.*sprinkler=off"):
         sprinkler.fit(dry, prior=sprinkler, weight=1)

@@ -15,9 +15,9 @@ LANES = 16
 
 # The kernels allocate nothing, so they do without reference counts, which halves the time to compile them.
 kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-inlined = njit(
-    error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-)
+# For functions that only kernels use: compiled once and called, or copied into each caller.
+_INNER = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+called, inlined = njit(**_INNER), njit(**_INNER, forceinline=True)
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -80,3 +80,13 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
         return builder.fadd(product, arguments[2], flags=["contract"])
 
     return _lanes(left, right, total), emit
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """How many bits of a 64-bit integer are set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(word), emit

@@ -30,13 +30,18 @@ class RowCounts:
         frame = as_frame(table)
         columns = require_columns(nodes, frame)
         codes = encode(nodes, frame, columns)
-        gaps = codes == np.array([[len(node.states)] for node in nodes.values()])
+        if not allow_gaps and (gaps := _gaps(nodes, codes)).any():
+            first = int(gaps.any(axis=1).argmax())
+            raise cell_error(frame, list(columns.values())[first], gaps[first], _ONE_PASS)
+        return cls.of_codes(nodes, codes)
+
+    @classmethod
+    def of_codes(cls, nodes: Nodes, codes: Array) -> Self:
+        """Count cases that are encoded already, with a row of ``codes`` for each node."""
+        gaps = _gaps(nodes, codes)
         has_gap = gaps.any(axis=0)
         if not has_gap.any():
             return cls(_cell_counts(nodes, codes), codes.T[:0].copy(), np.zeros(0, np.int64))
-        if not allow_gaps:
-            first = int(gaps.any(axis=1).argmax())
-            raise cell_error(frame, list(columns.values())[first], gaps[first], _ONE_PASS)
         # A wholly empty row says nothing.
         incomplete = codes.T[has_gap & ~gaps.all(axis=0)]
         return cls(_cell_counts(nodes, codes[:, ~has_gap]), *_merged(incomplete, None))
@@ -105,6 +110,10 @@ _ONE_PASS = (
     "calls for EM, which keeps the incomplete rows and goes over them many times, but an iterator is for "
     "one pass. Give a DataFrame, a list of chunks or a Dask DataFrame"
 )
+
+
+def _gaps(nodes: Nodes, codes: Array) -> Array:
+    return codes == np.array([[len(node.states)] for node in nodes.values()], codes.dtype)
 
 
 def _cell_counts(nodes: Nodes, codes: Array) -> Array:

@@ -1,0 +1,43 @@
+"""Drawing the gaps of a table, so that every row counts towards every score."""
+
+import numpy as np
+from scipy.special import log_softmax
+
+from bayes_ppl.arrays import Array
+from bayes_ppl.networks.discovery.scores import NONE, GraphPrior, Scorer
+
+
+class Completion:
+    """A table with a state drawn for each gap; at first from the filled cells of its column."""
+
+    def __init__(self, codes: Array, n_states: Array, prior: GraphPrior, rng: np.random.Generator) -> None:
+        self.n_states, self.prior, self.rng = n_states, prior, rng
+        is_gap = codes == n_states[:, None]
+        self.gaps = {variable: np.flatnonzero(row) for variable, row in enumerate(is_gap) if row.any()}
+        self.codes = codes.copy() if self.gaps else codes
+        for variable, rows in self.gaps.items():
+            self.codes[variable, rows] = rng.choice(codes[variable, ~is_gap[variable]], len(rows))
+
+    def scorer(self) -> Scorer:
+        """A new scorer for the table as it is now."""
+        return Scorer.of(self.codes, self.n_states, self.prior)
+
+    def redraw(self, parents: Array) -> None:
+        """One Gibbs step under a graph: draw its tables, then each gap given the rest of its row."""
+        families = [[*listed[listed != NONE].tolist(), child] for child, listed in enumerate(parents)]
+        tables = [self._draw_log_table(family) for family in families]
+        for variable, rows in self.gaps.items():
+            states, logs = np.arange(self.n_states[variable]), np.zeros((len(rows), 1))
+            for family, table in zip(families, tables, strict=True):
+                if variable in family:
+                    index = [states if v == variable else self.codes[v, rows, None] for v in family]
+                    logs = logs + table[tuple(index)]
+            self.codes[variable, rows] = (logs + self.rng.gumbel(size=logs.shape)).argmax(axis=1)
+
+    def _draw_log_table(self, family: list[int]) -> Array:
+        shape = tuple(self.n_states[family])
+        counts = np.bincount(np.ravel_multi_index(tuple(self.codes[family]), shape), minlength=np.prod(shape))
+        counts = (counts + self.prior.equivalent_sample_size / len(counts)).reshape(shape)
+        # Gamma(a) is Gamma(a + 1) times U^(1/a). A direct draw underflows for the tiny counts of empty cells.
+        logs = np.log(self.rng.standard_gamma(counts + 1)) - self.rng.exponential(size=shape) / counts
+        return log_softmax(logs, axis=-1)
