@@ -22,6 +22,7 @@ MOST_OUTER = 120
 # Up to here one proposal for all scalars is the first choice, since only it searches all of them for peaks.
 _FEW_OUTER = 10
 _LEAST_GROUPS = 6
+_IMPROPER = "The posterior is improper"
 
 
 @dataclass
@@ -48,7 +49,7 @@ class ReferenceSolver:
                 return joint
             except NotConjugateError as error:
                 # No sampler can repair these.
-                if not structure.nonconjugate or "is improper" in str(error):
+                if not structure.nonconjugate or str(error).startswith(_IMPROPER):
                     raise
         else:
             cause = ""
@@ -68,6 +69,8 @@ def _solve_by_weighting(factorized: FactorizedModel, budget: Budget, seed: int, 
                 )
         target, integral = importance_sample(_targets(factorized), budget, np.random.default_rng(seed))
     except (NotConjugateError, NotImplementedError) as error:
+        if str(error).startswith(_IMPROPER):
+            raise
         raise NotConjugateError(
             f"No reference posterior: {cause}Importance sampling fails, as {str(error).rstrip('.')}. "
             "bp.sample takes any model."

@@ -32,6 +32,8 @@ type Values = dict[str, Array]
 _MOST_FITS = 40
 _STRIDES = 0.5 ** np.arange(16)
 _DRAWS_FOR_SPREAD = 64
+# In log units: how far down concavity is tested, and the upward bend that rounding may explain.
+_DEEPEST, _MOST_CONVEX = 20, 1e-4
 # A row that curves the wrong way keeps this little precision, in units of its predictor's.
 _LEAST_PRECISION = 1e-6
 # Until the predictor's spread is known, differences are taken over this share of its size.
@@ -69,6 +71,18 @@ class _Likelihood:
         )
         self.outcome = centre[0] + np.nan_to_num(up - down, posinf=0, neginf=0) / (2 * step * self.precision)
 
+    def is_concave(self, values: Sequence[Array], spread: Array) -> bool:
+        """Whether each row's log likelihood bends down, far to both sides of the predictor's value."""
+        [centre] = self.predictor(*values)
+        for scale in (spread, 10 * spread):
+            grid = np.concatenate([centre + step * scale for step in range(-4, 5)])
+            [heights] = self.by_row(grid, *(np.repeat(x, len(grid), axis=0) for x in values))
+            # Far down, PyMC's arithmetic is noise.
+            heights = np.where(heights > heights[4] - _DEEPEST, heights, np.nan)
+            if np.any(np.diff(heights, 2, axis=0) > _MOST_CONVEX):
+                return False
+        return True
+
     def log_ratio(self, values: Sequence[Array]) -> Array:
         """The true log likelihood less the stand-in's, at each point."""
         [predictor] = self.predictor(*values)
@@ -94,7 +108,7 @@ class Laplace(Target):
         self._likelihoods: list[_Likelihood] = []
         self._forced = set(free) - set(normals)
         self._offset = 0.0
-        for rv in (x for x in view.observed if x in factorized.nonconjugate_terms):
+        for rv in (x for x in view.observed if view.parents[x]):
             term, offset = factorized.scalars.compressed(rv)
             density = LogDensity(view, [term], free)
             [logp] = density.expressions
@@ -174,6 +188,9 @@ class Laplace(Target):
                 self._spreads[k] = spread.std(axis=0) * (best == 0)
             self._fit_stand_in()
             if is_settled:
+                pairs = zip(self._likelihoods, self._spreads, strict=True)
+                if not all(x.is_concave(self._in_order(self._centre), spread) for x, spread in pairs):
+                    raise NotConjugateError("the likelihood is not log-concave, so the effects may have several peaks")
                 return fits > 1
         raise NotConjugateError("the Laplace approximation does not settle")
 

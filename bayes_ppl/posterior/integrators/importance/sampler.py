@@ -13,7 +13,7 @@ from scipy import special
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators.importance.proposal import Proposal
-from bayes_ppl.posterior.integrators.importance.search import find_peaks
+from bayes_ppl.posterior.integrators.importance.search import FinalRefusal, find_peaks
 from bayes_ppl.posterior.integrators.importance.targets import Target
 from bayes_ppl.posterior.integrators.importance.weighted import WeightedDraws, effective_size
 from bayes_ppl.progress import with_progress
@@ -34,10 +34,6 @@ _ATTEMPTS = 3
 _STEP = 2000
 
 
-class _OutOfTime(NotConjugateError):
-    """The time budget is spent, so no other target is tried."""
-
-
 @dataclass(frozen=True)
 class Budget:
     """The effective sample size to reach, and the time that this may take."""
@@ -49,7 +45,7 @@ class Budget:
     def require(self, more_seconds: float = 0.0) -> None:
         """Refuse if the time has run out, or would."""
         if time.monotonic() - self.began + more_seconds > self.seconds:
-            raise _OutOfTime(f"it would take over {self.seconds:g} s. A larger max_seconds= would allow that")
+            raise FinalRefusal(f"it would take over {self.seconds:g} s. A larger max_seconds= would allow that")
 
 
 @dataclass(frozen=True)
@@ -133,7 +129,7 @@ def importance_sample(
         for replicates in _best_first(targets, pool, budget, rng, reasons):
             try:
                 return replicates[0].target, _run(replicates, pool, budget)
-            except _OutOfTime:
+            except FinalRefusal:
                 raise
             except NotConjugateError as error:
                 reasons.insert(0, str(error))
@@ -155,7 +151,7 @@ def _best_first(
             first = _first_proposal(target, budget, rng)
             replicates = [_Replicate(target, first, own, budget) for own in rng.spawn(_REPLICATES)]
             list(pool.map(_Replicate.adapt, replicates))
-        except _OutOfTime:
+        except FinalRefusal:
             raise
         except NotConjugateError as error:
             reasons.insert(0, str(error))
@@ -164,6 +160,8 @@ def _best_first(
             yield replicates
         else:
             waiting.append(replicates)
+        if len(first.shares) > 1:  # Another target might see only one of the peaks.
+            break
     yield from sorted(waiting, key=_efficiency, reverse=True)
 
 

@@ -19,6 +19,10 @@ _MOST_STARTS = 512
 _MOST_PEAKS = 30
 
 
+class FinalRefusal(NotConjugateError):
+    """A refusal after which no other target is tried."""
+
+
 def find_peaks(density: LogDensityFunction, centre: Array, starts: Callable[[int], Array]) -> list[Peak]:
     """The peaks that matter, heaviest first. ``starts`` gives that many scattered points.
 
@@ -44,10 +48,11 @@ def find_peaks(density: LogDensityFunction, centre: Array, starts: Callable[[int
         if peaks and not rare and len(peaks) <= _MOST_PEAKS:
             return peaks
         if tried >= _MOST_STARTS / max(1, d / 12) or len(peaks) > _MOST_PEAKS:
-            raise NotConjugateError(
-                f"the search kept finding new peaks ({len(peaks)} so far), so some may be missing"
-                if peaks
-                else "no peak was found. The data may be impossible, or the posterior improper"
+            if not peaks:
+                raise NotConjugateError("no peak was found; the data may be impossible, or the posterior improper")
+            raise FinalRefusal(
+                f"the search kept finding new peaks ({len(peaks)} so far), so some may be missing, or the "
+                "posterior improper. Ordering interchangeable components, or proper priors, would help"
             )
         count = tried
 

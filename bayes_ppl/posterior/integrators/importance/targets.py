@@ -57,7 +57,7 @@ class Target(ABC):
 
     def starts(self, count: int, rng: np.random.Generator) -> Array:
         """Points around PyMC's initial one: few and not far out, since effects are fitted at each."""
-        return self.outer.centre + rng.uniform(-2, 2, (max(3, count // 4), len(self.outer.centre)))
+        return self.outer.centre + rng.uniform(-2, 2, (max(4, count // 4), len(self.outer.centre)))
 
 
 class Collapsed(Target):
