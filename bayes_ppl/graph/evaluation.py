@@ -23,6 +23,15 @@ from pytensor.tensor.utils import import_func_from_string
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 
+
+def _softplus(x: Array) -> Array:
+    """In place, as most of a logistic likelihood's time goes here. ``logaddexp`` takes five times as long."""
+    tail = np.copysign(x, -1.0, out=np.empty_like(x))
+    np.log1p(np.exp(tail, out=tail), out=tail)
+    tail += np.maximum(x, 0)
+    return tail
+
+
 # PyTensor would loop over the elements of these in Python.
 _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Add: lambda *terms: reduce(np.add, terms),
@@ -31,7 +40,7 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Identity: lambda x: x,
     scalar.Clip: np.clip,
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
-    scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    scalar.Softplus: _softplus,
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }

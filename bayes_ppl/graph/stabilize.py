@@ -96,8 +96,10 @@ def _one_branch(graph: StaticEvaluator, condition: Variable, *branches: Variable
         if taken.dtype == "float64" and np.all(spans >= taken.type.broadcastable):
             return taken
     negated = [_operand(branch, scalar.Neg) for branch in branches]
-    logits = [None if x is None else _operand(x, scalar.Softplus) for x in negated]
-    return None if None in logits else -pt.softplus(pt.switch(condition, *logits))
+    first, second = (None if x is None else _operand(x, scalar.Softplus) for x in negated)
+    if first is None or second is None or _operand(first, scalar.Neg) is not second:
+        return None
+    return -pt.softplus(pt.switch(condition, -1.0, 1.0).astype("float64") * second)
 
 
 def _operand(x: Variable, kind: type) -> Variable | None:

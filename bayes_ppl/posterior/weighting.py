@@ -21,7 +21,7 @@ from bayes_ppl.posterior.structure import read_structure
 MOST_OUTER = 120
 # Up to here one proposal for all scalars is the first choice, since only it searches all of them for peaks.
 _FEW_OUTER = 10
-_LEAST_GROUPS = 6
+_LEAST_GROUPS, _MOST_BESIDE_GROUPS = 6, 30
 _IMPROPER = "The posterior is improper"
 
 
@@ -102,7 +102,9 @@ def _targets(factorized: FactorizedModel) -> Iterator[Callable[[], Target]]:
         yield from (partial(Grouped, whole, x) for x, rest in rests.items() if rest <= _FEW_OUTER)
         yield partial(Laplace, whole)
         yield from (
-            partial(Grouped, whole, x) for x, rest in rests.items() if _FEW_OUTER < rest <= MOST_OUTER
+            partial(Grouped, whole, x)
+            for x, rest in rests.items()
+            if _FEW_OUTER < rest <= _MOST_BESIDE_GROUPS
         )
     if _FEW_OUTER < size <= MOST_OUTER:
         yield collapsed

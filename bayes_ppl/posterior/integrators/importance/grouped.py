@@ -4,10 +4,11 @@ The rule is the trapezoid rule about each group's peak, shifted at random. On a 
 as accurate as a Gauss-Hermite rule, but it has no bias, and choosing a node by its weight draws the effect.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.errors import NotConjugateError
@@ -37,32 +38,34 @@ class Grouped(Target):
         skipped = {*structure.predicted, *factorized.fixed}
         terms = [x for x in (*view.model.basic_RVs, *view.model.potentials) if x not in skipped]
         self._density = LogDensity(view, terms, self._all)
-        self._elements = self._density.function(self._density.expressions)
         self._centre = self._all.centre[self._is_effect]
         self._scale = np.ones(len(self._centre))
-        self._owners = self._find_owners(effects)
+        # An axis along which all elements belong to one group is summed at once, which saves moving them.
+        sums, owners = [], []
+        for expression, found in zip(self._density.expressions, self._find_owners(effects), strict=True):
+            axes = tuple(axis for axis in range(found.ndim) if found.size and not np.ptp(found, axis).any())
+            sums.append(expression.sum(axes) if axes else expression)
+            owners += list(found.max(axes, initial=0).ravel())
+        self._elements = self._density.function(sums)
+        cells = owners, np.arange(len(owners))
+        self._owners = sparse.csr_array((np.ones(len(owners)), cells), (len(self._centre) + 1, len(owners)))
 
-    def _find_owners(self, effects: Variable) -> sparse.csr_array:
-        """Which group each element belongs to, read off bit by bit; the last row takes those of none."""
+    def _find_owners(self, effects: Variable) -> Iterator[Array]:
+        """For each term, the group of each element, read off bit by bit; the number of groups for none."""
         size, rng = len(self._centre), np.random.default_rng(0)
         bits = (np.arange(size) >> np.arange(size.bit_length())[:, None]) & 1
         moved = np.vstack([np.zeros(size), bits, 1 - bits]) * rng.uniform(0.1, 0.5, size)
         start = self._all.centre + 0.1 * (self._all.jittered(rng, 1)[0] - self._all.centre)
         points = np.tile(start, (len(moved), 1))
         points[:, self._is_effect] += moved
-        values = join_nodes(self._elements.at_nodes(points))
-        if_set, if_clear = np.split(~np.isclose(values[1:], values[0], rtol=1e-13, atol=0), 2)
-        has_one = (if_set != if_clear).all(axis=0)
-        owners = np.where(has_one, 2 ** np.arange(len(bits)) @ if_set, size)
-        if (
-            np.any((if_set | if_clear).any(axis=0) & ~has_one)
-            or owners.max() > size
-            or not np.isfinite(values).all()
-        ):
-            raise NotConjugateError(f"the elements of {effects.name!r} do not separate")
-        return sparse.csr_array(
-            (np.ones(len(owners)), (owners, np.arange(len(owners)))), (size + 1, len(owners))
-        )
+        for values in self._density.function(self._density.expressions).at_nodes(points):
+            if_set, if_clear = np.split(~np.isclose(values[1:], values[0], rtol=1e-13, atol=0), 2)
+            has_one = (if_set != if_clear).all(axis=0)
+            owners = np.where(has_one, np.tensordot(2 ** np.arange(len(bits)), if_set, 1), size)
+            has_several = ((if_set | if_clear).any(axis=0) & ~has_one) | (owners > size)
+            if has_several.any() or not np.isfinite(values).all():
+                raise NotConjugateError(f"the elements of {effects.name!r} do not separate by group")
+            yield owners
 
     def _joined(self, points: Array, effects: Array) -> Array:
         """Unconstrained values of all variables. ``effects`` may have further axes in front."""
@@ -74,7 +77,7 @@ class Grouped(Target):
         """For effects by (node, point, group): each group's log density, and the rest's by point."""
         elements = join_nodes(self._elements.at_nodes(self._joined(points, effects)))
         sums = (self._owners @ elements.T).T.reshape(len(effects), len(points), -1)
-        return np.nan_to_num(sums[..., :-1], nan=-np.inf, neginf=-np.inf), sums[..., -1].max(axis=0)
+        return np.fmax(sums[..., :-1], -np.inf, order="C"), sums[..., -1].max(axis=0)
 
     def _locate(self, points: Array, tolerance: float) -> tuple[Array, Array]:
         """The peak and the width of each group, by Newton's method on differences over one width."""
@@ -114,10 +117,10 @@ class Grouped(Target):
     def _weigh(self, points: Array, rng: np.random.Generator | None) -> Sequence[Array]:
         centres, scales = self._locate(points, 2 if rng else 1)
         shares = (np.arange(_NODES)[:, None, None] + (rng.random(centres.shape) if rng else 0.5)) / _NODES
-        effects = centres + scales * _STRETCH * special.logit(shares)
+        effects = centres + scales * _STRETCH * np.log(shares / (1 - shares))
         heights, rest = self._by_group(points, effects)
         top = np.maximum(heights.max(axis=0), -1e300)
-        running = np.cumsum(np.exp(heights - top) / (shares * (1 - shares)), axis=0)
+        running = np.array(list(accumulate(np.exp(heights - top) / (shares * (1 - shares)))))
         integrals = top + np.log(running[-1] * scales * _STRETCH / _NODES)
         node = (running[:-1] < running[-1] * (rng.random(centres.shape) if rng else 0.5)).sum(axis=0)[None]
         chosen, height = (np.take_along_axis(x, node, axis=0)[0] for x in (effects, heights))

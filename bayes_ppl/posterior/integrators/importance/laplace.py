@@ -29,7 +29,8 @@ from bayes_ppl.posterior.structure import search
 
 type Values = dict[str, Array]
 
-_MOST_FITS = 40
+_MOST_FITS = 30
+_MOST_OUTER = 15
 _STRIDES = 0.5 ** np.arange(16)
 _DRAWS_FOR_SPREAD = 64
 # In log units: how far down concavity is tested, and the upward bend that rounding may explain.
@@ -74,7 +75,7 @@ class _Likelihood:
     def is_concave(self, values: Sequence[Array], spread: Array) -> bool:
         """Whether each row's log likelihood bends down, far to both sides of the predictor's value."""
         [centre] = self.predictor(*values)
-        for scale in (spread, 10 * spread):
+        for scale in (spread, 10 * spread, _FIRST_SPREAD * 10):
             grid = np.concatenate([centre + step * scale for step in range(-4, 5)])
             [heights] = self.by_row(grid, *(np.repeat(x, len(grid), axis=0) for x in values))
             # Far down, PyMC's arithmetic is noise.
@@ -133,6 +134,10 @@ class Laplace(Target):
         self._spreads = [np.zeros(()) for _ in self._likelihoods]
         self._fit_stand_in()
         self.outer = self._collapsed.outer
+        if len(self.outer.centre) > _MOST_OUTER:
+            raise NotConjugateError(
+                f"{len(self.outer.centre):,} scalars are left beside the Normal effects, and {_MOST_OUTER} may be"
+            )
 
     def _fit_stand_in(self) -> None:
         view = self.factorized.view
@@ -169,7 +174,7 @@ class Laplace(Target):
 
     def settle(self, point: Array) -> bool:
         """Newton's method for the effects at this point, with a line search on the true density."""
-        node, rng = self._collapsed.nodes(point[None]), np.random.default_rng(0)
+        node = self._collapsed.nodes(point[None])
         for fits in range(_MOST_FITS):
             _, goal = self._effects(node, None)
             old = self._centre | self._joint.factorized.scalars.values(node)
@@ -178,7 +183,7 @@ class Laplace(Target):
             # The best parabolas are centred on the mean, which lies a little below the peak.
             best = int(np.argmax(heights > heights.max() - 1 - sum(x.size for x in goal.values()) / 20))
             self._centre = {k: x[[best]] for k, x in trials.items()}
-            _, drawn = self._effects(np.repeat(node, _DRAWS_FOR_SPREAD, axis=0), rng)
+            _, drawn = self._effects(np.repeat(node, _DRAWS_FOR_SPREAD, axis=0), np.random.default_rng(0))
             is_settled = True
             for k, likelihood in enumerate(self._likelihoods):
                 before, after, spread = (
@@ -187,12 +192,14 @@ class Laplace(Target):
                 is_settled &= np.mean((after - before) ** 2) <= 0.01 * spread.var(axis=0).mean()
                 self._spreads[k] = spread.std(axis=0) * (best == 0)
             self._fit_stand_in()
-            if is_settled:
+            if is_settled or fits == _MOST_FITS - 1:
                 pairs = zip(self._likelihoods, self._spreads, strict=True)
                 if not all(x.is_concave(self._in_order(self._centre), spread) for x, spread in pairs):
-                    raise NotConjugateError("the likelihood is not log-concave, so the effects may have several peaks")
-                return fits > 1
-        raise NotConjugateError("the Laplace approximation does not settle")
+                    raise NotConjugateError(
+                        "the likelihood is not log-concave, so the effects may have several peaks"
+                    )
+                break
+        return fits > 1
 
     def weigh(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         width = sum(block.width for block in self._joint.varying) // 4 + sum(

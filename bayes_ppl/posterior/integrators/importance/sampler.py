@@ -45,7 +45,9 @@ class Budget:
     def require(self, more_seconds: float = 0.0) -> None:
         """Refuse if the time has run out, or would."""
         if time.monotonic() - self.began + more_seconds > self.seconds:
-            raise FinalRefusal(f"it would take over {self.seconds:g} s. A larger max_seconds= would allow that")
+            raise FinalRefusal(
+                f"it would take over {self.seconds:g} s. A larger max_seconds= would allow that"
+            )
 
 
 @dataclass(frozen=True)
@@ -193,6 +195,8 @@ def _first_proposal(target: Target, budget: Budget, rng: np.random.Generator) ->
 
 def _run(replicates: list[_Replicate], pool: ThreadPoolExecutor, budget: Budget) -> WeightedDraws:
     """Fresh draws from fixed proposals. If they fail a check, the proposals learn from them and try again."""
+    if (efficiency := _efficiency(replicates)) < 0.2 / MOST_DRAWS_PER_EFFECTIVE:
+        raise NotConjugateError(f"the effective sample size stays at {efficiency:.2%} of the draws")
     for attempt in range(1, _ATTEMPTS + 1):
         drawn = _draw_enough(replicates, pool, budget, is_last=attempt == _ATTEMPTS)
         whole = _Draws.joined(drawn)

@@ -49,7 +49,9 @@ def find_peaks(density: LogDensityFunction, centre: Array, starts: Callable[[int
             return peaks
         if tried >= _MOST_STARTS / max(1, d / 12) or len(peaks) > _MOST_PEAKS:
             if not peaks:
-                raise NotConjugateError("no peak was found; the data may be impossible, or the posterior improper")
+                raise NotConjugateError(
+                    "no peak was found; the data may be impossible, or the posterior improper"
+                )
             raise FinalRefusal(
                 f"the search kept finding new peaks ({len(peaks)} so far), so some may be missing, or the "
                 "posterior improper. Ordering interchangeable components, or proper priors, would help"
