@@ -1,6 +1,7 @@
 """One node of a graph as a NumPy function of operands that may have a leading axis of points."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from threading import Lock
 from typing import Any
 
@@ -73,7 +74,7 @@ def _common_rule(
     if isinstance(op, MakeVector):
         return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=1)
     if isinstance(op, CheckAndRaise):
-        return _checked(node)
+        return _checked(node, known)
     if isinstance(op, AdvancedSubtensor) and op.idx_list == (0,) and others[0] in known:
         return None if others[0].dtype == "bool" else lambda x, index: x.take(index, axis=1)
     if (
@@ -99,15 +100,17 @@ def _transposed(function: Callable[..., Array], known: Sequence[Array | None]) -
     )
 
 
-def _checked(node: Apply) -> Callable[..., Array]:
+def _checked(node: Apply, known: Mapping[Variable, Any]) -> Callable[..., Array]:
     """A failed check of a parameter makes the log density -inf at that point; any other makes it unknown."""
     op, out = node.op, node.outputs[0]
     failed = -np.inf if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf else np.nan
 
     def check(value: Array, *conditions: Array) -> Array:
-        holds = np.all(np.broadcast_arrays(*conditions), axis=0)
+        holds = np.asarray(reduce(np.logical_and, conditions))
         holds = holds.reshape(holds.shape + (1,) * out.type.ndim)
         if holds.all() or not out.dtype.startswith("float"):
+            if node.inputs[0] not in known:
+                return value
             return np.broadcast_to(value, np.broadcast_shapes(holds.shape, np.shape(value)))
         return np.where(holds, value, failed)
 

@@ -1,6 +1,7 @@
 """Questions about the nodes of a graph, so that no other package needs to walk one."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from pytensor.graph.basic import Variable as Variable
@@ -12,6 +13,12 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 
 from bayes_ppl.graph.pymc_internals import distribution_name as distribution_name
+
+
+@cache
+def _is_a(kind: type, base: type | tuple[type, ...]) -> bool:
+    """``isinstance`` is slow on PyTensor's abstract classes, and every walk asks it of every node."""
+    return issubclass(kind, base)
 
 
 def op_of(variable: Variable) -> Any:
@@ -41,7 +48,7 @@ def upstream_values(expressions: Iterable[Variable]) -> list[Variable]:
 
 def is_random(variable: Variable) -> bool:
     """Whether this is the output of a distribution."""
-    return variable.owner is not None and isinstance(variable.owner.op, RNGConsumerOp)
+    return variable.owner is not None and _is_a(type(variable.owner.op), RNGConsumerOp)
 
 
 def is_tensor(variable: Variable) -> bool:
@@ -52,7 +59,7 @@ def is_tensor(variable: Variable) -> bool:
 def scalar_op(variable: Variable) -> Any:
     """The operation applied to each element, if the variable comes from one."""
     op = variable.owner.op if variable.owner else None
-    return op.scalar_op if isinstance(op, Elemwise) else None
+    return variable.owner.op.scalar_op if _is_a(type(op), Elemwise) else None
 
 
 def before_cast(expression: Variable) -> Variable:
@@ -65,9 +72,9 @@ def before_cast(expression: Variable) -> Variable:
 def value_inputs(variable: Variable) -> list[Variable]:
     """The inputs whose values matter, as opposed to their shapes alone."""
     node = variable.owner
-    if node is None or is_random(variable) or isinstance(node.op, Shape | Shape_i):
+    if node is None or _is_a(type(node.op), (RNGConsumerOp, Shape, Shape_i)):
         return []
-    return node.inputs[1:] if isinstance(scalar_op(variable), Second) else node.inputs
+    return node.inputs[1:] if type(scalar_op(variable)) is Second else node.inputs
 
 
 def inputs_first(

@@ -56,6 +56,8 @@ class StaticEvaluator:
     def sources(self, expression: Variable) -> frozenset[Variable]:
         """The nearest random variables on which the value of an expression depends."""
         known = self._sources
+        if expression in known:
+            return known[expression]
         for x in inputs_first(expression, value_inputs, known):
             known[x] = frozenset([x] if is_random(x) else []).union(*(known[i] for i in value_inputs(x)))
         return known[expression]

@@ -65,6 +65,7 @@ class VectorizedFunction:
         for x in last_use.keys() - self._outputs:
             self._spent[last_use[x]].append(x)
         self._width: int | None = None
+        self._is_small = all(np.size(x) <= _CACHED_VALUES for x in self._known.values())
 
     def _plan(self, graph: StaticEvaluator, outputs: Sequence[Variable], zero_wins: bool) -> None:
         def needed(x: Variable) -> list[Variable]:
@@ -102,8 +103,8 @@ class VectorizedFunction:
         return self(*split_nodes(nodes, self.shapes), summed=summed)
 
     def _batches(self, count: int) -> Iterator[slice]:
-        # The first point ever shows how large the arrays on the way are.
-        done = min(count, 1) if self._width is None else 0
+        # The first points ever show how large the arrays on the way are.
+        done = min(count, 3 if self._is_small else 1) if self._width is None else 0
         if done or not count:
             yield slice(0, done)
         for rows in batches(count - done, self._width or 1, _CACHED_VALUES):

@@ -181,7 +181,7 @@ class Laplace(Target):
             trials = {k: old[k] + np.multiply.outer(_STRIDES, (goal[k] - old[k])[0]) for k in goal}
             heights = np.nan_to_num(self._true_density(trials), nan=-np.inf)
             # The best parabolas are centred on the mean, which lies a little below the peak.
-            best = int(np.argmax(heights > heights.max() - 1 - sum(x.size for x in goal.values()) / 20))
+            best = int(np.argmax(heights >= heights.max() - 1 - sum(x.size for x in goal.values()) / 20))
             self._centre = {k: x[[best]] for k, x in trials.items()}
             _, drawn = self._effects(np.repeat(node, _DRAWS_FOR_SPREAD, axis=0), np.random.default_rng(0))
             is_settled = True
