@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort, walk
+from pytensor.tensor.extra_ops import CumOp
 
 from bayes_ppl.graph.forms import Forms
-from bayes_ppl.graph.nodes import is_tensor, upstream_values, value_inputs
+from bayes_ppl.graph.nodes import is_tensor, op_of, upstream_values, value_inputs
 
 
 def find_predictor(
@@ -36,9 +37,13 @@ def _linear_in(forms: Forms, expression: Variable, variables: frozenset[Variable
     """Those of the variables in which an expression is jointly linear. Of a product, the larger one stays."""
     graph, kept = forms.graph, set(variables)
     for term in forms.read(expression).terms if kept else ():
-        for power in term.powers:
-            if power.unknown not in variables or power.exponent != 1:
-                kept -= graph.sources(power.unknown)
-        factors = sorted((power.unknown for power in term.powers if power.unknown in kept), key=graph.size)
+        # A running sum of a variable is an unknown of its own in a form, but linear all the same.
+        unknowns = [
+            x.owner.inputs[0] if isinstance(op_of(x := power.unknown), CumOp) else x for power in term.powers
+        ]
+        for unknown, power in zip(unknowns, term.powers, strict=True):
+            if unknown not in variables or power.exponent != 1:
+                kept -= graph.sources(unknown)
+        factors = sorted(kept.intersection(unknowns), key=lambda x: (graph.size(x), x.name))
         kept -= set(factors[:-1])
     return sorted(kept, key=lambda x: x.name)
