@@ -136,7 +136,7 @@ class Laplace(Target):
         self.outer = self._collapsed.outer
         if len(self.outer.centre) > _MOST_OUTER:
             raise NotConjugateError(
-                f"{len(self.outer.centre):,} scalars are left beside the Normal effects, and {_MOST_OUTER} may be"
+                f"{len(self.outer.centre):,} scalars, over {_MOST_OUTER}, are left beside the Normal effects"
             )
 
     def _fit_stand_in(self) -> None:

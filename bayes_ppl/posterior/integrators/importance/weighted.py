@@ -11,6 +11,7 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.conjugate.distributions.empirical import Empirical
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators.base import Components, Estimate, Integral
+from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
 
 _DRAWS_TRIED, _LEAST_MISSED = 400, 0.005
 
@@ -97,6 +98,12 @@ class WeightedDraws(Integral):
         return Empirical(self._nodes[:, columns], self._weights, (lower[columns], upper[columns]))
 
     def mixture(self, components: Components, name: str) -> Distribution:
-        conditionals = components(self._nodes)
-        support = tuple(np.broadcast_to(end, conditionals.shape)[0] for end in conditionals.support())
-        return Empirical(conditionals.rvs(random_seed=0), self._weights, (support[0], support[1]))
+        return _WeightedMixture(self, components(self._nodes))
+
+
+class _WeightedMixture(FiniteMixture):
+    """Conditional distributions averaged over the draws, which is more precise than a draw from each."""
+
+    def __init__(self, draws: WeightedDraws, components: Distribution) -> None:
+        super().__init__(draws.weights, components)
+        self.ess, self.error = draws.ess, draws.error
