@@ -75,7 +75,7 @@ def compare(
         for name, values in draws.items()
     }
     labels = [label for variable in variables.values() for label in variable.labels]
-    tables: dict[str, pd.DataFrame] = {}
+    tables: dict[str, dict[str, Array]] = {}
     findings: list[Finding] = []
     first_rows: dict[str, int] = {}
     blind: dict[int, str] = {}
@@ -89,15 +89,13 @@ def compare(
             "exact_sd": np.ravel(variable.marginal.std()),
         }
         tests = compare_marginal(variable, columns["ess_bulk"], len(labels))
-        tables[name] = pd.DataFrame(
-            columns | {"unseen_shift": tests.unseen_shift, "unseen_spread": tests.unseen_spread}
-        )
+        tables[name] = columns | {"unseen_shift": tests.unseen_shift, "unseen_spread": tests.unseen_spread}
         if is_free and not variable.discrete:
             blind |= {len(findings) + i: why for i, why in _too_coarse(variable, tests.unseen_shift).items()}
             unvisited |= {len(findings) + i: text for i, text in tests.unvisited(variable.labels).items()}
         findings += tests.findings(variable.labels, tables[name])
     free = {name: variable for name, variable in variables.items() if name in posterior.parameters}
-    ess_bulk = {name: tables[name]["ess_bulk"].to_numpy() for name in free}
+    ess_bulk = {name: tables[name]["ess_bulk"] for name in free}
     combined_shift = np.nan
     if sum(len(variable.labels) for variable in free.values()) > 1:
         is_settled = any(finding.p < LEVEL for finding in findings)
@@ -114,7 +112,9 @@ def compare(
         name for name, variable in free.items() if variable.resolution.is_rounded and not variable.discrete
     ]
     return Comparison(
-        pd.concat(tables.values()).set_axis(labels),
+        pd.DataFrame(
+            {key: np.concatenate([x[key] for x in tables.values()]) for key in tables[name]}, labels
+        ),
         [name for name, variable in variables.items() for _ in variable.labels],
         findings,
         len(next(iter(draws.values()))),

@@ -12,6 +12,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.checking.statistics.significance import (
     SHARES,
+    SUSPECT_Z,
     Finding,
     against,
     corrected,
@@ -155,8 +156,7 @@ def _compare_pair(
     # Products have long tails. Taking the larger variance keeps a few large ones from raising an alarm.
     variance = max(variance, influence.var())
     ess = np.minimum(len(influence), 3 * ess_bulk[rows].max())
-    # The pair's own estimate can only lower that cap, so it matters only where the difference is large.
-    if abs(found - expected) > 2 * np.sqrt(variance / ess):
+    if abs(found - expected) > SUSPECT_Z * np.sqrt(variance / ess):
         ess = np.minimum(ess, effective_size(influence.reshape(chains, -1)))
     z = (found - expected) / np.sqrt(variance * (1 / ess + reference_error) + BLUR**2)
     return found, expected, z, p_value(z, degrees_of_freedom(ess))

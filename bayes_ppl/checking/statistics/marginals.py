@@ -1,11 +1,10 @@
 """Each element's draws against its marginal: mean, spread, quantiles and most extreme draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayes_ppl.arrays import Array, batches
@@ -14,6 +13,7 @@ from bayes_ppl.checking.statistics.scores import PROBABILITIES, QuantileBins
 from bayes_ppl.checking.statistics.significance import (
     LEVEL,
     SHARES,
+    SUSPECT_Z,
     Finding,
     against,
     corrected,
@@ -90,10 +90,11 @@ class MarginalTests:
             if UNVISITED_MASS < self.expected[side - 2, i] < 0.5
         }
 
-    def findings(self, labels: list[str], moments: pd.DataFrame) -> list[Finding]:
+    def findings(self, labels: list[str], moments: Mapping[str, Array]) -> list[Finding]:
         """The same in words; ``moments`` has the sampled and exact mean and sd of each element."""
         described = []
-        for element, ((k, found), row) in enumerate(zip(self.strongest(), moments.itertuples(), strict=True)):
+        for element, (k, found) in enumerate(self.strongest()):
+            row = {name: column[element] for name, column in moments.items()}
             compared = self.sampled[k, element], self.expected[k, element]
             text = _describe(found.statistic, labels[element], *compared, row)
             described.append(replace(found, description=text))
@@ -179,8 +180,8 @@ def _average_scores(
         ess[1:] = np.minimum(spread, 3 * ess_bulk)
         # Chains that never left the likeliest state do not show how slowly they would have come back.
         ess = np.where(counts.max(axis=0) == chains * length, np.minimum(ess, ENOUGH_ESS), ess)
-        # A quantile's own estimate can only lower the cap, so it matters only where the difference is large.
-        suspect = np.abs(sampled - expected) > 2 * np.sqrt(variance / ess)
+        # Unskewing can enlarge a z, so the limit is lower here.
+        suspect = np.abs(sampled - expected) > (SUSPECT_Z - 0.5) * np.sqrt(variance / ess)
         suspect[:2] = False
         if suspect.any():
             ess[suspect] = np.minimum(ess[suspect], own_ess(suspect))
@@ -221,7 +222,7 @@ def _impossible_states(draws: VariableDraws) -> Array:
     return stray
 
 
-def _describe(statistic: str, label: str, sampled: float, expected: float, row: pd.Series) -> str:
+def _describe(statistic: str, label: str, sampled: float, expected: float, row: Mapping[str, float]) -> str:
     if statistic == "support":
         return f"a draw of {label}, {sampled:.6g}, lies outside its support"
     if statistic.endswith("draw"):
@@ -230,9 +231,13 @@ def _describe(statistic: str, label: str, sampled: float, expected: float, row: 
         return f"{sampled:.1%} of the draws of {label} lie below its {statistic}, against {expected:.1%}"
     is_high = sampled > expected
     if statistic == "mean":
-        direction, unit, moments = "high" if is_high else "low", "", (row.sampled_mean, row.exact_mean)
+        direction, unit, moments = "high" if is_high else "low", "", (row["sampled_mean"], row["exact_mean"])
     else:
-        direction, unit, moments = "wide" if is_high else "narrow", "sd ", (row.sampled_sd, row.exact_sd)
+        direction, unit, moments = (
+            "wide" if is_high else "narrow",
+            "sd ",
+            (row["sampled_sd"], row["exact_sd"]),
+        )
     # The test is on scores. In a heavy tail the raw moment may not exist, or may even point the other way.
     if np.isfinite(moments).all() and (moments[0] > moments[1]) == is_high:
         return f"the {statistic} of {label} is too {direction} ({unit}{against(*moments)})"

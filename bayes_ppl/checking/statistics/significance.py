@@ -22,6 +22,8 @@ SHARES = {
 }
 # An error counts as "seen" if it would be caught this often.
 POWER = 0.9
+# No smaller z is significant, so a test's own ESS, which can only lower it, is not worth estimating.
+SUSPECT_Z = 3
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,13 @@ from scipy import special
 from scipy.sparse.linalg import svds
 
 from bayes_ppl.arrays import Array, batches
-from bayes_ppl.checking.statistics.significance import Finding, corrected, degrees_of_freedom, p_value
+from bayes_ppl.checking.statistics.significance import (
+    SUSPECT_Z,
+    Finding,
+    corrected,
+    degrees_of_freedom,
+    p_value,
+)
 from bayes_ppl.sampling.diagnostics import effective_size
 
 # How the kinds of test share the chance of a false alarm.
@@ -24,8 +30,6 @@ MOST_AXES = 10
 MOST_LEARNED = 200
 # Whitening needs this many draws for each coordinate.
 DRAWS_TO_WHITEN = 10
-# A smaller z cannot be significant whatever the ESS, which is then not worth estimating.
-SUSPECT_Z = 3
 # The mean of a slow chain is this much more skewed than that of as many independent draws as its ESS.
 CORRELATED_SKEW = 1.5
 
