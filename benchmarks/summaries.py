@@ -1,4 +1,4 @@
-"""Summaries and verdicts of a given trace against ArviZ's summary, and the time to start."""
+"""Summaries and verdicts against ArviZ's summary, the cost of a check, and the time to start."""
 
 import sys
 from functools import partial
@@ -10,6 +10,7 @@ import pymc as pm
 import bayes_ppl as bp
 from benchmarks.chains import autoregressive
 from benchmarks.timing import process_seconds, seconds, show
+from models import eight_schools, hierarchical_reviews, measurement, product_reviews, regression
 
 
 def compare(size):
@@ -26,7 +27,22 @@ def compare(size):
     }
 
 
+def against_sampling(example):
+    sample, check = (
+        partial(call, example.model, random_seed=1, progressbar=False) for call in (bp.sample, bp.check)
+    )
+    sampling, whole = seconds(sample), seconds(check)
+    return {
+        "model": example.__name__,
+        "bp.sample (s)": sampling,
+        "bp.check (s)": whole,
+        "ratio": whole / sampling,
+    }
+
+
 if __name__ == "__main__":
+    examples = product_reviews, measurement, regression, eight_schools, hierarchical_reviews
+    show("A check against its own sampling (target 1.5)", [against_sampling(example) for example in examples])
     show("Summary and verdict of 4 x 1,000 draws", [compare(size) for size in (1, 10, 1000)])
     commands = {
         "import bayes_ppl": ["-c", "import bayes_ppl"],

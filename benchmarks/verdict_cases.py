@@ -1,6 +1,8 @@
 """Draws known to be right or wrong. Each case builds a function from a random generator to a check."""
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from importlib import import_module
+from itertools import count
 
 import numpy as np
 import pymc as pm
@@ -19,6 +21,13 @@ def against(posterior):
     """``bp.check`` with this reference, whose draws are the same at each call and so are made once."""
     posterior.draw_values = cache(posterior.draw_values)
     return partial(bp.check, posterior)
+
+
+def against_weighted(model):
+    """``bp.check`` with weighted draws, made anew every 25 calls so that their error is in the rate."""
+    check = lru_cache(1)(lambda seed: against(bp.reference(model, None, seed, method="importance sampling")))
+    calls = count()
+    return lambda trace: check(next(calls) // 25)(trace)
 
 
 def against_gradient(model):
@@ -112,15 +121,15 @@ def discrete(shift=0.0):
 
 
 def weighted(size=5, distort=unchanged):
-    """Skewed variables, too many for quadrature. Each run of 50 gets a new reference."""
+    """Skewed variables, too many for quadrature."""
     with pm.Model() as model:
         pm.Gumbel("x", 0, 1, shape=size)
-    reference, calls = cache(lambda seed: against(bp.reference(model, random_seed=seed))), iter(range(10**9))
+    check = against_weighted(model)
 
     def run(rng):
         draws = -np.log(-special.log_ndtr(ESS_1700(rng, shape=(size,))))
         standard = (draws - np.euler_gamma) / stats.gumbel_r.std()
-        return reference(next(calls) // 50)({"x": np.euler_gamma + stats.gumbel_r.std() * distort(standard)})
+        return check({"x": np.euler_gamma + stats.gumbel_r.std() * distort(standard)})
 
     return run
 
@@ -147,11 +156,20 @@ def cut_off():
     return lambda rng: check({"x": np.abs(ESS_1700(rng)), "y": ESS_1700(rng)})
 
 
-def nuts(name, gradient=False):
-    """Four chains of 1,000 draws of a model in ``models/``, by a sampler that is compiled once."""
+@cache
+def _sampled(name):
+    """A model of ``models/``, and four chains of 1,000 draws by seed. The tiers share these runs."""
     from bayes_ppl.sampling.refit import Refitter
 
-    model = __import__(f"models.{name}", fromlist=["model"]).model
-    check = against_gradient(model) if gradient else against(bp.exact(model))
+    model = import_module(f"models.{name}").model
     sampler = Refitter(model, draws=1000, chains=4)
-    return lambda rng: check(sampler.draw({}, int(rng.integers(2**31))))
+    return model, cache(lambda seed: sampler.draw({}, seed))
+
+
+def nuts(name, tier="exact"):
+    model, sample = _sampled(name)
+    if tier == "weighted":
+        check = against_weighted(model)
+    else:
+        check = against_gradient(model) if tier == "gradient" else against(bp.exact(model))
+    return lambda rng: check(sample(int(rng.integers(2**31))))

@@ -2,7 +2,7 @@
 
 python -m benchmarks.verdicts [--only TEXT ...] [--runs 500] [--seed 0]
 
-All cases take about ten CPU minutes. A name starts with its tier: exact, weighted, gradient or NUTS.
+All cases take about ten CPU minutes. A name starts with its tier: exact, weighted or gradient.
 """
 
 import argparse
@@ -62,11 +62,11 @@ CASES = {
     ),
     "gradient, wrong: 10 on ridges, mean-field": partial(ridges, mean_field=True, gradient=True),
     "gradient, wrong: funnel without its lowest 10%": partial(cases.funnel, 0.1),
-    "NUTS: measurement": partial(cases.nuts, "measurement"),
-    "NUTS: eight schools, non-centred": partial(cases.nuts, "eight_schools"),
-    "NUTS: eight schools, centred": partial(cases.nuts, "eight_schools_centred"),
-    "NUTS, gradient: eight schools, non-centred": partial(cases.nuts, "eight_schools", gradient=True),
-    "NUTS, gradient: eight schools, centred": partial(cases.nuts, "eight_schools_centred", gradient=True),
+    "exact, NUTS: eight schools, non-centred": partial(cases.nuts, "eight_schools"),
+    "weighted, NUTS: eight schools, non-centred": partial(cases.nuts, "eight_schools", "weighted"),
+    "gradient, NUTS: eight schools, non-centred": partial(cases.nuts, "eight_schools", "gradient"),
+    "exact, NUTS: eight schools, centred": partial(cases.nuts, "eight_schools_centred"),
+    "gradient, NUTS: eight schools, centred": partial(cases.nuts, "eight_schools_centred", "gradient"),
 }
 
 
@@ -74,14 +74,13 @@ def share_of_runs(name):
     """A rate near 100% needs fewer runs than one under 1%, and large cases get fewer still."""
     if "300" in name or "of 100" in name:
         return 0.1
-    if "100 normals" in name or (name.startswith("NUTS") and "non-" not in name and "centred" in name):
-        return 0.2
-    return 0.2 if "wrong" in name and "any direction" not in name else 1
+    is_plain_power = ("wrong" in name and "any direction" not in name) or ", centred" in name
+    return 0.2 if is_plain_power or "100 normals" in name else 1
 
 
 def rates(name, runs, seed):
     start = time.process_time()
-    run, rng = CASES[name](), np.random.default_rng([seed, *name.encode()])
+    run, rng = CASES[name](), np.random.default_rng([seed, *name.split(":")[1].encode()])
     runs = max(1, round(runs * share_of_runs(name)))
     verdicts = Counter(run(rng).verdict for _ in range(runs))
     shares = {verdict: f"{verdicts[verdict] / runs:.1%}" for verdict in ("agree", "disagree", "inconclusive")}
@@ -95,5 +94,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     chosen = [name for name in CASES if any(text in name for text in args.only)]
-    for tier in dict.fromkeys(name.replace(":", ",").split(",")[0] for name in chosen):
+    for tier in dict.fromkeys(name.split(",")[0] for name in chosen):
         show(tier, [rates(name, args.runs, args.seed) for name in chosen if name.startswith(tier)])
