@@ -24,10 +24,10 @@ def against(posterior):
 
 
 def against_weighted(model):
-    """``bp.check`` with weighted draws, made anew every 25 calls so that their error is in the rate."""
+    """``bp.check`` with weighted draws, made anew every 10 calls so that their error is in the rate."""
     check = lru_cache(1)(lambda seed: against(bp.reference(model, None, seed, method="importance sampling")))
     calls = count()
-    return lambda trace: check(next(calls) // 25)(trace)
+    return lambda trace: check(next(calls) // 10)(trace)
 
 
 def against_gradient(model):
