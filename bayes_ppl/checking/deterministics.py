@@ -5,12 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayes_ppl.arrays import BATCH_VALUES, Array
+from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED
 from bayes_ppl.checking.statistics.resolution import Resolution
-from bayes_ppl.checking.statistics.significance import against
+from bayes_ppl.checking.statistics.significance import Finding, against
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model.view import ModelView
+from bayes_ppl.sampling.draws import labels_of
 
 FEWEST_DRAWS = 40
 # Backends differ in their last digits, and by more after an ill-conditioned step.
@@ -20,7 +22,20 @@ TOLERATED_SHARE = 0.01
 MOST_INSPECTED = 100
 
 
-def first_mismatch(
+def find_mismatches(view: ModelView, chosen: Selection) -> dict[str, Finding]:
+    """By label, the first element of each Deterministic that does not follow from the free variables."""
+    found = {}
+    for name in chosen.recomputed:
+        deterministic = view.model[name]
+        values = chosen.values([name, *(rv.name for rv in view.random_in([deterministic]))])
+        if mismatch := _first_mismatch(view, deterministic, values[name], values):
+            label = labels_of(chosen.aligned(name))[mismatch[0]]
+            text = f"a draw of {label} is not what the same draw's free variables give ({mismatch[1]})"
+            found[label] = Finding("value", np.nan, 0.0, text)
+    return found
+
+
+def _first_mismatch(
     view: ModelView, deterministic: Variable, stored: Array, free: Mapping[str, Array]
 ) -> tuple[int, str] | None:
     """An element whose draws, by (chain, draw, ...), are not those that ``free`` implies, and both values."""

@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison, moments_and_mixing
 from bayes_ppl.checking.statistics.resolution import Resolution
 from bayes_ppl.checking.statistics.significance import LEVEL, Finding
@@ -18,7 +19,7 @@ from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView, listed
 from bayes_ppl.sampling.diagnostics import Diagnostics
-from bayes_ppl.sampling.draws import by_element
+from bayes_ppl.sampling.draws import by_element, labels_of
 
 SHORTEST_CHAIN = 50
 # Chains are thinned, but not below this length, until draws times data rows are within the limit.
@@ -35,7 +36,24 @@ class Untestable(Exception):
     """Why the gradient tests cannot be run on these draws."""
 
 
-def untested(
+def compare_with_gradient(
+    view: ModelView | None, chosen: Selection, known: Mapping[str, Diagnostics]
+) -> tuple[Comparison, str]:
+    """The gradient tests, or else the draws' own diagnostics and why there is no more."""
+    labels = {name: labels_of(variable) for name, variable in chosen.compared.items()}
+    comparison = _untested(chosen.values(list(labels)), labels, known)
+    if view is None:
+        return comparison, "they need a plain model that holds all its rows"
+    free = [rv.name for rv in view.model.free_RVs]
+    if lacking := chosen.lacking(free):
+        return comparison, f"they need draws of {', '.join(lacking)}"
+    try:
+        return _with_tests(comparison, view, chosen.values(free)), ""
+    except Untestable as obstacle:
+        return comparison, str(obstacle)
+
+
+def _untested(
     draws: Mapping[str, Array], labels: Mapping[str, list[str]], known: Mapping[str, Diagnostics]
 ) -> Comparison:
     """The moments and mixing of draws, with no test."""
@@ -50,7 +68,7 @@ def untested(
     return Comparison(table, variables, [UNTESTED] * len(table), len(next(iter(draws.values()))))
 
 
-def with_gradient_tests(comparison: Comparison, view: ModelView, draws: Mapping[str, Array]) -> Comparison:
+def _with_tests(comparison: Comparison, view: ModelView, draws: Mapping[str, Array]) -> Comparison:
     """Fill in the findings. ``draws`` has every free variable, by (chain, draw, ...)."""
     tests = _GradientTests(view, draws, comparison)
     if impossible := tests.impossible_draws():

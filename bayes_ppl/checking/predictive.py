@@ -23,7 +23,7 @@ from bayes_ppl.checking.simulation import model_with_rows, posterior_draws, repl
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
-from bayes_ppl.model.view import ModelView
+from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.summary import interval_of
@@ -194,20 +194,18 @@ def predictive_check(
     chosen = None if statistics is None else named_statistics(statistics)
     posterior = model if isinstance(model, Posterior) else None
     if data is None:
-        model = model_with_rows(model, "predictive_check")
+        declared = model_with_rows(model, "predictive_check")
+        view = ModelView(declared, outcomes=None if posterior is None else posterior.observed)
     else:
-        model = with_data(
-            model_with_rows(model if posterior is None else posterior.model, "predictive_check"), data
-        )
-    view = ModelView(model, outcomes=posterior.observed if posterior is not None and data is None else None)
+        view = ModelView(with_data(given_model(model) if posterior is None else posterior.model, data))
     everything = {rv.name: values for rv, values in view.observed.items()}
     observed = _chosen(everything, var_names)
     count = _count(draws, sum(values.size for values in everything.values()))
     rng, method = np.random.default_rng(random_seed), "prior"
     given: dict[str, Array] = {}
-    if group == "posterior" and model.free_RVs:
+    if group == "posterior" and view.model.free_RVs:
         given, method = posterior_draws(view, posterior if trace is None else trace, count, rng)
-    replicated = replicate(model, given, count, rng)[list(observed)]
+    replicated = replicate(view.model, given, count, rng)[list(observed)]
     values = {
         name: evaluate(seen, replicated[name].to_numpy().reshape(-1, *seen.shape), chosen)
         for name, seen in observed.items()

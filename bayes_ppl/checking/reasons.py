@@ -1,14 +1,19 @@
 """From a comparison to a verdict, and the sentence that explains it, plainest cause first."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_ppl.checking.display import Verdict
 from bayes_ppl.checking.statistics.comparison import Comparison
-from bayes_ppl.checking.statistics.significance import LEVEL
+from bayes_ppl.checking.statistics.significance import LEVEL, Finding
 from bayes_ppl.sampling.convergence import ENOUGH_ESS, GOOD_R_HAT, chains_differ
+
+if TYPE_CHECKING:
+    from bayes_ppl.posterior.result import Posterior
 
 MOST_NAMED = 4
 # From this R-hat on, the chains' disagreement with each other explains more than a low ESS does.
@@ -23,6 +28,29 @@ class Decision(NamedTuple):
     reason: str
     parameter: str | None = None
     statistic: str | None = None
+
+
+def reference_name(posterior: "Posterior | None") -> str:
+    """What the draws were held against, for a sentence."""
+    if posterior is None:
+        return "what the model's gradient demands"
+    return "the exact posterior" if posterior.ess == np.inf else f"the reference by {posterior.method}"
+
+
+def mismatch_decision(mismatches: Mapping[str, Finding]) -> Decision | None:
+    """A Deterministic that does not follow from its own draw is the plainest cause of all."""
+    for label, finding in mismatches.items():
+        return Decision(
+            "disagree", f"The trace does not follow the model: {finding.description}.", label, "value"
+        )
+    return None
+
+
+def of_stopped_run(decision: Decision) -> Decision:
+    """The chains that finish first are those that met no hard region, so they cannot vouch for the run."""
+    verdict: Verdict = "inconclusive" if decision.verdict == "agree" else decision.verdict
+    reason = f"The run was stopped before it finished, so these are not all its draws. {decision.reason}"
+    return decision._replace(verdict=verdict, reason=reason)
 
 
 def judged_table(comparison: Comparison, can_agree: bool) -> pd.DataFrame:
@@ -92,6 +120,21 @@ class Reasons:
         ):
             problem += f"; also in doubt: {others}"
         return Decision("inconclusive", f"{opening} {problem}.", self._table.index[row], statistic)
+
+    def without_reference(self, refusal: str, obstacle: str) -> Decision:
+        """What held in the gradient tests, or the ``obstacle`` to them, and why there is no reference."""
+        held = (
+            f"The gradient tests could not be run: {obstacle}."
+            if obstacle
+            else "The means, spreads, tails and dependence of the draws fit the model's gradient, but that "
+            "cannot show a mode that was never visited."
+        )
+        cause = re.sub(r"^No (exact|reference) posterior: ", "", refusal)
+        ending = f"{held} There is no exact posterior or other reference to compare with: {cause}"
+        doubt = self.doubt("The chains mix poorly:")
+        return (
+            doubt._replace(reason=f"{doubt.reason} {ending}") if doubt else Decision("inconclusive", ending)
+        )
 
     def agreement(self, unseen_shift: float, unseen_spread: float) -> Decision:
         """With the errors that could have gone unseen."""

@@ -3,11 +3,18 @@
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.checking.reasons import Decision, poor_mixing, reference_name
+from bayes_ppl.checking.routes import Routes
+from bayes_ppl.checking.selection import Selection
+from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison
 from bayes_ppl.graph.nodes import Variable, distribution_name, parameters
 from bayes_ppl.graph.terms import before_broadcast, factor_pairs
 from bayes_ppl.model.view import ModelView
+from bayes_ppl.sampling.convergence import ENOUGH_ESS
+from bayes_ppl.sampling.draws import count_divergences, was_interrupted
 
 LOCATION_SCALE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic")
 # These have no location and scale as their last two parameters, but make the same funnel.
@@ -16,9 +23,56 @@ OTHER_SCALED = ("LogNormal", "MvNormal", "ZeroSumNormal", "RandomWalk", "AR")
 FUNNEL_SPREAD = 0.25
 # A predictor makes a ridge if its mean is this many sds from zero, and its coefficient is this correlated.
 FAR_FROM_ZERO, RIDGE_CORRELATION = 2, 0.9
+# Enough to see a funnel or a ridge.
+REMEDY_DRAWS = 500
+# Chains that would have to be longer by more than this factor need another remedy.
+MOST_LENGTHENING = 50
 
 
-def reparametrisations(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> list[str]:
+def find_remedies(
+    routes: Routes,
+    view: ModelView | None,
+    chosen: Selection,
+    comparison: Comparison,
+    table: pd.DataFrame,
+    decision: Decision,
+) -> list[str]:
+    """From the most specific to the most general."""
+    if decision.verdict == "agree":
+        return []
+    if decision.statistic == "value":
+        return ["Check that the trace was made by this model, with these data."]
+    posterior, remedies = routes.posterior, []
+    is_unmixed = poor_mixing(table, comparison.chains).any(axis=1).to_numpy()
+    troubled = set(np.array(comparison.variables)[is_unmixed | (table["verdict"] == "disagree")])
+    if troubled and view:
+        if posterior is not None:
+            draws = posterior.draw_values(REMEDY_DRAWS, REFERENCE_SEED)
+        else:
+            draws = {name: np.concatenate(x) for name, x in chosen.values(list(chosen.compared)).items()}
+        remedies += _reparametrisations(view, troubled, {k: x.reshape(len(x), -1) for k, x in draws.items()})
+    if divergences := count_divergences(routes.trace):
+        remedies.append(f"Sample with a higher target_accept, such as 0.99: {divergences:,} draws diverged.")
+    if was_interrupted(routes.trace):
+        remedies.append("Let the run finish.")
+    elif is_unmixed.any() and decision.verdict == "inconclusive":
+        # Twice what is needed, since a low ESS is itself uncertain.
+        factor = 2 * ENOUGH_ESS / np.nan_to_num(table[["ess_bulk", "ess_tail"]].to_numpy().min(), nan=1)
+        if factor < MOST_LENGTHENING:
+            length = next(iter(chosen.compared.values())).shape[1]
+            remedies.append(
+                f"Take more draws: about {float(f'{max(factor, 2) * length:.2g}'):,.0f} in each chain."
+            )
+    if posterior is not None:
+        remedies.append(
+            f"Or skip the sampler: result.posterior.draw() gives independent draws of "
+            f"{reference_name(posterior)}."
+        )
+        remedies[0] = remedies[0].replace("Or skip", "Skip")
+    return remedies
+
+
+def _reparametrisations(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> list[str]:
     """Changes to the model that would help the ``troubled`` variables. ``draws`` are by (draw, element)."""
     with np.errstate(all="ignore"):
         return list(dict.fromkeys([*_funnels(view, troubled, draws), *_ridges(view, troubled, draws)]))

@@ -28,11 +28,6 @@ MOST_PANELS = 12
 MOST_LISTED = 10
 
 
-def reference_name(posterior: "Posterior") -> str:
-    """What the draws were held against, for a sentence."""
-    return "the exact posterior" if _is_exact(posterior) else f"the reference from {posterior.method}"
-
-
 def _is_exact(posterior: "Posterior | None") -> bool:
     return posterior is None or posterior.ess == np.inf
 

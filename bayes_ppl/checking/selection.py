@@ -60,6 +60,7 @@ class Selection:
         self._validate()
         #: The positions of the chains that are no copies of an earlier one.
         self.chains = _distinct_chains([variable.to_numpy() for variable in self.compared.values()])
+        self.has_copies = len(self.chains) < len(next(iter(self.compared.values())))
         obstacles = {name: self._why_not_recomputed(name) for name in held if name in derived}
         self.recomputed = [name for name, why in obstacles.items() if not why]
         self.left_out |= {name: why for name, why in obstacles.items() if why and name not in self.compared}
@@ -79,9 +80,15 @@ class Selection:
         return {name: x if len(x) == len(self.chains) else x[self.chains] for name, x in arrays.items()}
 
     def lacking(self, names: Sequence[str]) -> list[str]:
-        """The names that the trace lacks, or holds for other chains or draws than the compared ones."""
+        """The names that the trace does not hold in the model's shape, for the compared chains and draws."""
         size = next(iter(self.compared.values())).shape[:2]
-        return [name for name in names if name not in self._given or self._given[name].shape[:2] != size]
+
+        def is_held(name: str) -> bool:
+            with suppress(InputError):
+                return name in self._given and self.aligned(name).shape[:2] == size
+            return False
+
+        return [name for name in names if not is_held(name)]
 
     def with_support(self) -> dict[str, DataArray]:
         """The compared draws, with the reference's bounds for their histograms."""
@@ -117,10 +124,6 @@ class Selection:
         inputs = [rv.name for rv in view.random_in([deterministic])]
         if lacking := self.lacking([name, *inputs]):
             return f"recomputing it needs matching draws of {', '.join(lacking)}"
-        try:
-            self.values([name, *inputs])
-        except InputError:
-            return "its shape or labels are not the model's"
         return ""
 
     def _validate(self) -> None:

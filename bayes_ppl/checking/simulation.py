@@ -67,7 +67,8 @@ def posterior_draws(
 
             source, method = sample(model, random_seed=rng), "sampling"
     if isinstance(source, Posterior):
-        source, method = {name: x[None] for name, x in source.draw_values(count, rng).items()}, source.method
+        method = source.method
+        source = {name: x[None] for name, x in source.draw_values(count, rng).items()}
     needed = [
         rv for rv in model.free_RVs if any(rv in view.parents[outcome] for outcome in model.observed_RVs)
     ]

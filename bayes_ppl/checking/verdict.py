@@ -6,32 +6,31 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 from xarray import DataArray
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.deterministics import first_mismatch
-from bayes_ppl.checking.display import Verdict
-from bayes_ppl.checking.gradient import Untestable, untested, with_gradient_tests
-from bayes_ppl.checking.reasons import Decision, Reasons, judged_table, poor_mixing
-from bayes_ppl.checking.remedies import reparametrisations
-from bayes_ppl.checking.result import CheckResult, reference_name
+from bayes_ppl.checking.deterministics import find_mismatches
+from bayes_ppl.checking.gradient import compare_with_gradient
+from bayes_ppl.checking.reasons import (
+    Reasons,
+    judged_table,
+    mismatch_decision,
+    of_stopped_run,
+    reference_name,
+)
+from bayes_ppl.checking.remedies import find_remedies
+from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.checking.routes import Routes, both_routes
 from bayes_ppl.checking.selection import Selection
-from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison, compare
-from bayes_ppl.checking.statistics.significance import Finding
+from bayes_ppl.checking.statistics.comparison import Comparison, compare
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
-from bayes_ppl.sampling.convergence import ENOUGH_ESS, keeping_diagnostics
+from bayes_ppl.sampling.convergence import keeping_diagnostics
 from bayes_ppl.sampling.diagnostics import Diagnostics
-from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of, read_draws, was_interrupted
+from bayes_ppl.sampling.draws import Trace, read_draws, was_interrupted
 from bayes_ppl.tables import Source, is_chunked
-
-GRADIENT_TESTS = "gradient tests"
-# Enough to see a funnel or a ridge.
-REMEDY_DRAWS = 500
 
 
 def check(
@@ -99,59 +98,39 @@ def judge(
     has_rows: bool = True,
 ) -> CheckResult:
     """The verdict on the draws ``given``. Unless ``has_rows``, the model lacks the data behind them."""
-    view = None
-    if routes.posterior is not None:
-        view = routes.posterior._factorized.view
-    elif has_rows:
-        with suppress(NotConjugateError):
-            view = ModelView(routes.model)
-    chosen, first = Selection(routes.model, view, routes.posterior, given, var_names), routes.posterior
-    routes = _corrected_by_draws(routes, chosen)
-    posterior, remarks = routes.posterior, []
-    if posterior is not first:
-        view = view if posterior is not None or (first is not None and first.has_rows) else None
+    first, view = routes.posterior, _view_of(routes, has_rows)
+    chosen = Selection(routes.model, view, first, given, var_names)
+    routes, remarks = _corrected_by_draws(routes, chosen), []
+    if (posterior := routes.posterior) is not first:
+        view = _view_of(routes, has_rows and first is not None and first.has_rows)
         chosen = Selection(routes.model, view, posterior, given, var_names)
         if posterior is not None:
             remarks.append(
                 "The draws showed a peak that the first integral had missed, so it was done again."
             )
-    draws = chosen.values(list(chosen.compared))
-    is_whole = len(chosen.chains) == len(next(iter(chosen.compared.values())))
-    known = known if is_whole else {}
+    known = {} if chosen.has_copies else known
     if posterior is None:
-        comparison, obstacle = _without_reference(view, chosen, known)
-        method = None if obstacle else GRADIENT_TESTS
+        comparison, obstacle = compare_with_gradient(view, chosen, known)
+        method = None if obstacle else "gradient tests"
     else:
-        comparison, obstacle, method = compare(posterior, draws, known), "", posterior.method
-    mismatches = _mismatches(view, chosen) if view else {}
-    findings = [
-        mismatches.get(label, x) for label, x in zip(comparison.table.index, comparison.findings, strict=True)
-    ]
-    comparison = replace(comparison, findings=findings)
-    table = judged_table(comparison, can_agree=posterior is not None)
-    shift, spread = _unseen_errors(comparison, routes.model)
-    reasons = Reasons(
-        comparison, table, "the model's gradient" if posterior is None else reference_name(posterior)
-    )
-    if mismatches:
-        label, finding = next(iter(mismatches.items()))
-        decision = Decision(
-            "disagree", f"The trace does not follow the model: {finding.description}.", label, "value"
-        )
-    elif posterior is None:
-        decision = _decide_without_reference(reasons, routes.refusal, obstacle)
-    else:
-        decision = reasons.disagreement() or reasons.doubt() or reasons.agreement(shift, spread)
-    if was_interrupted(routes.trace):
-        # The chains that finish first are those that met no hard region, so they cannot vouch for the run.
-        verdict: Verdict = "inconclusive" if decision.verdict == "agree" else decision.verdict
-        reason = f"The run was stopped before it finished, so these are not all its draws. {decision.reason}"
-        decision = decision._replace(verdict=verdict, reason=reason)
-    remedies = (
-        [] if decision.verdict == "agree" else _remedies(routes, view, chosen, comparison, table, decision)
-    )
+        comparison, obstacle = compare(posterior, chosen.values(list(chosen.compared)), known), ""
+        method = posterior.method
+    mismatches = find_mismatches(view, chosen) if view else {}
     if chosen.recomputed:
         remarks.append(f"Recomputed from the trace's free variables: {', '.join(chosen.recomputed)}.")
+    findings = list(map(mismatches.get, comparison.table.index, comparison.findings))
+    comparison = replace(comparison, findings=findings)
+    table = judged_table(comparison, can_agree=posterior is not None)
+    unseen = _unseen_errors(comparison, routes.model)
+    reasons = Reasons(comparison, table, reference_name(posterior))
+    decision = (
+        mismatch_decision(mismatches)
+        or reasons.disagreement()
+        or (reasons.without_reference(routes.refusal, obstacle) if posterior is None else reasons.doubt())
+        or reasons.agreement(*unseen)
+    )
+    if was_interrupted(routes.trace):
+        decision = of_stopped_run(decision)
     return CheckResult(
         *decision,
         table=table,
@@ -160,68 +139,33 @@ def judge(
         trace=routes.trace,
         draws=chosen.with_support(),
         method=method,
-        unseen_shift=shift,
-        unseen_spread=spread,
-        remedies=remedies,
+        unseen_shift=unseen[0],
+        unseen_spread=unseen[1],
+        remedies=find_remedies(routes, view, chosen, comparison, table, decision),
         left_out=chosen.left_out,
         remarks=remarks + comparison.notes,
     )
 
 
+def _view_of(routes: Routes, has_rows: bool) -> ModelView | None:
+    if routes.posterior is not None:
+        return routes.posterior._factorized.view
+    with suppress(NotConjugateError):
+        return ModelView(routes.model) if has_rows else None
+    return None
+
+
 def _corrected_by_draws(routes: Routes, chosen: Selection) -> Routes:
     """Draws are never blamed for a peak that the reference missed: it is found again, or given up."""
     posterior = routes.posterior
-    if posterior is None or chosen.lacking(posterior.parameters):
+    if posterior is None:
         return routes
-    values = {name: np.concatenate(x) for name, x in chosen.values(posterior.parameters).items()}
+    held = [name for name in posterior.parameters if not chosen.lacking([name])]
+    values = {name: np.concatenate(x) for name, x in chosen.values(held).items()}
     try:
         return routes._replace(posterior=posterior.checked_against(values))
     except NotConjugateError as error:
         return routes._replace(posterior=None, refusal=str(error))
-
-
-def _without_reference(
-    view: ModelView | None, chosen: Selection, known: Mapping[str, Diagnostics]
-) -> tuple[Comparison, str]:
-    """The gradient tests, or else the draws' own diagnostics and why there is no more."""
-    labels = {name: labels_of(variable) for name, variable in chosen.compared.items()}
-    comparison = untested(chosen.values(list(labels)), labels, known)
-    if view is None:
-        return comparison, "they need a plain model that holds all its rows"
-    free = [rv.name for rv in view.model.free_RVs]
-    if lacking := chosen.lacking(free):
-        return comparison, f"they need draws of {', '.join(lacking)}"
-    try:
-        return with_gradient_tests(comparison, view, chosen.values(free)), ""
-    except Untestable as obstacle:
-        return comparison, str(obstacle)
-
-
-def _decide_without_reference(reasons: Reasons, refusal: str, obstacle: str) -> Decision:
-    if decision := reasons.disagreement():
-        return decision
-    held = (
-        f"The gradient tests could not be run: {obstacle}."
-        if obstacle
-        else "The means, spreads, tails and dependence of the draws fit the model's gradient, but that "
-        "cannot show a mode that was never visited."
-    )
-    ending = f"{held} There is no exact posterior or other reference to compare with. {refusal}"
-    doubt = reasons.doubt("The chains mix poorly:")
-    return doubt._replace(reason=f"{doubt.reason} {ending}") if doubt else Decision("inconclusive", ending)
-
-
-def _mismatches(view: ModelView, chosen: Selection) -> dict[str, Finding]:
-    """By label, the first element of each Deterministic that does not follow from the free variables."""
-    found = {}
-    for name in chosen.recomputed:
-        deterministic = view.model[name]
-        values = chosen.values([name, *(rv.name for rv in view.random_in([deterministic]))])
-        if mismatch := first_mismatch(view, deterministic, values[name], values):
-            label = labels_of(chosen.aligned(name))[mismatch[0]]
-            text = f"a draw of {label} is not what the same draw's free variables give ({mismatch[1]})"
-            found[label] = Finding("value", np.nan, 0.0, text)
-    return found
 
 
 def _unseen_errors(comparison: Comparison, model: pm.Model) -> tuple[float, float]:
@@ -232,44 +176,3 @@ def _unseen_errors(comparison: Comparison, model: pm.Model) -> tuple[float, floa
         np.fmax.reduce(comparison.table[x].to_numpy()[rows]) for x in ("unseen_shift", "unseen_spread")
     )
     return float(np.fmax(shift, comparison.combined_shift)), float(spread)
-
-
-def _remedies(
-    routes: Routes,
-    view: ModelView | None,
-    chosen: Selection,
-    comparison: Comparison,
-    table: pd.DataFrame,
-    decision: Decision,
-) -> list[str]:
-    """From the most specific to the most general."""
-    if decision.statistic == "value":
-        return ["Check that the trace was made by this model, with these data."]
-    posterior, remedies = routes.posterior, []
-    is_unmixed = poor_mixing(table, comparison.chains).any(axis=1).to_numpy()
-    troubled = set(np.array(comparison.variables)[is_unmixed | (table["verdict"] == "disagree")])
-    if troubled and view:
-        if posterior is not None:
-            draws = posterior.draw_values(REMEDY_DRAWS, REFERENCE_SEED)
-        else:
-            draws = {name: np.concatenate(x) for name, x in chosen.values(list(chosen.compared)).items()}
-        remedies += reparametrisations(view, troubled, {k: x.reshape(len(x), -1) for k, x in draws.items()})
-    if divergences := count_divergences(routes.trace):
-        remedies.append(f"Sample with a higher target_accept, such as 0.99: {divergences:,} draws diverged.")
-    if was_interrupted(routes.trace):
-        remedies.append("Let the run finish.")
-    elif is_unmixed.any() and decision.verdict == "inconclusive":
-        # Twice what is needed, since a low ESS is itself uncertain.
-        factor = 2 * ENOUGH_ESS / np.nan_to_num(table[["ess_bulk", "ess_tail"]].to_numpy().min(), nan=1)
-        if factor < 50:
-            length = next(iter(chosen.compared.values())).shape[1]
-            remedies.append(
-                f"Take more draws: about {float(f'{max(factor, 2) * length:.2g}'):,.0f} in each chain."
-            )
-    if posterior is not None:
-        remedies.append(
-            f"Or skip the sampler: result.posterior.draw() gives independent draws of "
-            f"{reference_name(posterior)}."
-        )
-        remedies[0] = remedies[0].replace("Or skip", "Skip")
-    return remedies

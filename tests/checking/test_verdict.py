@@ -143,6 +143,7 @@ def test_part_of_a_model_is_checked_only_on_request():
     with pytest.raises(ValueError, match="var_names"):
         bp.check(model, trace)
     assert bp.check(model, trace, var_names="a").table.index.tolist() == ["a"]
+    bp.check(model, {**trace, "b": normal_chains(1, (3,))}, var_names="a").assert_agrees()
     assert bp.check(model, {**trace, "b": normal_chains(1)}).parameter == "twice"
 
 
