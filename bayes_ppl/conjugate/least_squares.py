@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix, triangular_factor
 
 
@@ -34,17 +34,25 @@ class CompressedRows:
         shared, values = np.append(0, dense[0]), dense[1]
         origin = np.zeros(width)
         origin[dense[0]] = _nearest_zero(values)
-        rows = np.empty((len(values), len(shared) + sparse[1].shape[1]), order="F")
-        rows[:, 0], rows[:, len(shared) :] = 1, sparse[1]
-        np.subtract(values, origin[dense[0]], out=rows[:, 1 : len(shared)])
+        k = sparse[1].shape[1]
+        rows = np.empty((len(values), k + len(shared)), order="F")
+        rows[:, :k], rows[:, k] = sparse[1], 1
+        np.subtract(values, origin[dense[0]], out=rows[:, k + 1 :])
         rows *= weights[:, None]
-        if not sparse[1].size:
-            factor = triangular_factor(rows)
-            row, column = np.nonzero(factor)
-            return cls(origin, row, shared[column], factor[row, column])
-        columns = np.hstack([np.broadcast_to(shared, (len(rows), len(shared))), sparse[0]])
-        matrix = ScaledMatrix.of((len(rows), width), np.arange(len(rows))[:, None], columns, rows)
-        return cls._factorised(origin, matrix, shared)
+        parts = []
+        if k:
+            cell, examples = distinct_rows(sparse[0].T, len(rows))
+            columns = np.hstack([sparse[0][examples], np.broadcast_to(shared, (len(examples), len(shared)))])
+            # Rows with the same sparse columns leave k rows between them, and their dense remainders.
+            if k * len(examples) > len(rows):
+                return cls._factorised(origin, _as_matrix(width, columns[cell], rows), shared)
+            parts = [_as_matrix(width, columns[:, j:], _project_out(rows[:, j:], cell)) for j in range(k)]
+        matrix = ScaledMatrix.stack(
+            [*parts, _as_matrix(width, shared, triangular_factor(rows[:, k:]))], width
+        )
+        if k > 1:
+            return cls._factorised(origin, matrix, shared)
+        return cls(origin, _renumbered(matrix.row), matrix.column, matrix.value)
 
     @classmethod
     def merged(cls, parts: Sequence["CompressedRows"]) -> "CompressedRows":
@@ -112,6 +120,20 @@ def read_version_1(origin: Array, shifted: dict[str, Array]) -> CompressedRows:
     parts = (groups, 1 + groups, diagonal), (np.arange(len(rows))[:, None], columns, rows)
     matrix = ScaledMatrix.total(shape, [ScaledMatrix.of(shape, *part) for part in parts])
     return CompressedRows(np.pad(origin, (1 + len(diagonal), 0)), matrix.row, matrix.column, matrix.value)
+
+
+def _as_matrix(width: int, columns: Array, values: Array) -> ScaledMatrix:
+    return ScaledMatrix.of((len(values), width), np.arange(len(values))[:, None], columns, values)
+
+
+def _project_out(rows: Array, cell: Array) -> Array:
+    """A step of modified Gram-Schmidt in each cell, on the first column. Gives a row of R for each cell."""
+    pivot = rows[:, 0]
+    products = np.array([np.bincount(cell, pivot * column) for column in rows.T])
+    slopes = products / np.where(products[0] > 0, products[0], np.inf)
+    for column, slope in zip(rows.T[1:], slopes[1:], strict=True):
+        column -= pivot * slope[cell]
+    return (slopes * np.sqrt(products[0])).T
 
 
 def _renumbered(ordered: Array) -> Array:

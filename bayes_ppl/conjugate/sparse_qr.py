@@ -43,13 +43,18 @@ class ScaledMatrix:
         cls, shape: tuple[int, int], row: ArrayLike, column: ArrayLike, value: ArrayLike, scale: ArrayLike = 0
     ) -> "ScaledMatrix":
         """From arrays that broadcast. Zeros are dropped."""
-        arrays = np.broadcast_arrays(row, column, np.asarray(value, float), scale)
-        kept = arrays[2] != 0
-        return cls(shape, *(x.flatten() for x in arrays) if kept.all() else (x[kept] for x in arrays))
+        extent = np.broadcast(row, column, value, scale).shape
+        positions, values = np.empty((3, *extent), np.int64), np.full(extent, value, float).ravel()
+        positions[0], positions[1], positions[2] = row, column, scale
+        kept = slice(None) if values.all() else np.flatnonzero(values)
+        row, column, scale = (x[kept] for x in positions.reshape(3, len(values)))
+        return cls(shape, row, column, values[kept], scale)
 
     @classmethod
     def total(cls, shape: tuple[int, int], parts: Sequence["ScaledMatrix"]) -> "ScaledMatrix":
         """The sum of matrices that fit in this shape."""
+        if len(parts) == 1:
+            return replace(parts[0], shape=shape)
         empty = np.zeros(0, np.int64)
         fields = [(empty, empty, np.zeros(0), empty), *((x.row, x.column, x.value, x.scale) for x in parts)]
         return cls(shape, *map(np.concatenate, zip(*fields, strict=True)))
@@ -205,7 +210,7 @@ def _order_columns(matrix: ScaledMatrix, last: Array) -> tuple[Array, Array]:
     is_free = np.ones(size, bool)
     is_free[last] = False
     counts = np.bincount(matrix.column, minlength=size)
-    is_early = is_free & (counts <= max(n_rows // 4, _NARROW // 2))
+    is_early = is_free & (counts <= max(n_rows // 4, 4))
     if is_early.any():
         kept = is_early[matrix.column]
         rows, columns = matrix.row[kept], matrix.column[kept]
@@ -216,11 +221,19 @@ def _order_columns(matrix: ScaledMatrix, last: Array) -> tuple[Array, Array]:
             raise too_dense(longest)
         if longest == int(is_early.sum()) or longest > max(int(is_early.sum()) // 2, _NARROW):
             is_early[:] = False
-        elif longest > 1 or lengths.max() > 1:
+        elif not _is_block_diagonal(rows, columns, matrix.shape, longest):
             return _minimum_degree(
                 csr_array((np.ones(len(rows)), (rows, columns)), matrix.shape), is_early, is_free
             )
     return np.flatnonzero(is_early), np.flatnonzero(is_free & ~is_early)
+
+
+def _is_block_diagonal(rows: Array, columns: Array, shape: tuple[int, int], widest: int) -> bool:
+    """Whether the columns fall into small groups that share no row. Any order then suits them."""
+    first, group = np.full(shape[0], shape[1]), np.arange(shape[1])
+    np.minimum.at(first, rows, columns)
+    np.minimum.at(group, columns, first[rows])
+    return bool(np.all(group[columns] == group[first[rows]]) and np.bincount(group).max() <= max(widest, 1))
 
 
 def _minimum_degree(pattern: csr_array, is_early: Array, is_free: Array) -> tuple[Array, Array]:

@@ -181,10 +181,12 @@ def log_precision(scales: Array) -> Array:
 class Design:
     """The residuals of all priors and data, and the plan for factorising them at any node."""
 
-    def __init__(self, parts: Sequence[Residuals], size: int, scales: Scales) -> None:
+    def __init__(self, parts: Sequence[Residuals], last: Array, scales: Scales) -> None:
+        """The ``last`` columns are eliminated last, and end with the offsets."""
+        self._last = last
         self.parts, self.scales = parts, scales
-        self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], size + 1)
-        self.plan = Elimination(self.matrix, np.array([size]))
+        self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], int(last[-1]) + 1)
+        self.plan = Elimination(self.matrix, last)
         noise, count = (
             np.concatenate([[0], *x]) for x in ([p.noise for p in parts], [p.count for p in parts])
         )
@@ -216,7 +218,7 @@ class Design:
         shape, rows = self.matrix.shape, np.arange(self.matrix.shape[0])
         offsets = ScaledMatrix.of(shape, rows, shape[1] - 1, 1, self.scales.count + rows)
         slopes = self.matrix[self.matrix.column < shape[1] - 1]
-        return Elimination(ScaledMatrix.total(shape, [slopes, offsets]), np.array([shape[1] - 1]))
+        return Elimination(ScaledMatrix.total(shape, [slopes, offsets]), self._last)
 
     def column_lengths(self, scales: Array, is_flat: Array) -> Array:
         """At one node, the length of each column over the data; over the priors too where ``is_flat``."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import Any, ClassVar
 
@@ -44,6 +45,8 @@ from bayes_ppl.posterior.blocks.gaussians import is_gaussian, zero_sum_axes
 _LONGEST_LEFT_OUT = 200
 # The compiled loops run over the nodes, and need about this many at once to be quick.
 _NODES_AT_ONCE = 16
+# A longer vector of means is a level of groups itself, and is left to the sparse order.
+_FEW_MEANS = 4
 
 
 class LinearBlock(Block):
@@ -138,10 +141,17 @@ class LinearBlock(Block):
                     for (name, stratum), summary in summaries.items()
                     if (name, stratum[:skip]) == (equation.name, equation.part)
                 ]
-        design = Design(parts, self.coordinates.size, scales)
+        design = Design(parts, self._last_columns(), scales)
         if summaries is not None:
             self._designs = [*self._designs[-2:], (summaries, design)]
         return design
+
+    def _last_columns(self) -> Array:
+        """The few means of priors, then the offsets. A mean eliminated early mixes its groups' priors."""
+        means = {t.variable for e in self.equations if not e.outcome for t in e.terms if t.variable != e.name}
+        slots = [slot for name, slot in reversed(self.coordinates.slots.items()) if name in means]
+        few = [range(x.start, x.stop) for x in slots if x.stop - x.start <= _FEW_MEANS][:_FEW_MEANS]
+        return np.array([*chain(*few), self.coordinates.size])
 
     def condition(self, summaries: Summaries | None, at: FactorValues) -> "LinearPosterior":
         return LinearPosterior(self, self.design(summaries), at)
