@@ -9,6 +9,7 @@ from operator import add, mul
 import numpy as np
 import pytensor.scalar as scalar
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
@@ -24,7 +25,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 
 from bayes_ppl.graph.cumulative import CumulativeSums
 from bayes_ppl.graph.evaluation import perform
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
@@ -159,14 +160,16 @@ class Forms:
             case Sum():
                 return operand.sum(axes if op.axis is None else op.axis)
             case CumOp():
-                return self._cumulative(operand, op.axis) if op.mode == "add" else None
+                return self._cumulative(x, operand, op.axis) if op.mode == "add" else None
             case Alloc():
                 return operand.broadcast_to(self.graph.shape(x))
         return operand
 
-    def _cumulative(self, form: Form, axis: int) -> Form | None:
+    def _cumulative(self, x: Variable, form: Form, axis: int) -> Form | None:
         is_vector, length = len(form.shape) == 1, form.shape[axis]
-        if not (is_vector and length <= _SHORT) and (summed := self.sums.of(form, axis)):
+        # Weights from a pm.Data could differ between chunks, whose statistics would then not add.
+        may_weigh = not any(isinstance(part, SharedVariable) for part in upstream_values([x]))
+        if not (is_vector and length <= _SHORT) and (summed := self.sums.of(form, axis, may_weigh)):
             return summed
         if not is_vector or length**2 > _MOST_SUMMANDS:
             return None

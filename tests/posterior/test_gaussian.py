@@ -103,6 +103,14 @@ LATENT = {
         lambda s: summed((s * z(N) * np.sqrt(1 + T % 3)).cumsum()),
         lambda s: s**2 * SUM * (1 + T % 3) @ SUM.T,
     ),
+    "uneven steps from data": (
+        lambda s: summed((s * z(N) * pm.Data("length", np.sqrt(1 + T % 3))).cumsum()),
+        lambda s: s**2 * SUM * (1 + T % 3) @ SUM.T,
+    ),
+    "two sums of the same steps": (
+        lambda s: summed(s * ((steps := z(N)) * np.cos(T)).cumsum() + steps.cumsum() - steps[::-1]),
+        lambda s: (root := s * SUM * np.cos(T) + SUM - np.eye(N)[::-1]) @ root.T,
+    ),
     "zero sum": (lambda s: pm.ZeroSumNormal("x", s, shape=N), lambda s: s**2 * centring(N)),
     "zero sums by row": (
         lambda s: pm.ZeroSumNormal("x", s, shape=(4, 6)),
@@ -260,7 +268,7 @@ def test_missing_outcomes_are_filled_in(name):
     assert_allclose(bp.exact(model, data={"seen": y})["x"].mean(), expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["walk", "cumsum", "zero sum", "AR(2)"])
+@pytest.mark.parametrize("name", ["walk", "cumsum", "uneven steps", "zero sum", "AR(2)"])
 def test_chunks_updates_and_files_hold_a_latent_series(name, tmp_path):
     with pm.Model() as model:
         day, y = pm.Data("day", np.zeros(2, int)), pm.Data("y", np.zeros(2))

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_ppl.arrays import Array, batches, distinct_rows
 from bayes_ppl.conjugate.least_squares import CompressedRows
 from bayes_ppl.conjugate.special import LOG_2PI
+from bayes_ppl.graph.cumulative import Summed
 from bayes_ppl.posterior.blocks.equations import MOST_STRATA, Equation, LinearTerm
 from bayes_ppl.posterior.statistics import SufficientStats
 
@@ -47,18 +48,18 @@ class Compression:
         self.equation = equation
         terms = sorted(equation.terms, key=lambda term: not (leading and term.variable == leading))
         starts: dict[Hashable, int] = {}
-        #: The columns of each band, a term that it holds, and the axes along which it is summed.
-        self.bands: list[tuple[slice, LinearTerm, tuple[int, ...]]] = []
+        #: The columns of each band, a term that it holds, and the sums that it is of, if any.
+        self.bands: list[tuple[slice, LinearTerm, Summed | None]] = []
         self._starts, self._width = {}, 1
         # Files of version 1 hold cumulative sums written out, so those terms have a plain band as well.
-        for term, is_summed in [*((t, False) for t in terms), *((t, True) for t in terms if t.sums)]:
+        for term, sums in [*((t, None) for t in terms), *((t, t.sums) for t in terms if t.sums)]:
             by_scalars = all(factor.size == 1 for factor in term.factors)
             alike = (term.variable, *((f.unknown, f.exponent) for f in term.factors)) if by_scalars else term
-            if (key := (alike, term.sums if is_summed else ())) not in starts:
-                starts[key] = self._width
+            if (alike, sums) not in starts:
+                starts[alike, sums] = self._width
                 self._width += prod(shapes[term.variable]) if term.variable else 1
-                self.bands.append((slice(starts[key], self._width), term, term.sums if is_summed else ()))
-            self._starts[term] = starts[key]
+                self.bands.append((slice(starts[alike, sums], self._width), term, sums))
+            self._starts[term] = starts[alike, sums]
 
     def summarise(self) -> Iterator[tuple[tuple[int, ...], SufficientStats]]:
         """The statistics of each stratum, under the elements that it holds."""

@@ -8,6 +8,7 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.cumulative import Summed
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of
 from bayes_ppl.graph.polynomial import Power, Term
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome, listed
@@ -27,8 +28,8 @@ class LinearTerm:
     coefficient: Array
     index: Array
     factors: tuple[Power, ...]
-    #: The axes along which θ is the cumulative sum of the variable.
-    sums: tuple[int, ...] = ()
+    #: Set if θ is not the variable but its cumulative sums.
+    sums: Summed | None = None
 
 
 def offset_at(terms: Iterable[LinearTerm], at: FactorValues) -> Array:
@@ -183,7 +184,8 @@ def linear_terms(
 ) -> Iterator[LinearTerm]:
     """A term of a flat form as linear in one of the ``normals`` at most, and free of the ``others``."""
     held = [power for power in term.powers if _holds(view, power, normals, others)]
-    source, sums = view.forms.sums.origin(held[0].unknown) if held else (None, ())
+    sums = view.forms.sums.origins.get(held[0].unknown) if held else None
+    source = sums.source if sums else held[0].unknown if held else None
     if held and not (len(held) == 1 and source in normals and held[0].exponent == 1):
         sources = view.random_in(power.unknown for power in held)
         culprits = [x for x in sources if x in others] or [x for x in sources if x in normals]
