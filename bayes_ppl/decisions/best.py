@@ -11,7 +11,7 @@ from numpy.polynomial import chebyshev
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta, Gamma
-from bayes_ppl.decisions.peaks import Peaks, from_scale
+from bayes_ppl.conjugate.distributions.peaks import Peaks, from_scale
 from bayes_ppl.errors import BayesPPLError
 
 _TOLERANCE = 1e-10  # On a panel's error, summed over the items.

@@ -10,9 +10,9 @@ import pandas as pd
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Beta, Gamma
+from bayes_ppl.conjugate.distributions.difference import Difference, LogRatio
 from bayes_ppl.decisions import stars
 from bayes_ppl.decisions.basis import Basis, PriorChoice
-from bayes_ppl.decisions.difference import Difference, LogRatio
 from bayes_ppl.decisions.item_totals import DataColumns
 from bayes_ppl.decisions.ranking import revised
 from bayes_ppl.errors import InputError, unknown_name

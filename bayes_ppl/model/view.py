@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pymc as pm
@@ -25,6 +25,7 @@ from bayes_ppl.graph.nodes import (
 from bayes_ppl.graph.polynomial import Form
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
+from bayes_ppl.model.bambi import BambiModel, in_pymc, is_bambi
 from bayes_ppl.model.data.copies import count_left_out
 from bayes_ppl.model.layout import check_layout
 
@@ -37,11 +38,30 @@ class Obstacle(Exception):
         self.candidates = list(candidates)
 
 
-def given_model(model: pm.Model | None) -> pm.Model:
-    """The model, by default that of the enclosing ``with`` block."""
+@runtime_checkable
+class Fitted(Protocol):
+    """A posterior, which stands for its model and data."""
+
+    model: pm.Model
+    has_rows: bool
+
+
+def given_model(model: pm.Model | BambiModel | Fitted | None) -> pm.Model:
+    """A plain PyMC model for any that a user passes; by default that of the enclosing ``with`` block."""
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
-        raise InputError(f"Expected a pm.Model, got {type(model).__name__}.")
+        if is_bambi(model):
+            return in_pymc(model)
+        if not isinstance(model, Fitted):
+            raise InputError(
+                f"Expected a pm.Model, a bambi.Model or a posterior, got {type(model).__name__}."
+            )
+        if not model.has_rows:
+            raise InputError(
+                "This needs the rows, and the posterior holds only their sufficient statistics. "
+                "Pass the model, with data= where it holds other rows."
+            )
+        return model.model
     if not any(hasattr(x.type, "dims") for x in model.named_vars.values()):
         return model
     from bayes_ppl.graph.lowering import plain_twin  # Importing pymc.dims is slow, and few models use it.

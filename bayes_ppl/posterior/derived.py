@@ -1,32 +1,208 @@
-"""Marginals of Deterministics: affine in the jointly Normal variables, or one variable rescaled."""
+"""Marginals of Deterministics and of predicted variables: exact where their form allows, else from draws."""
 
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection, Hashable
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.arrays import Array, require_memory
+from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
+from bayes_ppl.conjugate.distributions.difference import Difference, Ratio
 from bayes_ppl.conjugate.distributions.rescaled import Rescaled
+from bayes_ppl.conjugate.distributions.selected import take
+from bayes_ppl.conjugate.distributions.simulated import Simulated, SimulatedCounts
+from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed, linear_fraction, power
+from bayes_ppl.graph.fractions import Fraction, Pick, denominators, read_fraction, read_function
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.vectorized import VectorizedFunction
+from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView, Obstacle
 from bayes_ppl.posterior.blocks.equations import LinearTerm, linear_terms, offset_at
 from bayes_ppl.posterior.blocks.linear import LinearBlock, LinearPosterior
 from bayes_ppl.posterior.joint import JointPosterior
 
-type Recipe = Callable[[], Distribution]
+#: A marginal takes as many draws between these as keep the numbers computed under ``_USUAL_VALUES``.
+FEWEST_DRAWS, MOST_DRAWS = 10_000, 100_000
+_USUAL_VALUES = 10_000_000
+# A variable of very many elements takes fewer, down to a thousand, to stay under this many numbers.
+_MOST_VALUES = 50_000_000
+# Any fixed seed gives the same answer on every call; an unusual one keeps clear of the user's own draws.
+_SEED = 0xDE71FED
 
 
-def find_recipes(joint: JointPosterior) -> dict[str, Recipe]:
-    """How to make the marginal of each Deterministic that has a known one."""
-    found = {x.name: _normal(joint, x) or _rescaled(joint, x) for x in joint.factorized.model.deterministics}
-    return {name: recipe for name, recipe in found.items() if recipe}
+class DerivedMarginals:
+    """Finds the marginal of any expression of a posterior's variables."""
+
+    def __init__(self, joint: JointPosterior) -> None:
+        self._joint, self._view = joint, joint.factorized.view
+        self._predicted = joint.factorized.structure.predicted
+        self._source_ess = joint.integral.ess if joint.integral else np.inf
+        self._known: dict[Variable, Distribution | None] = {}
+
+    def __call__(self, variable: Variable) -> Distribution:
+        found = self._exact(variable)
+        shape = self._view.graph.shape(variable)
+        if found is None:
+            return self._simulated(variable)
+        return take(found, np.broadcast_to(np.arange(prod(found.shape)).reshape(found.shape), shape))
+
+    def _exact(self, expression: Variable) -> Distribution | None:
+        """The marginal if it needs no new draws. It may have fewer axes, and then broadcasts."""
+        if expression not in self._known:
+            self._known[expression] = self._find(expression)
+        return self._known[expression]
+
+    def _find(self, expression: Variable) -> Distribution | None:
+        graph = self._view.graph
+        if expression in self._view.model.free_RVs:
+            return None if expression in self._predicted else self._joint.marginal(expression.name)
+        sources = self._view.random_in([expression])
+        if not sources or any("float" not in x.dtype or x in self._predicted for x in (expression, *sources)):
+            return None
+        if normal := _normal(self._joint, expression):
+            return normal
+        fraction = read_fraction(graph, expression)
+        picks = list(fraction.parts.values())
+        if len(picks) == 2:
+            return self._of_pair(fraction)
+        if len(picks) != 1:
+            return None
+        [(key, pick)] = fraction.parts.items()
+        if pick.source is expression:
+            return self._of_function(expression)
+        base = self._picked(pick)
+        return base and _of_fraction(base, *_coefficients(fraction, key, None))
+
+    def _picked(self, pick: Pick) -> Distribution | None:
+        whole = self._exact(pick.source)
+        if whole is None:
+            return None
+        shape = self._view.graph.shape(pick.source)
+        own = np.broadcast_to(np.arange(prod(whole.shape)).reshape(whole.shape), shape)
+        return take(whole, np.asarray(own.ravel()[pick.positions]))
+
+    def _of_function(self, expression: Variable) -> Distribution | None:
+        if not (found := read_function(self._view.graph, expression)):
+            return None
+        name, operand, exponent = found
+        function = power(exponent) if exponent is not None and exponent.all() else MONOTONE.get(name)
+        base = function and self._exact(operand)
+        if not (function and base and _is_exact(base)) or np.any(base.support()[0] < function.lowest):
+            return None
+        return Transformed(base, function)
+
+    def _of_pair(self, fraction: Fraction) -> Distribution | None:
+        """A function of the difference or the ratio of two independent Beta, or Gamma, scalars."""
+        (key, pick), (other_key, other_pick) = fraction.parts.items()
+        for source, positions in (pick, other_pick):
+            block = self._joint.block_of.get(source.name)
+            if positions.size != 1 or not block or block.factors or source.name in block.coupled:
+                return None
+            if not isinstance(self._exact(source), Beta | Gamma):
+                return None
+        if pick.source is other_pick.source and pick.positions.item() == other_pick.positions.item():
+            return None
+        first, second = (self._picked(Pick(x.source, x.positions.reshape(()))) for x in (pick, other_pick))
+        assert isinstance(first, Beta | Gamma) and isinstance(second, Beta | Gamma)
+        # Under a tiny prior a value may lie closer to a bound than a float can, which defeats the quadrature.
+        shapes = [x.alpha if isinstance(x, Gamma) else min(x.alpha, x.beta) for x in (first, second)]
+        if type(first) is not type(second) or min(shapes) < 0.5:
+            return None
+        a, b, c, d = _coefficients(fraction, key, other_key)
+        shift, divisor = (x.get(None, np.zeros(())) for x in (fraction.numerator, fraction.denominator))
+        if fraction.is_sum and np.all(a == -b):
+            return _of_fraction(Difference(first, second), a, shift, c, divisor)
+        if shift.any() or divisor.any():
+            return None
+        if not d.any():  # The ratio that the expression is affine in has its moments in closed form.
+            return _of_fraction(Ratio(second, first), b, a, d, c)
+        return _of_fraction(Ratio(first, second), a, b, c, d)
+
+    @cached_property
+    def _parameter_draws(self) -> dict[str, Array]:
+        width = sum(map(self._view.graph.size, self._view.model.free_RVs))
+        width += sum(block.width for block in self._joint.varying)
+        count = int(np.clip(_USUAL_VALUES // max(width, 1), _fewest_draws(width), MOST_DRAWS))
+        return self._joint.draw(count, np.random.default_rng(_SEED))
+
+    @cached_property
+    def _all_draws(self) -> dict[str, Array]:
+        """With the predicted variables, which PyMC draws one at a time, and so more slowly."""
+        count = _fewest_draws(sum(map(self._view.graph.size, self._view.model.free_RVs)))
+        drawn = {name: x[:count] for name, x in self._parameter_draws.items()}
+        observed = {rv.name: np.broadcast_to(x, (count, *x.shape)) for rv, x in self._view.observed.items()}
+        rng = np.random.default_rng(_SEED + 1)
+        return drawn | simulate(self._view.model, self._predicted, drawn | observed, count, rng)
+
+    def _simulated(self, variable: Variable) -> Distribution:
+        view, size = self._view, self._view.graph.size(variable)
+        kind = Simulated if "float" in variable.dtype else SimulatedCounts
+        inputs = view.random_in([variable])
+        if not inputs:
+            return kind(np.asarray(view.graph.value(variable), float)[None])
+        drawn = self._parameter_draws if set(inputs).isdisjoint(self._predicted) else self._all_draws
+        count = max(_USUAL_VALUES // max(size, 1), _fewest_draws(size))
+        values = [drawn[rv.name][:count] for rv in inputs]
+        require_memory(4 * len(values[0]), {variable.name: (size,)})  # Sorting them takes three more copies.
+        [draws] = VectorizedFunction(view.graph, inputs, [variable])(*values)
+        return kind(
+            draws.astype(float, copy=False), self._source_ess, _has_pole(view, variable, inputs, values)
+        )
 
 
-def _normal(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
+def _fewest_draws(width: int) -> int:
+    return int(np.clip(_MOST_VALUES // max(width, 1), 1000, FEWEST_DRAWS))
+
+
+def _is_exact(marginal: Distribution) -> bool:
+    return (
+        _is_exact(marginal.base)
+        if isinstance(marginal, Rescaled)
+        else getattr(marginal, "ess", np.inf) == np.inf
+    )
+
+
+def _coefficients(fraction: Fraction, first: Hashable, second: Hashable) -> list[Array]:
+    """Those of two parts in the numerator, and then in the denominator."""
+    sums = (fraction.numerator, fraction.denominator)
+    return [np.asarray(terms.get(key, 0.0)) for terms in sums for key in (first, second)]
+
+
+def _of_fraction(base: Distribution, a: Array, b: Array, c: Array, d: Array) -> Distribution | None:
+    """``(a base + b) / (c base + d)``, if that is monotone on the base's support."""
+    slope = a * d - b * c
+    if not np.all(np.isfinite(slope) & (slope != 0)):
+        return None
+    if not c.any() and np.all(a == d) and not b.any():
+        return base
+    if not c.any():
+        return Rescaled(base, b / d, a / d) if np.all(slope > 0) or np.all(slope < 0) else None
+    if not (c.all() and _is_exact(base)):
+        return None
+    lower, upper = (c * end + d for end in base.support())
+    sign = np.sign(np.sign(lower) + np.sign(upper))
+    return Transformed(base, linear_fraction(sign * a, sign * b, sign * c, sign * d)) if sign.all() else None
+
+
+def _has_pole(view: ModelView, variable: Variable, inputs: list[Variable], values: list[Array]) -> Array:
+    """Which elements divide by something that changes sign when the draws are spread twice as wide."""
+    shape = view.graph.shape(variable)
+    found = np.zeros(shape, bool)
+    if divisors := denominators(view.graph, variable):
+        wider = [
+            np.clip(2 * x - np.median(x, axis=0), *view.support(rv).box) if "float" in rv.dtype else x
+            for rv, x in zip(inputs, values, strict=True)
+        ]
+        for x in VectorizedFunction(view.graph, inputs, divisors)(*wider):
+            crosses = (x > 0).any(axis=0) & (x < 0).any(axis=0)
+            found |= crosses if crosses.shape == shape else crosses.any()
+    return found
+
+
+def _normal(joint: JointPosterior, deterministic: Variable) -> Distribution | None:
     factorized = joint.factorized
-    owners = {name: s for s in factorized.solvers if isinstance(s, LinearBlock) for name in s.shapes}
+    owners = {name: s for s in factorized.blocks if isinstance(s, LinearBlock) for name in s.shapes}
     terms = _read_terms(
         factorized.view, deterministic, owners, [x.name for x in factorized.structure.nonconjugate]
     )
@@ -42,7 +218,7 @@ def _normal(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
         return None
     if len(solvers) > 1 and any(solver.variance for solver in solvers):
         return None
-    return partial(_normal_marginal, joint, deterministic, terms, solvers)
+    return _normal_marginal(joint, deterministic, terms, solvers)
 
 
 def _normal_marginal(
@@ -67,31 +243,7 @@ def _normal_marginal(
     if not factors and all(solver in joint.fixed_blocks for solver in solvers):
         return components(np.zeros((1, 0)))
     width = sum(b.width + len(matrix.value) + rows for b, (matrix, _) in combinations.items())
-    return joint.mixture(deterministic.name, width, components)
-
-
-def _rescaled(joint: JointPosterior, deterministic: Variable) -> Recipe | None:
-    factorized = joint.factorized
-    known = [*joint.block_of, *(variable.name for variable in factorized.structure.nonconjugate)]
-    shapes = {factorized.view.graph.shape(x) for x in factorized.view.random_in([deterministic])}
-    # Reading costs memory for every element, so first rule out what cannot match.
-    if not shapes <= {(), factorized.view.graph.shape(deterministic)}:
-        return None
-    terms = _read_terms(factorized.view, deterministic, known, ())
-    random = [term for term in terms if term.variable]
-    if len(random) != 1 or random[0].index.shape[1] != 1 or random[0].sums:
-        return None
-    shape = factorized.view.graph.shape(deterministic)
-    name, rows = str(random[0].variable), prod(shape)
-    source = factorized.view.graph.shape(factorized.model[name])
-    index, scale, shift = (
-        np.broadcast_to(x, rows).reshape(shape)
-        for x in (random[0].index[:, 0], random[0].coefficient[:, 0], offset_at(terms, {}))
-    )
-    in_order = source == () or (source == shape and np.array_equal(index.ravel(), np.arange(rows)))
-    if not in_order or not (np.all(scale > 0) or np.all(scale < 0)):
-        return None
-    return lambda: Rescaled(joint.marginal(name), shift, scale)
+    return joint.mixture(deterministic.name or "a Deterministic", width, components)
 
 
 def _read_terms(

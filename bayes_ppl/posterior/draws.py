@@ -1,38 +1,94 @@
-"""Turning draws of the free variables into a DataTree, with Deterministics and predictions."""
+"""Turning draws of the parameters into a DataTree, with the other groups that ArviZ's functions need."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
 from arviz_base import from_dict
 
-from bayes_ppl.arrays import Array
-from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
+from bayes_ppl.arrays import Array, require_memory
+from bayes_ppl.errors import InputError
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata, find_constants
 from bayes_ppl.graph.vectorized import VectorizedFunction
+from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.simulation import simulate
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.factorized import FactorizedModel
+
+#: The groups beside "posterior", and those of them that describe the rows.
+ROW_GROUPS = ("observed_data", "constant_data", "posterior_predictive", "log_likelihood", "prior_predictive")
+GROUPS = (*ROW_GROUPS, "prior", "log_prior")
 
 
 def as_tree(
-    factorized: FactorizedModel, drawn: Mapping[str, Array], n: int, rng: np.random.Generator, predict: bool
+    factorized: FactorizedModel,
+    drawn: Mapping[str, Array],
+    shape: tuple[int, int],
+    rng: np.random.Generator,
+    wanted: Collection[str],
 ) -> xr.DataTree:
-    """One chain of draws of every variable, with the observed data and, if asked, their predictive draws."""
-    model, observed = factorized.model, {x.name: values for x, values in factorized.view.observed.items()}
-    known = {
-        **drawn,
-        **{name: np.broadcast_to(values, (n, *values.shape)) for name, values in observed.items()},
-    }
+    """The draws of every variable, cut to this (chain, draw) shape, and the ``wanted`` ones of ``GROUPS``."""
+    view, model, n = factorized.view, factorized.model, shape[0] * shape[1]
+    observed = {x.name: values for x, values in view.observed.items()}
+    copies = len({"posterior_predictive", "log_likelihood", "prior_predictive"}.intersection(wanted))
+    require_memory(n, {name: (copies, *values.shape) for name, values in observed.items()})
+    known = {**drawn, **{name: np.broadcast_to(x, (n, *x.shape)) for name, x in observed.items()}}
     if factorized.structure.predicted:
         known |= simulate(model, factorized.structure.predicted, known, n, rng)
-    posterior = {x.name: known[x.name] for x in model.free_RVs}
-    groups = {"posterior": posterior}
-    if predict:
-        groups["posterior_predictive"] = simulate(model, model.observed_RVs, posterior, n, rng)
-    if model.deterministics:
-        function = VectorizedFunction(factorized.view.graph, model.free_RVs, model.deterministics)
-        values = function(*posterior.values())
-        posterior |= dict(zip((x.name for x in model.deterministics), values, strict=True))
-    chains = {group: {name: x[None] for name, x in values.items()} for group, values in groups.items()}
-    filled = {group: values for group, values in (chains | {"observed_data": observed}).items() if values}
+    free = {x.name: known[x.name] for x in model.free_RVs}
+    groups = {}
+    if "posterior_predictive" in wanted:
+        groups["posterior_predictive"] = simulate(model, model.observed_RVs, free, n, rng)
+    groups["posterior"] = free | _deterministics(view, free, n)
+    for group, terms in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
+        if group in wanted and terms:
+            groups[group] = _named(terms, LogDensity(view, terms).elements(free), n)
+    if {"prior", "prior_predictive"}.intersection(wanted):
+        groups |= {name: group for name, group in _prior(view, n, rng).items() if name in wanted}
+    chains = {
+        group: {name: x.reshape(shape + x.shape[1:]) for name, x in values.items()}
+        for group, values in groups.items()
+    }
+    if "observed_data" in wanted:
+        chains["observed_data"] = observed
+    if "constant_data" in wanted:
+        chains["constant_data"] = find_constants(model)
     coords, dims = coords_and_dims_for_inferencedata(model)
-    return from_dict(filled, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    filled = {group: chains[group] for group in ("posterior", *GROUPS) if chains.get(group)}
+    # A multivariate variable's log density lacks its last dims.
+    densities = {group: filled.pop(group) for group in ("log_likelihood", "log_prior") if group in filled}
+    tree = from_dict(filled, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+    for group, values in densities.items():
+        own = {name: dims.get(name, [])[: x.ndim - 2] for name, x in values.items()}
+        tree[group] = from_dict({group: values}, coords=coords, dims=own, sample_dims=["chain", "draw"])[
+            group
+        ]
+    return tree
+
+
+def _named(variables: Sequence[Variable], values: Sequence[Array], n: int) -> dict[str, Array]:
+    """Values by name. One that depends on no unknown is repeated for each draw."""
+    repeated = (x if len(x) == n else x.repeat(n, axis=0) for x in values)
+    return dict(zip((x.name for x in variables), repeated, strict=True))
+
+
+def _deterministics(view: ModelView, free: Mapping[str, Array], n: int) -> dict[str, Array]:
+    if not (variables := view.model.deterministics):
+        return {}
+    function = VectorizedFunction(view.graph, view.model.free_RVs, variables)
+    return _named(variables, function(*free.values()), n)
+
+
+def _prior(view: ModelView, n: int, rng: np.random.Generator) -> dict[str, dict[str, Array]]:
+    """The groups "prior" and "prior_predictive"; none, with a warning, if the prior cannot be drawn from."""
+    model = view.model
+    try:
+        if improper := [x.name for x in model.free_RVs if not view.support(x).is_normalized]:
+            raise InputError(f"The prior of {improper[0]!r} is flat, or cut by a transform.")
+        drawn = simulate(model, [*model.basic_RVs, *model.deterministics], {}, n, rng)
+    except InputError as error:
+        warnings.warn(f"The prior's groups are left out. {error}", stacklevel=4)
+        return {}
+    return {"prior_predictive": {x.name: drawn.pop(x.name) for x in model.observed_RVs}, "prior": drawn}

@@ -22,6 +22,13 @@ MOST_REFITS = 300
 _PSIS_DRAWS = 4000
 
 
+class ExactLOO(ELPDDataLOO):
+    """ArviZ's result, which would say that it comes from no samples."""
+
+    def _header(self) -> str:
+        return f"Computed exactly, by leaving out each of {self.n_data_points:,} observations in turn."
+
+
 def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     """The log predictive density of each element of an observed variable, given all the others."""
     factorized = joint.factorized
@@ -50,7 +57,7 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
         left_out[row] = joint.log_evidence - _evidence_without(joint, variable, np.unravel_index(row, shape))
 
     scores = left_out[present]
-    return ELPDDataLOO(
+    return ExactLOO(
         elpd=float(scores.sum()),
         se=float(np.sqrt(len(scores) * scores.var())),
         p=float((left_in[present] - scores).sum()),

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from bayes_ppl.conjugate.distributions import Beta, Gamma
+from bayes_ppl.conjugate.distributions.difference import Difference, LogRatio
 from bayes_ppl.decisions import best
-from bayes_ppl.decisions.difference import Difference, LogRatio
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -47,9 +47,7 @@ def test_a_rescaled_variable_has_a_marginal(posterior):
 
 
 def test_other_names_say_where_to_look(posterior):
-    assert list(posterior) == ["p", "percent bad"]
-    with pytest.raises(KeyError, match=r"draw\(\)"):
-        posterior["gap"]
+    assert list(posterior) == ["p", "next", "percent bad", "gap"]
     with pytest.raises(KeyError, match="Did you mean 'p'"):
         posterior["P"]
 

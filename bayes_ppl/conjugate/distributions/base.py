@@ -2,7 +2,10 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +14,7 @@ from scipy import special
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions.solving import find_crossing, find_peak, invert_tail
+from bayes_ppl.errors import InputError
 
 type Size = int | Sequence[int] | None
 
@@ -35,6 +39,9 @@ class Distribution(ABC):
 
     #: Whether ``mode()`` is the peak of each element's "marginal" density or of the "joint" one.
     mode_kind = "marginal"
+    #: The name of each axis, and the labels along those that have any, if it is a variable of a model.
+    dims: tuple[str, ...] = ()
+    coords: Mapping[str, Sequence[Hashable]] = MappingProxyType({})
     # How unevenly an HDI's two tails may share the mass outside it, before it is taken to be one-sided.
     _hdi_log_odds = 25.0
 
@@ -90,6 +97,77 @@ class Distribution(ABC):
         """The value with probability ``q`` above it."""
         q = np.asarray(q, float)
         return invert_tail(self.sf, self.pdf, q, self._guess_quantile(q, False), self.support(), False)
+
+    def quantile(self, q: ArrayLike) -> Array:
+        """Every quantile of every element. Unlike ``ppf``, it never pairs probabilities with elements.
+
+        Parameters
+        ----------
+        q
+            One probability or several.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape + q.shape``: the probabilities run along a last axis, as an interval's ends do.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).quantile([0.05, 0.95]).round(2)
+        array([[0.25, 0.9 ],
+               [0.52, 0.68]])
+        """
+        q = np.asarray(q, float)
+        if (outside := ~((q >= 0) & (q <= 1))).any():
+            raise InputError(f"q must lie between 0 and 1, got {q[outside][0]:g}.")
+        values = np.asarray(self.ppf(q.reshape(-1, *[1] * len(self.shape))))
+        return np.moveaxis(values, 0, -1).reshape(self.shape + q.shape)[()]
+
+    def mcse(self) -> Array:
+        """The standard error of each element's ``mean()``.
+
+        Returns
+        -------
+        ndarray
+            Zero where the mean is exact to 1e-6 sd, and infinite where its error cannot be known.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).mcse()
+        array([0., 0.])
+        """
+        return np.zeros(self.shape)[()]
+
+    def sel(self, indexers: Mapping[str, object] | None = None, /, **labels: object) -> "Distribution":
+        """The distribution of some elements, picked by label.
+
+        Parameters
+        ----------
+        indexers, **labels
+            By dim: one label, which drops the axis; a list of labels; or a slice, which includes both ends.
+
+        Returns
+        -------
+        Distribution
+
+        Examples
+        --------
+        >>> with pm.Model(coords={"arm": ["A", "B"]}):
+        ...     _ = pm.Binomial("good", [3, 100], pm.Beta("p", 1, 1, dims="arm"), observed=[2, 60])
+        ...     bp.exact()["p"].sel(arm="B")
+        Beta(alpha=61, beta=41)
+        """
+        from bayes_ppl.conjugate.distributions.selected import select
+
+        return select(self, {**(indexers or {}), **labels})
+
+    def _labelled(self, dims: Sequence[str], coords: Mapping[str, Sequence[Hashable]]) -> Self:
+        """A copy whose axes have these names and labels."""
+        labelled = copy(self)
+        labelled.dims, labelled.coords = tuple(dims), {dim: coords[dim] for dim in dims if dim in coords}
+        return labelled
 
     def _guess_quantile(self, q: Array, from_below: bool) -> Array:
         """Where the search for a quantile starts. It may be poor, or not finite."""

@@ -53,6 +53,9 @@ class Empirical(Distribution):
     def var(self) -> Array:
         return self._moments[1].copy()
 
+    def mcse(self) -> Array:
+        return np.sqrt(self._moments[2])
+
     @property
     def error(self) -> float:
         """The largest standard error of a mean, in standard deviations."""
@@ -102,7 +105,7 @@ class Empirical(Distribution):
     def _even(self) -> Array:
         """Equally weighted values, by element."""
         shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-        return self.ppf(shares.reshape(-1, *[1] * len(self.shape))).reshape(_QUANTILES, -1).T
+        return np.nan_to_num(self.quantile(shares).reshape(-1, _QUANTILES), posinf=np.inf, neginf=-np.inf)
 
     @cached_property
     def _densities(self) -> list[tuple[Array, Array]]:

@@ -35,6 +35,9 @@ class Rescaled(Distribution):
     def var(self) -> Array:
         return self.scale**2 * self.base.var()
 
+    def mcse(self) -> Array:
+        return abs(self.scale) * self.base.mcse()
+
     def mode(self) -> Array:
         return self._forward(self.base.mode())
 

@@ -1,4 +1,4 @@
-"""The distribution of the difference between two items, and of their ratio."""
+"""The distribution of the difference between two independent scalars, and of their ratio."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,8 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
-from bayes_ppl.decisions.peaks import Peaks, from_scale, to_scale
+from bayes_ppl.conjugate.distributions.peaks import Peaks, from_scale, to_scale
+from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed
 
 _LARGEST_LOG = 700.0  # Of a float, nearly.
 
@@ -48,6 +49,9 @@ class Difference(Distribution):
 
     def var(self) -> Array:
         return self._moments(self._first)[1] + self._moments(self._second)[1]
+
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return self._first.rvs(size, rng) - self._second.rvs(size, rng)
 
     def pdf(self, x: ArrayLike) -> Array:
         return self._average(self._wide.pdf, self._sign * np.asarray(x, float))
@@ -96,6 +100,9 @@ class LogRatio(Difference):
         a, total = item.alpha, item.alpha + item.beta
         return special.psi(a) - special.psi(total), special.zeta(2, a) - special.zeta(2, total)
 
+    def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+        return np.log(self._first.rvs(size, rng) / self._second.rvs(size, rng))
+
     def _shift(self, x: Array, gap: Array) -> Array:
         return x * np.exp(gap)
 
@@ -104,3 +111,26 @@ class LogRatio(Difference):
 
     def pdf(self, x: ArrayLike) -> Array:
         return self._average(lambda wide: wide * self._wide.pdf(wide), self._sign * np.asarray(x, float))
+
+
+class Ratio(Transformed):
+    """``first / second``, whose moments have closed forms."""
+
+    def __init__(self, first: Beta | Gamma, second: Beta | Gamma) -> None:
+        super().__init__(LogRatio(first, second), MONOTONE["exp"])
+        a, b = second.alpha, second.beta
+        # The mean of 1 / second and its squared coefficient of variation.
+        with np.errstate(all="ignore"):
+            if isinstance(second, Beta):
+                inverse, spread = (a + b - 1) / (a - 1), b / ((a - 2) * (a + b - 1))
+            else:
+                inverse, spread = b / (a - 1), 1 / (a - 2)
+            mean, own = first.mean() * inverse, first.var() / first.mean() ** 2
+            variance = mean**2 * (own + spread + own * spread)
+        self._moments = np.array([mean if a > 1 else np.inf, variance if a > 2 else np.inf, 0.0])
+
+    def support(self) -> tuple[Array, Array]:
+        return np.array(0.0), np.array(np.inf)
+
+    def __repr__(self) -> str:
+        return "Ratio(shape=())"

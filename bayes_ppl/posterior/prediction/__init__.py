@@ -1,0 +1,1 @@
+"""Predictions at the rows of a new table."""
