@@ -16,7 +16,7 @@ def read_draws_for(model: pm.Model, trace: Trace) -> dict[str, DataArray]:
     draws = read_draws(trace)
     if bambi.ROWS not in model.coords:
         return draws
-    attrs = getattr(trace["posterior"] if "posterior" in trace else trace, "attrs", {})
+    attrs = getattr(trace.get("posterior"), "attrs", getattr(trace, "attrs", {}))
     is_marked = attrs.get(bambi.MARK[0]) == bambi.MARK[1]
     lacking = [rv.name for rv in model.free_RVs if rv.name not in draws]
     if not bambi.is_from_bambi(model):
