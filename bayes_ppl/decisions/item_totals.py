@@ -1,7 +1,6 @@
 """From the columns of a table to totals by item."""
 
 import re
-import warnings
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +23,7 @@ from bayes_ppl.tables import (
     is_chunked,
     numbers,
 )
-from bayes_ppl.tables.totals import TOTAL_LABEL
+from bayes_ppl.tables.totals import frame_without_totals
 
 # What one review says. A success and a failure are the positions of their columns in the totals.
 _MISSING, _SUCCESS, _FAILURE, _UNKNOWN = range(-1, 3)
@@ -121,17 +120,10 @@ class DataColumns:
             raise InputError("The table has no rows, so there is nothing to rank.")
         if self.success_value is not None and not items.totals[:, 0].any():
             raise InputError(f"No row of the column {self.successes!r} holds {self.success_value!r}.")
-        if (
-            items.labels.inferred_type == "string"
-            and (totals := items.labels[items.labels.str.fullmatch(TOTAL_LABEL, case=False)]).size
-        ):
-            warnings.warn(
-                f"{totals[0]!r} is ranked as an item. If it is a total, drop its row.", stacklevel=3
-            )
         return items
 
     def _add_up_chunk(self, chunk: Table) -> ItemTotals:
-        table = as_frame(chunk)
+        table = frame_without_totals(as_frame(chunk))
         which, labels = self._items(table)
         if (parts := self._amounts(table)) is not None:
             return ItemTotals(

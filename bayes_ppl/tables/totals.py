@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
@@ -23,25 +24,31 @@ _TOTAL = (
     "|총?합계|[총소]계|[合総小][計计]|[总總][计計]|المجموع|कुल)( (general|général|geral|complessivo|result))?"
 )
 _MARK = r"[\s:.*()\[\]_-]"
-#: A label that is a word for a total and nothing else.
-TOTAL_LABEL = f"{_MARK}*({_TOTAL}){_MARK}*"
+# A label that is a word for a total and nothing else.
+_TOTAL_LABEL = f"{_MARK}*({_TOTAL}){_MARK}*"
 # "North Total" and "All" may be totals, but so may "Total Recall" be a film.
 _POSSIBLE_LABEL = (
-    f"({TOTAL_LABEL}{_MARK}.*|.*{_MARK}{TOTAL_LABEL}|.+(합계|소계|요약|集計|汇总|ergebnis)"
+    f"({_TOTAL_LABEL}{_MARK}.*|.*{_MARK}{_TOTAL_LABEL}|.+(합계|소계|요약|集計|汇总|ergebnis)"
     "|all|overall|전체|계)"
 )
 # Sums match by chance about once in their product, so above this they are no accident.
 _BEYOND_CHANCE = 1000
-# In a DataFrame, a total is looked for among this many rows at either end.
-_END_ROWS = 1000
+# A report with subtotals is written to be read, so it is short. Larger tables need some other sign.
+_REPORT_ROWS = 2000
 
 
-def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> pd.DataFrame:
+def without_totals(
+    path: PathLike,
+    table: pd.DataFrame,
+    drop_doubtful: bool = False,
+    advice: str = "Say what to do with such rows: --totals drop or --totals keep (totals= in read_table).",
+) -> pd.DataFrame:
     """Leave out the totals. A doubtful row is an error unless ``drop_doubtful``."""
-    called = _has_label(table, TOTAL_LABEL)
+    called = _has_label(table, _TOTAL_LABEL)
     possible = _has_label(table, _POSSIBLE_LABEL) & ~called
     ends = _ends_with_own_label(table, ~called)
-    if not (ends or called.any() or possible.any()) or not (values := _numbers(table)).size:
+    has_sign = ends or called.any() or possible.any()
+    if not (has_sign or len(table) <= _REPORT_ROWS) or not (values := _numbers(table)).size:
         return table
     labelled = called | possible
     matches, of_several = _sums_of_runs(values, labelled)
@@ -52,16 +59,13 @@ def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> 
         np.flatnonzero(labelled & ~matches.any(axis=1)).tolist(),
         "is labelled as a total, but is no sum of other rows",
     )
+    rest = np.flatnonzero(~labelled & values.any(axis=1))
+    for row in rest[_subtotals(values[rest])].tolist():
+        doubts[row], labelled[row] = "holds the sums of the rows next to it, as subtotals do", True
     kept = possible & ~labelled
     for row in (row for row in ends if not labelled[row]):
         others = np.delete(values, [row, *np.flatnonzero(labelled)], axis=0)
         match = _equal(others.sum(axis=0), values[row]) & (np.count_nonzero(others, axis=0) > 1)
-        doubled = values[row, _equal(others.sum(axis=0) / 2, values[row])]
-        if len(others) > 3 and len(doubled) > 1 and _is_beyond_chance(doubled):
-            raise InputError(
-                f"In {path}, {_describe(table.iloc[[row]])} holds half the sums of the other rows, as a "
-                "total over subtotals would. Delete such rows, or pass --totals keep (totals= in read_table)."
-            )
         is_average = (others <= values[row]).any(axis=0) & (others >= values[row]).any(axis=0)
         if _mostly(match, values[row]) and (match | is_average | (values[row] == 0)).all():
             # Two rows often add up to a third in small examples: 100, 200, 300.
@@ -71,42 +75,46 @@ def without_totals(path: PathLike, table: pd.DataFrame, drop_doubtful: bool) -> 
             kept[row] = not labelled[row]
     if doubts and not drop_doubtful:
         row, problem = min(doubts.items())
-        raise InputError(
-            f"In {path}, {_describe(table.iloc[[row]])} {problem}. Say what to do with such rows: "
-            "--totals drop or --totals keep (totals= in read_table)."
-        )
+        raise InputError(f"In {path}, {_describe(table.iloc[[row]])} {problem}. {advice}")
     for rows, verdict in ((labelled, "left out as totals"), (kept, "kept as data, but may be totals")):
         if rows.any():
-            warnings.warn(f"{path}: {verdict}: {_describe(table[rows])}.", stacklevel=3)
+            warnings.warn(f"In {path}, {verdict}: {_describe(table[rows])}.", stacklevel=3)
     return table[~labelled]
 
 
-def frame_without_totals(table: pd.DataFrame, declared: Iterable[object]) -> pd.DataFrame:
-    """The same rule for a DataFrame that has a row called a total, unless a ``declared`` label is one too.
-
-    A doubtful row is kept and reported, since there is no option that could settle it.
-    """
-    is_numbered = pd.api.types.is_numeric_dtype(table.index)
+def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -> pd.DataFrame:
+    """The same rule for a DataFrame with a label that suggests a total, unless that label is ``declared``."""
+    if "row_numbers" in table.attrs:  # read_table has seen it.
+        return table
     # Searching all the text of a large chunk would take longer than fitting it.
-    ends = table.iloc[np.r_[:_END_ROWS, -_END_ROWS:0]] if len(table) > 2 * _END_ROWS else table
-    is_called = _has_label(ends.reset_index(drop=is_numbered, allow_duplicates=True), TOTAL_LABEL)
-    if "row_numbers" in table.attrs or not is_called.any():  # read_table has seen it.
+    ends = np.r_[: _REPORT_ROWS // 2, -_REPORT_ROWS // 2 : 0] if len(table) > _REPORT_ROWS else slice(None)
+    text = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+    text += [table.iloc[:, position] for position, dtype in enumerate(table.dtypes) if dtype.kind in "OU"]
+    words = "|".join([_TOTAL_LABEL, _POSSIBLE_LABEL])
+    found = {x for cells in text if cells.dtype.kind in "OU" for x in _matching(cells.array[ends], words)}
+    if not found or found <= set(map(str, declared)):
         return table
-    if _has_label(pd.DataFrame({"label": list(map(str, declared))}), TOTAL_LABEL).any():
-        return table
-    flat = table.reset_index(drop=is_numbered, allow_duplicates=True)
-    try:
-        return table.iloc[without_totals("The table", flat, drop_doubtful=False).index]
-    except InputError:
-        warnings.warn(f"Kept as data, but may be totals: {_describe(ends[is_called])}.", stacklevel=2)
-        return table
+    flat = table.reset_index(drop=pd.api.types.is_numeric_dtype(table.index), allow_duplicates=True)
+    kept = without_totals("the table", flat, advice="Drop such rows, or rename those that are data.")
+    return table.iloc[kept.index]
+
+
+def _matching(cells: ExtensionArray, pattern: str) -> list[str]:
+    """The distinct cells that match. A word that a whole column holds, as after a filter, marks no row."""
+    distinct = pd.Index(cells.astype(str) if cells.dtype.name == "object" else cells).unique().astype(str)
+    if (
+        len(distinct) < 300
+    ):  # Arrow matches faster than Python, but takes a millisecond to compile the pattern.
+        distinct = distinct.astype(object)
+    is_constant = len(distinct) == 1 < len(cells)
+    return [] if is_constant else distinct[distinct.str.fullmatch(pattern, case=False, na=False)].tolist()
 
 
 def _has_label(table: pd.DataFrame, pattern: str) -> Array:
     found = np.zeros(len(table), bool)
     for _, cells in table.items():
-        if cells.dtype.kind in "OU":
-            found |= cells.astype(str).str.fullmatch(pattern, case=False).to_numpy(bool)
+        if cells.dtype.kind in "OU" and (words := _matching(cells.array, pattern)):
+            found |= cells.astype(str).isin(words).to_numpy()
     return found
 
 
@@ -153,6 +161,25 @@ def _sums_of_runs(values: Array, is_total: Array) -> tuple[Array, Array]:
             )
     padded = np.pad(values * ~is_total[:, None], ((1, 1), (0, 0)))
     return matches, matches & (values != padded[:-2]) & (values != padded[2:])
+
+
+def _subtotals(values: Array) -> list[int]:
+    """The rows of sums, if the table falls into runs of rows that each end, or each begin, with theirs."""
+    rows = np.arange(len(values))
+    # A grand total at either end belongs to no run.
+    for order in (rows, rows[1:], rows[::-1], rows[-2::-1]):
+        found, sums, has_several = [], [], False
+        while len(run := values[order[:_REPORT_ROWS]]) > 1:
+            matches = _equal(run[:-1].cumsum(axis=0), run[1:])
+            if not (lasts := np.flatnonzero(matches.sum(axis=1) > 1)).size:
+                break
+            found.append(int(order[lasts[-1] + 1]))
+            sums.extend(run[lasts[-1] + 1, matches[lasts[-1]]])
+            order, has_several = order[lasts[-1] + 2 :], has_several or lasts[-1] > 0
+        # Every row is a candidate here, so the sums must multiply to more: 10,000.
+        if len(order) < 2 and len(found) > 1 and has_several and _is_beyond_chance(np.abs(sums) ** 0.75):
+            return found
+    return []
 
 
 def _is_beyond_chance(sums: Array) -> bool:

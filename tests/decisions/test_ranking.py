@@ -136,9 +136,17 @@ def test_large_integer_labels_stay_apart_beside_floats():
     assert bp.rank([*chunks[::-1], chunks[1]], **COUNTS)["successes"].to_dict() == expected | {1: 4, 2: 120}
 
 
-def test_an_item_called_total_is_reported():
-    with pytest.warns(UserWarning, match="'Total' is ranked as an item"):
+@pytest.mark.parametrize("word", ["Total", "All"])
+def test_the_margins_of_a_pivot_table_are_not_ranked(word):
+    table = REVIEWS.pivot_table(index="product", aggfunc="sum", margins=True, margins_name=word)
+    with pytest.warns(UserWarning, match=f"left out as totals: row 2 .'{word}'"):
+        assert sorted(bp.rank(table, **COUNTS).index) == ["A", "B"]
+
+
+def test_a_total_that_does_not_add_up_is_refused():
+    with pytest.raises(bp.BayesPPLError, match=r"row 1 \('Total'\).*rename"):
         bp.rank(REVIEWS.assign(product=["A", "Total"]), **COUNTS)
+    assert len(bp.rank(REVIEWS.assign(sex="Total"), **COUNTS)) == 2
 
 
 def test_pooling_halves_the_error_and_dethrones_small_items():

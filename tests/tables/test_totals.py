@@ -61,9 +61,17 @@ def test_a_doubtful_row_is_refused_until_an_option_settles_it(read, last):
         assert len(read(content, totals="drop")) == 3
 
 
-def test_subtotals_in_an_unknown_language_are_refused(read):
-    with pytest.raises(InputError, match=r"row 7 \('Jumla kuu'\).*subtotals"):
-        read(f"{HEADER}{A}{A}Jumla A,4,2\n{B}Jumla B,60,40\nJumla kuu,64,42\n")
+@pytest.mark.parametrize("grand", ["", "Jumla kuu,64,42\n", "Grand Total,64,42\n"])
+@pytest.mark.parametrize(
+    "rows",
+    [f"{A}{A}Jumla,4,2\n{B}Jumla,60,40\n", f"North,4,2\n{A}{A}South,60,40\n{B}"],
+    ids=["below", "above"],
+)
+def test_subtotals_under_any_word_are_refused(read, rows, grand):
+    with pytest.raises(InputError, match=r"row . \('(Jumla|North)'\).*subtotals"):
+        read(HEADER + rows + grand)
+    with pytest.warns(UserWarning, match="left out as totals"):
+        assert counts(read(HEADER + rows + grand, totals="drop"), "good").tolist() == [2, 2, 60]
 
 
 @pytest.mark.parametrize("rows", [f"{A}Total Recall,2,1\n{B}", f"{A}{B}C,62,41\n", f"All,5,5\n{A}{B}"])

@@ -90,6 +90,7 @@ def test_a_frame_s_row_of_totals_is_not_data():
     for table in rows, rows.reset_index():
         with pytest.warns(UserWarning, match="left out as totals"):
             assert bp.exact(model, data=table)["p"].params == {"alpha": 93, "beta": 19}
-    with pytest.warns(UserWarning, match="Kept as data"):
-        assert bp.exact(model, data=rows.assign(n=200, good=[1, 2, 4]))["p"].alpha == 8
+    for source in rows.assign(n=200, good=[1, 2, 4]), [rows[:1], rows[1:]]:
+        with pytest.raises(InputError, match=r"'Total'.*no sum"):
+            bp.exact(model, data=source)
     assert_allclose(bp.exact(products(["A", "Total"]), data=rows[1:])["p"].alpha, [3, 93])
