@@ -37,7 +37,7 @@ class ModelAxis:
         """How a message refers to it."""
         if self.dims:
             return f"the dim {self.dims[0]!r}"
-        return f"the rows of {self.outcomes[0]!r}" if self.outcomes else "one axis"
+        return f"the rows of {self.outcomes[0]!r}" if self.outcomes else "an unnamed axis"
 
     @property
     def is_numbered(self) -> bool:
@@ -48,6 +48,12 @@ class ModelAxis:
     def is_separable(self) -> bool:
         """Whether rows can be dropped, or read in batches, without changing what the others mean."""
         return not (self.parameters or self.is_mixed or self.has_fixed_labels)
+
+    @property
+    def is_resizable(self) -> bool:
+        """Whether new data may have another length along it."""
+        is_free = self.outcomes or not (self.parameters or self.labels or self.plain_array)
+        return bool(is_free) and not (self.has_fixed_length or self.has_fixed_labels)
 
     @property
     def labels_matter(self) -> bool:

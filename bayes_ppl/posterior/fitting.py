@@ -61,7 +61,7 @@ def fit(
 def update(state: PosteriorState, source: Source) -> PosteriorState:
     """The posterior given the rows so far and those of the source."""
     if is_chunked(source):
-        return _add(state, _summarise_chunks(state.data, source))
+        return _add(state, _summarise_chunks(state.data, source, continues=True))
     binder = Binder(state.data.declared)
     table = tidy(source, binder.variables)
     for axis in (x for x in binder.row_axes if x.parameters and x.labels is not None):
@@ -85,8 +85,8 @@ def update(state: PosteriorState, source: Source) -> PosteriorState:
     return _repeat(state, binder, bound) if repeated else _append(state, binder, bound)
 
 
-def _summarise_chunks(data: ModelData, source: Source) -> ChunkStatistics:
-    binder = ChunkBinder(data)
+def _summarise_chunks(data: ModelData, source: Source, continues: bool = False) -> ChunkStatistics:
+    binder = ChunkBinder(data, continues)
     return binder.fold(source, ChunkSummariser(binder))
 
 
@@ -160,6 +160,11 @@ def _repeat(state: PosteriorState, binder: Binder, bound: BoundData, n_blanked: 
     """Multiply by the likelihood of the bound, as a replicate of the model's data."""
     if priors := _changed(state, bound, [name for name in bound.values if binder.variables[name].in_prior]):
         raise InputError(f"{priors[0]!r} is part of a prior, which an update cannot change.")
+    # With another width, or for the same rows again, a matrix can only be more columns of the old one.
+    same_rows = any(axis.parameters for axis in bound.lengths if axis.outcomes)
+    columns = [x for x in binder.column_axes if same_rows or bound.lengths.get(x, x.length) != x.length]
+    if reason := binder.why_not_separable(bound, [x for x in columns if x in bound.lengths]):
+        raise InputError(f"An update cannot add columns to this model: {reason}. Fit one whole table.")
     new = ChunkSummariser(binder)(bound)
     return _add(
         state, replace(new, statistics=replace(new.statistics, missing=new.statistics.missing - n_blanked))

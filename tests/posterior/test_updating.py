@@ -119,3 +119,26 @@ def test_rows_in_a_potential_are_kept(tmp_path):
         pm.Potential("likelihood", pm.logp(pm.Normal.dist(pm.Normal("mu")), y).sum())
         bp.exact().update({"y": [2, 3]}).save(tmp_path / "posterior.nc")
         assert_allclose(bp.load(tmp_path / "posterior.nc")["mu"].mean(), 6 / 4)
+
+
+@pytest.mark.parametrize("own_slopes", [False, True])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_more_columns_of_a_matrix_are_added_only_if_independent(own_slopes, is_tied):
+    values = np.random.default_rng(0).normal(size=(2, 10))
+    with pm.Model(coords={"series": ["a", "b"]} if own_slopes else None) as model:
+        y = pm.Data("y", values[:, :5], dims=("series", "time") if own_slopes else None)
+        slope = pm.Normal("slope", dims="series")[:, None] if own_slopes else pm.Normal("slope")
+        trend = pm.math.ones_like(y).cumsum(axis=1) if is_tied else 1
+        pm.Normal("obs", slope * trend, 1, observed=y)
+    first, parts = bp.exact(model), [{"y": values[:, 5:7]}, {"y": values[:, 7:]}]
+    routes = [lambda: first.update(parts[0]).update(parts[1])]
+    if own_slopes:
+        routes += [lambda: first.update({"y": values[:, 5:]})]
+    else:
+        routes += [lambda: first.update(parts), lambda: bp.exact(model, data=[{"y": values[:, :5]}, *parts])]
+    for route in routes:
+        if is_tied:
+            with pytest.raises(InputError, match="combines values"):
+                route()
+        else:
+            assert_allclose(route()["slope"].mean(), values.sum(1) / 11 if own_slopes else values.sum() / 21)

@@ -104,6 +104,12 @@ class Binder:
         has_outcomes = any(variable.outcomes for variable in self.variables.values())
         return list(dict.fromkeys(observed or ([] if has_outcomes else unnamed)))
 
+    @property
+    def column_axes(self) -> list[ModelAxis]:
+        """The further axes of matrices of outcomes, where a table is free to give them another length."""
+        axes = (axis for x in self.variables.values() if x.outcomes for axis in x.axes[1:])
+        return [axis for axis in axes if axis.is_resizable and not axis.outcomes]
+
     def __call__(self, table: Table, *, partial: bool = False) -> BoundData:
         """Match one table. With ``partial``, it may leave out all the columns of some row axes."""
         table = tidy(table, self.variables)
@@ -163,7 +169,8 @@ class Binder:
         if axis.has_fixed_length:  # No part can be shorter, but another order must change nothing either.
             parts = [np.arange(axis.length), np.roll(np.arange(axis.length), 1)]
         whole, *split = (bound.take(self.variables, axis, part).overrides for part in parts)
-        return rows_are_independent(self.model, axis.outcomes, whole, split)
+        outcomes = axis.outcomes or [name for x in self.along(axis) for name in x.outcomes]
+        return rows_are_independent(self.model, outcomes, whole, split)
 
     def along(self, axis: ModelAxis) -> list[DataVariable]:
         """The ``pm.Data`` that lie along an axis."""
@@ -211,8 +218,7 @@ class Binder:
                     raise InputError(
                         f"Along {axis.name}, {other!r} has {expected} values but {name!r} has {length}."
                     )
-                is_free = axis.outcomes or not (axis.parameters or axis.labels or axis.plain_array)
-                if length != axis.length and (axis.has_fixed_length or axis.has_fixed_labels or not is_free):
+                if length != axis.length and not axis.is_resizable:
                     raise InputError(
                         f"{name!r} has {length} values along {axis.name}, which the model fixes at "
                         f"{axis.length} by a shape=, a plain array, an index or a parameter. "

@@ -5,6 +5,7 @@ from functools import partial
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.data_variables import ModelAxis
 from bayes_ppl.model.data.binding import Binder, BoundData
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.tables import Source, Table, fold
@@ -14,11 +15,15 @@ _FEWEST_ROWS_TO_VERIFY = 8
 
 
 class ChunkBinder(Binder):
-    """A binder for chunks, whose likelihoods are multiplied. It holds few rows, for Dask's sake."""
+    """A binder for chunks, whose likelihoods are multiplied. It holds few rows, for Dask's sake.
 
-    def __init__(self, data: ModelData) -> None:
+    If it ``continues``, the chunks come after the given data, and do not replace them.
+    """
+
+    def __init__(self, data: ModelData, continues: bool = False) -> None:
         super().__init__(data.examples().declared)
-        self._require_separable()
+        self._require_separable(None, self.row_axes)
+        self._widths = {axis: axis.length for axis in self.column_axes if continues}
         self._settings: dict[str, Array] = {}
         self._is_verified = False
 
@@ -37,10 +42,13 @@ class ChunkBinder(Binder):
             name: x for name, x in bound.values.items() if not self.variables[name].is_observation
         }
         if not self._is_verified:
-            self._require_separable(bound)
+            self._require_separable(bound, self.row_axes)
             self._is_verified = all(bound.lengths.get(x, 0) >= _FEWEST_ROWS_TO_VERIFY for x in self.row_axes)
+        for axis in self.column_axes:  # Matrices of different widths can only be parts of the columns.
+            if self._widths.setdefault(axis, bound.lengths[axis]) != bound.lengths[axis]:
+                self._require_separable(bound, [axis])
         return reduce(bound)
 
-    def _require_separable(self, bound: BoundData | None = None) -> None:
-        if reason := self.why_not_separable(bound, self.row_axes):
+    def _require_separable(self, bound: BoundData | None, axes: list[ModelAxis]) -> None:
+        if reason := self.why_not_separable(bound, axes):
             raise InputError(f"This model cannot be fitted in chunks: {reason}. Pass one whole table.")
