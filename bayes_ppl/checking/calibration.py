@@ -14,13 +14,13 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval, element_labels
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
-from bayes_ppl.checking.simulation import model_with_rows
 from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_marginal
 from bayes_ppl.checking.statistics.significance import LEVEL, Finding
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import MOST_VALUES, simulate
+from bayes_ppl.model.view import given_model
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.progress import with_progress
@@ -156,7 +156,7 @@ def calibrate(
     >>> bp.calibrate(model, 100, random_seed=0).verdict
     'agree'
     """
-    model = model_with_rows(model, "calibrate")
+    model = given_model(model)
     method, usual = _resolve(model, method, sample_options)
     count = usual if simulations is None else simulations
     if not isinstance(count, int | np.integer) or count < FEWEST_SIMULATIONS:

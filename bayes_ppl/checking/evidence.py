@@ -125,7 +125,7 @@ def _require_same_data(first: Posterior, second: Posterior, is_shared: bool) -> 
 
 def _outcomes(posterior: Posterior) -> list[Array]:
     """For each observed variable, rows of a value, whether it is a count, and its trials or NaN."""
-    graph, tables = posterior._factorized.view.graph, []
+    graph, tables = posterior.view.graph, []
     for variable in posterior.model.observed_RVs:
         values, trials = posterior.observed[variable.name], np.nan
         if op_of(variable).name in _OUT_OF_TRIALS and not graph.sources(n := parameters(variable)[0]):

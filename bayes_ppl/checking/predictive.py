@@ -19,7 +19,7 @@ from bayes_ppl.checking.discrepancies import (
     tail_probabilities,
 )
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.simulation import model_with_rows, posterior_draws, replicate
+from bayes_ppl.checking.simulation import posterior_draws, replicate
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.model.data.binding import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
@@ -194,7 +194,7 @@ def predictive_check(
     chosen = None if statistics is None else named_statistics(statistics)
     posterior = model if isinstance(model, Posterior) else None
     if data is None:
-        declared = model_with_rows(model, "predictive_check")
+        declared = given_model(model)
         view = ModelView(declared, outcomes=None if posterior is None else posterior.observed)
     else:
         view = ModelView(with_data(given_model(model) if posterior is None else posterior.model, data))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import pymc as pm
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.simulation import model_with_rows
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.data.binding import BoundData, with_data, without_missing
@@ -70,7 +69,7 @@ def both_routes(
                 "A posterior already has its data, and takes no data=. Pass its model, or update it."
             )
         if trace is None:
-            trace = _sample(model_with_rows(model, "Sampling"), None, random_seed, options)
+            trace = _sample(given_model(model), None, random_seed, options)
         return Routes(model.model, model, "", trace)
     return _of_model(given_model(model), data, trace, random_seed, options)
 

@@ -13,22 +13,11 @@ from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
-from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import reference
 from bayes_ppl.posterior.result import Posterior
-from bayes_ppl.sampling.draws import Trace, align, read_draws
-
-
-def model_with_rows(model: pm.Model | Posterior | None, caller: str) -> pm.Model:
-    """The model itself, or that of a posterior."""
-    if not isinstance(model, Posterior):
-        return given_model(model)
-    if not model.has_rows:
-        raise InputError(
-            f"{caller} needs the rows, and this posterior holds only their sufficient statistics. "
-            "Pass the model, with data= where it holds other rows."
-        )
-    return model.model
+from bayes_ppl.sampling.bambi_traces import read_draws_for
+from bayes_ppl.sampling.draws import Trace, align
 
 
 def replicate(model: pm.Model, given: Mapping[str, Array], count: int, rng: np.random.Generator) -> Dataset:
@@ -41,7 +30,7 @@ def replicate(model: pm.Model, given: Mapping[str, Array], count: int, rng: np.r
 
 def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> dict[str, Array]:
     """A trace's draws of some variables, by (chain, draw, ...) in the model's order."""
-    draws, graph = read_draws(trace), StaticEvaluator()
+    draws, graph = read_draws_for(model, trace), StaticEvaluator()
     if missing := [rv.name for rv in needed if rv.name not in draws]:
         raise InputError(f"The trace has no draws of {missing}; it holds {list(draws)}.")
     dims = model.named_vars_to_dims

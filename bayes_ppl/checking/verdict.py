@@ -27,6 +27,7 @@ from bayes_ppl.checking.statistics.comparison import Comparison, compare
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
+from bayes_ppl.sampling.bambi_traces import read_draws_for
 from bayes_ppl.sampling.convergence import keeping_diagnostics
 from bayes_ppl.sampling.diagnostics import Diagnostics
 from bayes_ppl.sampling.draws import Trace, read_draws, was_interrupted
@@ -50,7 +51,7 @@ def check(
     Parameters
     ----------
     model
-        A PyMC model, or a posterior from ``exact``, ``reference``, ``update`` or ``load``.
+        A PyMC or Bambi model, or a posterior from ``exact``, ``reference``, ``update`` or ``load``.
     trace
         Anyone's draws: a ``DataTree``, or a dict of (chain, draw, ...) arrays. By default the model is
         sampled.
@@ -84,10 +85,13 @@ def check(
         raise InputError(
             f"A trace is given, so nothing is sampled and {list(sample_options)} would do nothing."
         )
-    given = None if trace is None else read_draws(trace)
+    if trace is not None:
+        read_draws(trace)  # A bad trace is refused before any time goes into the reference.
     with keeping_diagnostics() as known:
         routes = both_routes(model, data, trace, random_seed, sample_options)
-    return judge(routes, given or read_draws(routes.trace), var_names, known, has_rows=not is_chunked(data))
+    return judge(
+        routes, read_draws_for(routes.model, routes.trace), var_names, known, has_rows=not is_chunked(data)
+    )
 
 
 def judge(
@@ -149,7 +153,7 @@ def judge(
 
 def _view_of(routes: Routes, has_rows: bool) -> ModelView | None:
     if routes.posterior is not None:
-        return routes.posterior._factorized.view
+        return routes.posterior.view
     with suppress(NotConjugateError):
         return ModelView(routes.model) if has_rows else None
     return None

@@ -33,10 +33,14 @@ def load_model(path: Path) -> "pm.Model":
         sys.argv = arguments
     import pymc as pm
 
-    if isinstance(names.get("model"), pm.Model):
+    from bayes_ppl.model.bambi import is_bambi
+
+    if isinstance(names.get("model"), pm.Model) or is_bambi(names.get("model")):
         return names["model"]
     if "model" in names:
-        raise InputError(f"In {path}, `model` is a {type(names['model']).__name__}, not a pm.Model.")
+        raise InputError(
+            f"In {path}, `model` is a {type(names['model']).__name__}, not a pm.Model or a bambi.Model."
+        )
     others = [name for name, value in names.items() if isinstance(value, pm.Model)]
     hint = f"Add `model = {others[0]}`." if others else "Write `with pm.Model() as model:` at its top level."
     raise InputError(f"{path} does not define `model`. {hint}")

@@ -21,6 +21,8 @@ def variables_of(trace: Trace, group: str = "posterior") -> dict[str, ArrayLike]
         raise InputError(
             f"Draws must be a DataTree or a dict of (chain, draw, ...) arrays, got {type(trace).__name__}."
         )
+    if hasattr(type(trace), "draw_values"):  # Importing its class would import PyMC.
+        raise InputError("This needs draws, not a posterior. Pass posterior.draw().")
     variables = trace[group] if isinstance(trace.get(group), Mapping) else trace
     names = list(getattr(variables, "data_vars", variables))
     if not names:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,10 @@ from bayes_ppl.sampling.mode import continuous_mode, discrete_mode
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from bayes_ppl.posterior.result import Posterior
+
 MOST_PANELS = 12
+POSTERIOR_DRAWS = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +133,8 @@ def histogram(
     Parameters
     ----------
     trace
-        A ``DataTree``, a ``Dataset``, or a mapping of arrays of shape (chain, draw, ...).
+        A ``DataTree``, a ``Dataset``, or a mapping of arrays of shape (chain, draw, ...). A posterior stands
+        for 4,000 of its draws.
     var_name
         May be left out if the trace holds one variable.
     bins
@@ -149,6 +153,8 @@ def histogram(
     >>> rolls.counts.tolist(), float(rolls.mode)
     ([50, 200, 50], 2.0)
     """
+    if hasattr(type(trace), "draw_values"):  # A posterior. Importing its class would import PyMC.
+        trace = cast("Posterior", trace).draw(POSTERIOR_DRAWS, random_seed=0)
     variables = variables_of(trace)
     if var_name is None and len(variables) != 1:
         raise InputError(f"Say which variable to bin; the trace holds {list(variables)}.")

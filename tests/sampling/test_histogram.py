@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 import bayes_ppl as bp
+from models import product_reviews
 
 
 def binned(distribution, runs=40, **options):
@@ -66,6 +67,10 @@ def test_a_mode_drawn_to_a_guessed_bound_stays_within_its_error():
     result = binned(stats.expon(0.01))
     assert (np.abs(result.mode - 0.01) < result.mode_error).all()
     assert (binned(stats.expon(0.2)).mode >= 0.2).all()
+
+
+def test_a_posterior_stands_for_its_draws():
+    assert bp.histogram(bp.exact(product_reviews.model), "p")["B"].mode == pytest.approx(0.6, abs=0.02)
 
 
 def test_a_given_support_sets_the_mode_and_the_first_edge():
