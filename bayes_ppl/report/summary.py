@@ -52,7 +52,7 @@ def summary(
         picks = isinstance(result, Mapping) and names and all(x in result or x[1:] in result for x in names)
         table = result.summary(ci_prob=ci_prob, ci_kind=ci_kind, **({"var_names": names} if picks else {}))
         names = None if picks else names
-    elif isinstance(result, pd.DataFrame):
+    elif isinstance(result, pd.DataFrame) and not _holds_draws(result):
         table = result.copy()
     elif isinstance(result, pd.Series) and result.name in ("probability", "effect"):
         table = result.to_frame()
@@ -65,6 +65,14 @@ def summary(
     if not isinstance(result, pd.DataFrame | pd.Series) and isinstance(getattr(result, "method", None), str):
         table.attrs["method"] = result.method
     return table
+
+
+def _holds_draws(table: pd.DataFrame) -> bool:
+    """The tables that other calls return are labelled, or hold each case's probabilities."""
+    if "draw" in (*table.index.names, *table.columns):
+        return True
+    is_bare = isinstance(table.index, pd.RangeIndex) and table.shape == table.select_dtypes("number").shape
+    return is_bare and not (table.dropna().sum(axis=1) - 1).abs().lt(1e-6).all()
 
 
 def _of_draws_or_marginal(
@@ -86,7 +94,7 @@ def _of_draws_or_marginal(
         return table.assign(mode=result.mode.ravel(), mode_error=result.mode_error.ravel())
     if isinstance(result, DataArray):
         result = {str(result.name or "x"): result}
-    if not isinstance(result, Mapping):
+    if not isinstance(result, Mapping | pd.DataFrame):
         raise InputError(
             f"Cannot summarise a {type(result).__name__}. Pass a posterior, a trace, a dict of "
             "(chain, draw, ...) arrays, a check, a network's answer, a ranking or a fitted classifier."

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from xarray import DataArray, DataTree
+from xarray import DataArray, Dataset, DataTree
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import element_labels, label_text
 from bayes_ppl.errors import InputError
 
-type Trace = DataTree | Mapping[str, Any]
+type Trace = DataTree | Mapping[str, Any] | pd.DataFrame
 
 
 def variables_of(trace: Trace, group: str = "posterior") -> dict[str, ArrayLike]:
     """The variables of a ``DataTree``, a ``Dataset`` or a dict of arrays, as they are stored."""
+    if isinstance(trace, pd.DataFrame):
+        trace = _from_table(trace)
     if not isinstance(trace, Mapping):
         raise InputError(
             f"Draws must be a DataTree or a dict of (chain, draw, ...) arrays, got {type(trace).__name__}."
@@ -83,7 +85,10 @@ def labels_of(variable: DataArray) -> list[str]:
 
 
 def align(
-    variable: DataArray, shape: tuple[int, ...], dims: Sequence[str | None], coords: Mapping[str, Any]
+    variable: DataArray,
+    shape: tuple[int, ...],
+    dims: Sequence[str | None],
+    coords: Mapping[str, Any] | pd.DataFrame,
 ) -> DataArray:
     """Order a variable's axes and labels as the model does, which has these ``dims`` and ``coords``."""
     name = variable.name
@@ -157,6 +162,18 @@ def _unstacked(variable: DataArray) -> DataArray:
     ordered = variable.transpose("draw", ...)[np.lexsort((draw, chain))]
     values = ordered.to_numpy().reshape(chains, length, *ordered.shape[1:])
     return DataArray(values, ordered.coords, ("chain", *ordered.dims), attrs=ordered.attrs)
+
+
+def _from_table(table: pd.DataFrame) -> Dataset:
+    """A row for each draw, as from ``Dataset.to_dataframe``."""
+    table = table.reset_index([name for name in table.index.names if name in ("chain", "draw")])
+    keys = [name for name in ("chain", "draw") if name in table]
+    if "draw" not in keys or table.duplicated(keys).any():
+        raise InputError(
+            "A table of draws needs columns 'chain' and 'draw', and one row for each pair of them. Pass the "
+            "trace itself, or a dict of (chain, draw, ...) arrays."
+        )
+    return table.set_index(keys).to_xarray()
 
 
 def _from_array(name: str, values: ArrayLike) -> DataArray:

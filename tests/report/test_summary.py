@@ -114,3 +114,15 @@ def test_any_name_of_a_dim_works(dim):
     trace = az.from_dict({"posterior": {"p": review_draws()}}, coords={dim: ["A", "B"]}, dims={"p": [dim]})
     assert bp.summary(trace).index.tolist() == bp.histogram(trace).labels == ["p[A]", "p[B]"]
     bp.check(product_reviews.model, trace).assert_agrees()
+
+
+def test_a_table_of_draws_is_read_as_draws_or_refused():
+    trace = az.from_dict({"posterior": {"x": normal_chains(0), "p": review_draws()}})[
+        "posterior"
+    ].to_dataset()
+    table, expected = trace[["x"]].to_dataframe(), bp.summary(trace[["x"]])
+    for form in (table, table.reset_index()):
+        pd.testing.assert_frame_equal(bp.summary(form), expected)
+    for form in (table.reset_index(drop=True), trace.to_dataframe()):
+        with pytest.raises(ValueError, match="one row for each"):
+            bp.summary(form)
