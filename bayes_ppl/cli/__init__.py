@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from bayes_ppl.cli import check, query, rank
+from bayes_ppl.cli import check, learn, query, rank
 from bayes_ppl.errors import BayesPPLError
 
 BAD_INPUT = 2
@@ -54,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="bayes-ppl", description="Exact and sampled posteriors, rankings and network queries."
     )
     subparsers = parser.add_subparsers(title="commands", dest="command", required=True)
-    for name, command in {"check": check, "rank": rank, "query": query}.items():
+    for name, command in {"check": check, "rank": rank, "query": query, "learn": learn}.items():
         command.add_parser(subparsers)
         subparsers.choices[name].set_defaults(run=command.run)
     return parser

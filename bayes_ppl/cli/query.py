@@ -43,11 +43,13 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the answer."""
+    from bayes_ppl.networks.discovery.equivalence import warn_if_undecided
     from bayes_ppl.networks.nodes import find_node
 
-    nodes = _read(args.network, args.encoding)
+    nodes, undecided = _read(args)
     target = find_node(nodes, args.target)
     given, do = _settings(nodes, "--given", args.given), _settings(nodes, "--do", args.do)
+    warn_if_undecided(undecided, do)
     if args.cases is not None:
         _print_cases(_network(nodes), target.name, given, do, args)
         return 0
@@ -62,14 +64,18 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _read(path: str, encoding: str | None) -> "Nodes":
-    from bayes_ppl.networks.formats.files import read_nodes
+def _read(args: argparse.Namespace) -> tuple["Nodes", list[tuple[str, str]]]:
+    """The nodes, and the undecided edges if an intervention needs them. The full reader is slow to import."""
+    from bayes_ppl.networks.formats.files import read_contents
 
-    if Path(path).suffix.lower() != ".nc":
-        return read_nodes(path, encoding=encoding)
+    if Path(args.network).suffix.lower() != ".nc":
+        nodes, extras = read_contents(args.network, encoding=args.encoding)
+        if not (args.do and any("undecided" in values for values in (extras or {}).values())):
+            return nodes, []
     from bayes_ppl.networks.network import BayesianNetwork
 
-    return BayesianNetwork.read(path).nodes
+    network = BayesianNetwork.read(args.network, encoding=args.encoding)
+    return network.nodes, network.undecided_edges
 
 
 def _network(nodes: "Nodes") -> "BayesianNetwork":

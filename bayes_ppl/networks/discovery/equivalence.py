@@ -30,7 +30,7 @@ def undecided_edges[V: Hashable](
         return bool(
             decided[parent] - joined[child]
             or any(parent in decided[other] for other in beside)
-            or any(first not in joined[second] for first, second in combinations(beside, 2))
+            or any(a not in joined[b] and not {a, b} <= parents[parent] for a, b in combinations(beside, 2))
             or any((decided[other] & joined[parent]) - joined[child] for other in beside)
         )
 

@@ -1,5 +1,7 @@
 """Drawing the gaps of a table, so that every row counts towards every score."""
 
+import math
+
 import numpy as np
 from scipy.special import log_softmax
 
@@ -34,10 +36,15 @@ class Completion:
                     logs = logs + table[tuple(index)]
             self.codes[variable, rows] = (logs + self.rng.gumbel(size=logs.shape)).argmax(axis=1)
 
+    def counts(self, family: list[int]) -> Array:
+        """How many rows have each combination of states, with an axis for each variable."""
+        shape = tuple(self.n_states[family].tolist())
+        cells = np.ravel_multi_index(tuple(self.codes[family]), shape)
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
+
     def _draw_log_table(self, family: list[int]) -> Array:
-        shape = tuple(self.n_states[family])
-        counts = np.bincount(np.ravel_multi_index(tuple(self.codes[family]), shape), minlength=np.prod(shape))
-        counts = (counts + self.prior.equivalent_sample_size / len(counts)).reshape(shape)
+        counts = self.counts(family)
+        counts = counts + self.prior.equivalent_sample_size / counts.size
         # Gamma(a) is Gamma(a + 1) times U^(1/a). A direct draw underflows for the tiny counts of empty cells.
-        logs = np.log(self.rng.standard_gamma(counts + 1)) - self.rng.exponential(size=shape) / counts
+        logs = np.log(self.rng.standard_gamma(counts + 1)) - self.rng.exponential(size=counts.shape) / counts
         return log_softmax(logs, axis=-1)

@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError, unknown_name
@@ -16,7 +17,7 @@ from bayes_ppl.networks.discovery.exact import exact_probabilities
 from bayes_ppl.networks.discovery.gaps import Completion
 from bayes_ppl.networks.discovery.sampler import CHAINS, TOLERANCE, sampled_probabilities
 from bayes_ppl.networks.discovery.scores import NONE, GraphPrior
-from bayes_ppl.networks.discovery.search import Search
+from bayes_ppl.networks.discovery.search import LEAST_GAIN, Search
 from bayes_ppl.networks.elimination.passes import require_memory
 from bayes_ppl.networks.learning.binning import Bins
 from bayes_ppl.networks.learning.structure import (
@@ -95,7 +96,11 @@ class Problem:
             for _ in range(_GAP_STEPS):
                 completion.redraw(search.best.parents)
             search.climb(completion.scorer())
-        edges = _edges_in(search.best.parents)
+        edges = [
+            (parent, child)
+            for child, listed in enumerate(search.best.parents)
+            for parent in _useful_parents(completion, child, listed)
+        ]
         one_way = {edge for edge in edges if not self.prior.allowed[edge[::-1]]}
         undecided = [(names[parent], names[child]) for parent, child in undecided_edges(edges, one_way)]
         parents = parents_of([(names[parent], names[child]) for parent, child in edges], names)
@@ -173,10 +178,28 @@ class Problem:
         return allowed, lists
 
 
-def _edges_in(lists: Array) -> list[tuple[int, int]]:
-    return [
-        (parent, child) for child, own in enumerate(lists.tolist()) for parent in sorted(own) if parent >= 0
-    ]
+def _useful_parents(completion: Completion, child: int, listed: Array) -> list[int]:
+    """A variable's parents, less any that adds less to the log likelihood than its edge costs in the prior.
+
+    Where a column is nearly a function of others, BDeu rewards further parents that tell nothing, since they
+    thin out the prior counts.
+    """
+    prior, parents = completion.prior, sorted(listed[listed != NONE].tolist())
+    if len(parents) < 2:
+        return parents
+    counts, required = completion.counts([*parents, child]), prior.required[child].tolist()
+    while free := [axis for axis, parent in enumerate(parents) if parent not in required]:
+        without, axis = max((_log_likelihood(counts.sum(axis)), axis) for axis in free)
+        if _log_likelihood(counts) - without > max(LEAST_GAIN, -prior.log_edge_odds):
+            break
+        counts = counts.sum(axis)
+        del parents[axis]
+    return parents
+
+
+def _log_likelihood(counts: Array) -> float:
+    totals = counts.sum(axis=-1)
+    return float(xlogy(counts, counts).sum() - xlogy(totals, totals).sum())
 
 
 def _positive(name: str, value: object) -> float:

@@ -39,6 +39,8 @@ _BLOCK = 4
 _CANDIDATES, _LARGEST_SET, _MARGIN = 10, 6, 8.0
 # The steps for each variable in the first round, and between two draws of the gaps.
 _FIRST_STEPS, _STEPS_PER_DRAW = 100, 5
+# Small tables get the steps of this many variables. They are cheap, and a short run misses rare graphs.
+_LEAST_SIZE = 40
 # A weight this far below the largest, in logs, is lost in their sum.
 _NEGLIGIBLE = -37.0
 
@@ -105,10 +107,11 @@ class _Chain:
         """The share of the next steps in which each edge is present."""
         size, graphs = len(self.parents), _block_graphs()
         kinds, weights = np.zeros(len(lists.subsets), np.int64), np.zeros(max(len(graphs), 1 << _CANDIDATES))
-        work = _Work(np.zeros(size, np.int64), kinds, *np.zeros((2, _BLOCK, 1 << _BLOCK)), graphs, weights)
+        peaks, totals = np.zeros((2, _BLOCK, 1 << _BLOCK))
+        work = _Work(np.zeros(size, np.int64), kinds, peaks, totals, graphs, weights)
         counts, lists = np.zeros((size, size)), lists.scored(self.scorer)
         blocks = _related_blocks(closeness, steps, self.rng)
-        draws = max(1, steps // (_STEPS_PER_DRAW * size)) if self.completion.gaps else 1
+        draws = max(1, steps // (_STEPS_PER_DRAW * max(_LEAST_SIZE, size))) if self.completion.gaps else 1
         for part in np.array_split(blocks, draws):
             if self.completion.gaps:
                 self.completion.redraw(self.parents)
@@ -127,7 +130,7 @@ def sampled_probabilities(completions: list[Completion], max_steps: int) -> tupl
     chains = list(run_tasks(lambda number: _Chain(completions[number]), count, workers, "Starting chains"))
     shares = np.array([chain.edges() for chain in chains])
     lengths = [max_steps]
-    while len(lengths) < 2 or lengths[0] >= 2 * _FIRST_STEPS * len(shares[0]):
+    while len(lengths) < 2 or lengths[0] >= 2 * _FIRST_STEPS * max(_LEAST_SIZE, len(shares[0])):
         lengths.insert(0, -(-lengths[0] // 2))
     for number, steps in enumerate(lengths):
         shares = _run_round(chains, steps, shares.mean(axis=0), workers)
@@ -169,7 +172,7 @@ def _related_blocks(closeness: Array, count: int, rng: np.random.Generator) -> A
 @cache
 def _block_graphs() -> Array:
     """Every DAG on a block, as the bits of each member's parents."""
-    graphs = set()
+    graphs: set[tuple[int, ...]] = set()
     for order in permutations(range(_BLOCK)):
         earlier = [sum(1 << other for other in order[: order.index(member)]) for member in range(_BLOCK)]
         graphs.update(

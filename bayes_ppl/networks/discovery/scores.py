@@ -7,18 +7,26 @@ A list of parents is an array that is filled up with ``NONE``, at least one.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.networks.elimination.numba_internals import called, count_bits, inlined, kernel
+from bayes_ppl.networks.elimination.numba_internals import (
+    WORDS,
+    called,
+    count_bits,
+    count_shared_bits,
+    inlined,
+    kernel,
+)
 
 #: No variable. As a plain int, Numba would compile each function that is given it a second time.
-NONE = np.int64(-1)
+NONE = cast(int, np.int64(-1))
 
 # The cache has this many slots for each pair of variables, within a bound of 32 MB.
-_SLOTS_PER_PAIR, _MOST_SLOTS = 128, 2**21
+_SLOTS_PER_PAIR, _MOST_SLOTS = 64, 2**21
+_PROBES = 8
 # From this count on, three terms of Stirling's series are right to 1e-10.
 _STIRLING_FROM = 10
 
@@ -45,7 +53,7 @@ class Scorer(NamedTuple):
     first: Array
     #: A random number for each variable as a parent and as a child. Their XOR is the key of a family.
     tags: Array
-    #: The cache. A family has one slot, and overwrites whatever is there.
+    #: The cache. A family takes the first free one of a few slots, or else overwrites the last.
     keys: Array
     scores: Array
     #: Work space: the rows that match the states of the first parents, and those parents and states.
@@ -56,14 +64,21 @@ class Scorer(NamedTuple):
     def of(cls, codes: Array, n_states: Array, prior: GraphPrior) -> Self:
         """``codes`` has a row for each variable and a column for each case."""
         (n_variables, n_rows), depth = codes.shape, prior.required.shape[1]
-        first, n_words = np.append(0, n_states.cumsum()), -(-n_rows // 64)
-        bits, matches = np.zeros((first[-1], n_words), np.uint64), np.zeros((depth, n_words), np.uint64)
+        first, n_words = np.append(0, n_states.cumsum()), WORDS * math.ceil(n_rows / (64 * WORDS))
+        bits, matches = _aligned_zeros(first[-1], n_words), _aligned_zeros(depth, n_words)
         _set_bits(codes, first, bits, matches[0])
         tags = np.random.default_rng(0).integers(1, 2**63, (2, n_variables + 1))
         tags[:, NONE] = 0
         slots = min(_MOST_SLOTS, 1 << (_SLOTS_PER_PAIR * n_variables**2).bit_length())
         cache = np.zeros(slots, np.int64), np.zeros(slots)
         return cls(prior, bits, first, tags, *cache, matches, np.zeros((3, depth), np.int64))
+
+
+def _aligned_zeros(n_rows: int, n_words: int) -> Array:
+    """Rows of bits that start on a cache line, so that no vector straddles two."""
+    padded = np.zeros(n_rows * n_words + WORDS, np.uint64)
+    start = -padded.ctypes.data // 8 % WORDS
+    return padded[start : start + n_rows * n_words].reshape(n_rows, n_words)
 
 
 @kernel
@@ -105,9 +120,14 @@ def family_score(scorer: Scorer, child: int, parents: Array, drop: int, add: int
         if parent == NONE:
             break
         key ^= scorer.tags[0, parent]
-    slot = key & (len(scorer.keys) - 1)
-    if scorer.keys[slot] != key:
-        scorer.keys[slot], scorer.scores[slot] = key, _new_score(scorer, child, parents, drop, add)
+    home = key & (len(scorer.keys) - 1)
+    for probe in range(_PROBES):
+        slot = home ^ probe
+        if scorer.keys[slot] == key:
+            return scorer.scores[slot]
+        if scorer.keys[slot] == 0:
+            break
+    scorer.keys[slot], scorer.scores[slot] = key, _new_score(scorer, child, parents, drop, add)
     return scorer.scores[slot]
 
 
@@ -181,13 +201,13 @@ def _log_evidence(scorer: Scorer, child: int, n_parents: int, cell_prior: float)
     cell_start, row_start = math.lgamma(cell_prior), math.lgamma(row_prior)
     total, depth, next_state[0], n_matches = 0.0, 0, first[parents[0]], 0
     if n_parents == 0:
-        n_matches = _count_both(matches[0], matches[0])
+        n_matches = count_shared_bits(matches[0], matches[0], None)
     while depth >= 0:
         if depth == n_parents:
             total -= _log_rising(row_prior, row_start, n_matches)
             for state in range(first[child], first[child + 1]):
                 is_last = state + 1 == first[child + 1]
-                count = n_matches if is_last else _count_both(matches[depth], bits[state])
+                count = n_matches if is_last else count_shared_bits(matches[depth], bits[state], None)
                 if count:
                     total += _log_rising(cell_prior, cell_start, count)
                     n_matches -= count
@@ -197,29 +217,12 @@ def _log_evidence(scorer: Scorer, child: int, n_parents: int, cell_prior: float)
         elif next_state[depth] == first[parents[depth] + 1]:
             depth -= 1
         else:
-            n_matches = _keep_both(matches[depth], bits[next_state[depth]], matches[depth + 1])
+            n_matches = count_shared_bits(matches[depth], bits[next_state[depth]], matches[depth + 1])
             next_state[depth] += 1
             if n_matches:
                 depth += 1
                 next_state[depth] = first[parents[depth]]
     return total
-
-
-@inlined
-def _count_both(first: Array, second: Array) -> int:
-    count = 0
-    for word in range(len(first)):
-        count += count_bits(first[word] & second[word])
-    return count
-
-
-@inlined
-def _keep_both(first: Array, second: Array, both: Array) -> int:
-    count = 0
-    for word in range(len(first)):
-        both[word] = shared = first[word] & second[word]
-        count += count_bits(shared)
-    return count
 
 
 @inlined

@@ -15,8 +15,8 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.networks.discovery.scores import NONE, Scorer, change, family_score, has_parent
 from bayes_ppl.networks.elimination.numba_internals import called, inlined, kernel
 
-# A smaller gain is rounding, as between two equivalent graphs.
-_LEAST_GAIN = 1e-6
+#: A smaller gain is rounding, as between two equivalent graphs.
+LEAST_GAIN = 1e-6
 # Two parents may matter only together, as in an exclusive or. Up to this many variables, all pairs are tried.
 _MOST_FOR_PAIRS = 40
 
@@ -72,7 +72,7 @@ class Search:
         near[parents[variable][parents[variable] != NONE]] = near[variable] = True
         places = np.where(near, self.rng.random(len(near)), -1.0)
         _climb(self._work, trial, self.rng.permutation(len(near)), places, near)
-        if trial.scores.sum() > self.best.scores.sum() - _LEAST_GAIN:
+        if trial.scores.sum() > self.best.scores.sum() - LEAST_GAIN:
             self.best = trial
 
 
@@ -147,7 +147,7 @@ def _move(work: _Work, graph: OrderedGraph, mover: int, share: float, due: Array
     if share >= 0:
         forced = earliest + int(share * (latest - earliest + 1))
         earliest, latest = min(here, forced), max(here, forced)
-    best, best_gain = here, _LEAST_GAIN
+    best, best_gain = here, LEAST_GAIN
     for step, end in ((-1, earliest), (1, latest)):
         gain, score = 0.0, graph.scores[mover]
         _assign(lists[1, here], graph.parents[mover])
@@ -166,7 +166,7 @@ def _move(work: _Work, graph: OrderedGraph, mover: int, share: float, due: Array
             gain += crossed - graph.scores[other]
             total = gain + score - graph.scores[mover]
             if place == forced if share >= 0 else total > best_gain:
-                best, best_gain = place, total + _LEAST_GAIN
+                best, best_gain = place, total + LEAST_GAIN
     if best == here:
         return
     step = 1 if best > here else -1
@@ -203,7 +203,7 @@ def _withdraw(work: _Work, child: int, parents: Array, score: float, lost: int, 
 def _offer(work: _Work, child: int, parents: Array, score: float, new: int, earlier: Array) -> float:
     """Revise the parents when there is one more candidate, and return their score."""
     drop, offered = _best_use(work, child, parents, new)
-    if offered <= score + _LEAST_GAIN:
+    if offered <= score + LEAST_GAIN:
         return score
     change(parents, drop, new)
     return _best_parents(work, child, parents, earlier, NONE)
@@ -234,12 +234,12 @@ def _best_parents(work: _Work, child: int, parents: Array, candidates: Array, ba
             if drop == NONE:
                 break
             score = family_score(work.scorer, child, parents, drop, NONE)
-            if score > best_score + _LEAST_GAIN:
+            if score > best_score + LEAST_GAIN:
                 best_drop, best_score = drop, score
         for add in candidates:
             if add not in (child, barred) and not has_parent(parents, add):
                 drop, score = _best_use(work, child, parents, add)
-                if score > best_score + _LEAST_GAIN:
+                if score > best_score + LEAST_GAIN:
                     best_drop, best_add, best_score = drop, add, score
         if best_drop == best_add:
             return best_score

@@ -13,7 +13,7 @@ from bayes_ppl.networks.formats.records import Contents, Extras, as_records
 from bayes_ppl.networks.formats.xdsl import XDSL, parse_xdsl
 from bayes_ppl.networks.formats.xml_tree import parse_xml
 from bayes_ppl.networks.formats.xmlbif import XMLBIF, parse_xmlbif
-from bayes_ppl.networks.nodes import Node, Nodes
+from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables.text import decode_text, read_bytes
 
 #: The most bytes that a file may hold once unpacked, and the most that its tables may take in memory.
@@ -59,11 +59,6 @@ def read_contents(path: PathLike, *, encoding: str | None = None, size_limit: in
                 "Save the network as BIF, XMLBIF 0.3, Hugin NET or GeNIe XDSL."
             ) from None
         raise InputError(f"{path}: {error}") from None
-
-
-def read_nodes(path: PathLike, *, encoding: str | None = None) -> dict[str, Node]:
-    """The nodes of a file, without its counts."""
-    return read_contents(path, encoding=encoding).nodes
 
 
 def parse_contents(content: bytes, encoding: str | None = None, size_limit: int = SIZE_LIMIT) -> Contents:

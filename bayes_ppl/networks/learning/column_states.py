@@ -63,7 +63,7 @@ def states_in(
                 _refuse_serial_numbers(name, *measured)
             states[name] = equal_bins(*measured, count or default_count)
         else:
-            states[name] = _labels(name, chunks)
+            states[name] = _labels(name, chunks, are_codes=measured is not None)
     return states, sum(values[names[0]].n_rows for values in found)
 
 
@@ -145,7 +145,7 @@ def _refuse_serial_numbers(name: str, values: Array, repeats: Array) -> None:
         )
 
 
-def _labels(name: str, chunks: list[_Values]) -> tuple[State, ...]:
+def _labels(name: str, chunks: list[_Values], are_codes: bool) -> tuple[State, ...]:
     """The labels, sorted unless they are the categories of every chunk."""
     repeats: Counter[State] = Counter()
     for chunk in chunks:
@@ -159,7 +159,7 @@ def _labels(name: str, chunks: list[_Values]) -> tuple[State, ...]:
         for first, second in pairwise(bins):
             if first.overlaps(second):
                 raise InputError(f"The bins {first} and {second} of {name!r} overlap. Cut all rows alike.")
-    elif n_used > max(_FEW_LABELS, repeats.total() / 2):
+    elif not are_codes and n_used > max(_FEW_LABELS, repeats.total() / 2):
         raise InputError(
             f"The column {name!r} looks like identifiers, dates or free text: it has {n_used:,} different "
             f"values in {repeats.total():,} rows, such as {str(labels[0])[:40]!r}. Leave it out."

@@ -10,7 +10,7 @@ import pytest
 from pgmpy import readwrite
 
 from bayes_ppl import BayesianNetwork
-from bayes_ppl.networks.formats.files import read_nodes, write_contents
+from bayes_ppl.networks.formats.files import read_contents, write_contents
 from bayes_ppl.networks.nodes import Node, validated
 from tests.networks.formats.strategies import KEYWORDS, PIECES, network_of
 
@@ -61,7 +61,7 @@ def from_pgmpy(model):
 def test_files_written_by_pyagrum(nodes, suffix, tmp_path):
     write_contents(nodes, {}, tmp_path / "ours.bifxml")
     gum.saveBN(gum.loadBN(str(tmp_path / "ours.bifxml")), str(tmp_path / f"theirs.{suffix}"))
-    assert_same(read_nodes(tmp_path / f"theirs.{suffix}"), nodes, 1e-5)
+    assert_same(read_contents(tmp_path / f"theirs.{suffix}").nodes, nodes, 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["BIF", "XMLBIF", "NET", "XDSL"])
@@ -69,7 +69,7 @@ def test_files_written_by_pgmpy(nodes, kind, tmp_path):
     write_contents(nodes, {}, tmp_path / "ours.bif")
     model = readwrite.BIFReader(tmp_path / "ours.bif").get_model()
     getattr(readwrite, f"{kind}Writer")(model).write(str(tmp_path / "theirs"))
-    assert_same(read_nodes(tmp_path / "theirs"), nodes, 1e-4)
+    assert_same(read_contents(tmp_path / "theirs").nodes, nodes, 1e-4)
 
 
 READERS = {"bif": "BIF", "bifxml": "XMLBIF", "net": "NET", "xdsl": "XDSL"}
@@ -112,7 +112,7 @@ def assert_peers_read_alike(network, path):
     suffix, text = path.suffix[1:], path.read_text()
     bare = path.with_stem("bare")
     bare.write_text(text.replace("bayes_ppl", "ignored"))
-    written = read_nodes(bare)
+    written = read_contents(bare).nodes
     model = getattr(readwrite, f"{READERS[suffix]}Reader")(str(path)).get_model()
     assert_same(from_pgmpy(model), written, 1e-15)
     theirs = gum.loadBN(str(path))
@@ -160,4 +160,4 @@ def test_names_and_counts_survive_a_program_that_keeps_properties(tmp_path):
 def test_public_networks_match_pyagrum(shared, name, tmp_path):
     packed, unpacked = shared / f"networks/{name}.bif.gz", tmp_path / "network.bif"
     unpacked.write_bytes(gzip.decompress(packed.read_bytes()))
-    assert_same(from_agrum(gum.loadBN(str(unpacked))), read_nodes(packed), 1e-5)
+    assert_same(from_agrum(gum.loadBN(str(unpacked))), read_contents(packed).nodes, 1e-5)

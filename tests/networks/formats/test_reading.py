@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.formats.files import parse_contents, read_contents, read_nodes
+from bayes_ppl.networks.formats.files import parse_contents, read_contents
 from tests.networks.formats.samples import ALL, BIF, BNLEARN_NET, GENIE, HUGIN, WEKA
 
 
@@ -35,7 +35,7 @@ SAVED_AS = {
 def test_every_dialect_is_read_whatever_the_file_is_called(program, saved, tmp_path):
     path = tmp_path / "network.txt"
     path.write_bytes(SAVED_AS[saved](ALL[program]))
-    nodes = read_nodes(path)
+    nodes = read_contents(path).nodes
     assert_root_and_child(nodes)
     assert {name: node.states for name, node in nodes.items()} == {"A": ("y", "n"), "B": ("t", "f")}
 
@@ -55,12 +55,12 @@ def test_every_dialect_is_read_whatever_the_file_is_called(program, saved, tmp_p
     ],
 )
 def test_files_that_pgmpy_misreads(shared, name):
-    assert_root_and_child(read_nodes(shared / "cases/networks" / name))
+    assert_root_and_child(read_contents(shared / "cases/networks" / name).nodes)
 
 
 def test_names_and_tables_of_the_other_awkward_files(shared):
     def read(name, **options):
-        return read_nodes(shared / "cases/networks" / name, **options)
+        return read_contents(shared / "cases/networks" / name, **options).nodes
 
     assert read("paren_states.bif")["A"].states == ("low(<5)", "high(5+)")
     assert read("korean.net")["A"].states == ("예", "아니오")
@@ -135,7 +135,7 @@ def test_a_stray_letter_is_refused_even_after_enough_numbers(program, stray):
 def test_a_format_that_we_do_not_read_is_named(name, text, named, encoding, tmp_path):
     (tmp_path / name).write_text(text, encoding)
     with pytest.raises(InputError, match=f"{named}.*does not read"):
-        read_nodes(tmp_path / name)
+        read_contents(tmp_path / name)
 
 
 def test_xml_is_decoded_as_it_declares_or_as_asked():
@@ -218,7 +218,7 @@ def test_a_cut_gzip_file_is_refused(tmp_path):
     path = tmp_path / "cut.bif.gz"
     path.write_bytes(gzip.compress(BIF.encode())[:-10])
     with pytest.raises(InputError, match=r"cut\.bif\.gz.*gzip"):
-        read_nodes(path)
+        read_contents(path)
 
 
 def wide_default_table():
