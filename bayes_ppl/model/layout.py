@@ -11,14 +11,19 @@ from bayes_ppl.graph.static import StaticEvaluator
 
 
 def check_layout(model: pm.Model, graph: StaticEvaluator) -> None:
-    """Raise an ``InputError`` that names the variable at fault."""
+    """Raise an ``InputError`` that names an observed variable which does not fit its parameters."""
+    for rv in model.observed_RVs:
+        _check_parameter_shapes(rv, graph)
+    check_trace_layout(model, graph)
+
+
+def check_trace_layout(model: pm.Model, graph: StaticEvaluator) -> None:
+    """Refuse the names and dims that a trace cannot hold. Marginals and the evidence do not mind them."""
     for variable in model.unobserved_RVs:
         if variable.name in ("chain", "draw"):
             raise InputError(
                 f"A variable cannot be named {variable.name!r}, which names an axis of all draws. Rename it."
             )
-    for rv in model.observed_RVs:
-        _check_parameter_shapes(rv, graph)
     check_dims(model, [*model.basic_RVs, *model.deterministics], graph)
 
 
