@@ -85,7 +85,10 @@ def fit_numbers(stats: ClassStats, estimate: FitSettings) -> Iterator[FeatureFam
         return replace(stats, values=Trials(ones, remainder(moments.count, ones))).where(keep)
 
     if is_word.any():
-        yield InferredMultinomial(replace(stats, values=sums).where(is_word), estimate)
+        # Counts average 1 or more where they occur, but for rounding; weights are scaled up to that.
+        unit = sums[:, is_word].sum() / numbers.nonzero[:, is_word].sum()
+        words = replace(stats, values=sums).where(is_word)
+        yield InferredMultinomial(words, estimate, unit if unit < 1 - _ROUNDING else 1)
     if is_flag.any():
         yield InferredBernoulli(trials(numbers.nonzero, is_flag), estimate)
     if is_centred.any():

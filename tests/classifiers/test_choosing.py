@@ -157,3 +157,13 @@ def test_large_integer_labels_stay_apart(other):
     for classifier in (stepwise, bp.NaiveBayes().fit([[0.0], [5.0], [9.0]], [*large, *other])):
         assert classifier.classes_.tolist() == [1, *large]
         assert classifier.class_count_.tolist() == [1, 1, 1]
+
+
+def test_tf_idf_weights_find_the_rare_class():
+    rng = np.random.default_rng(0)
+    y, usual = rng.random(2000) < 0.13, 1 / np.arange(1, 2001)
+    shares = [p / p.sum() for p in (usual, usual * rng.lognormal(0, 1, 2000))]
+    X = TfidfTransformer().fit_transform(np.array([rng.multinomial(30, shares[int(k)]) for k in y]))
+    fitted = bp.NaiveBayes().fit(X[:1500], y[:1500])
+    assert fitted.predict(X[1500:])[y[1500:]].mean() > 0.3  # Taken as counts, the weights find none.
+    assert fitted.score(X[1500:], y[1500:]) > 0.9

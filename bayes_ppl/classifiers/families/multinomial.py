@@ -1,6 +1,7 @@
 """Word counts, which together are one multinomial draw; Dirichlet-multinomial once it is integrated out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -121,7 +122,19 @@ class Multinomial(FeatureFamily):
 
 
 class InferredMultinomial(Multinomial):
-    """Columns that looked like words in training. Nobody promised that, so a negative value is a gap."""
+    """Columns that looked like words in training. Nobody promised that, so a negative value is a gap.
+
+    ``unit`` is the value that counts as one occurrence. Taken as counts, the small weights of tf-idf would be
+    drowned by the pseudo-counts and the class probabilities.
+    """
+
+    def __init__(self, stats: ClassStats, estimate: FitSettings, unit: float) -> None:
+        super().__init__(replace(stats, values=stats.values / unit), estimate)
+        self._unit = unit
+
+    def read(self, features: Features) -> Matrix:  # type: ignore[override]
+        values = super().read(features)
+        return values if self._unit == 1 else with_stored(values, stored(values) / self._unit)
 
     @staticmethod
     def _checked(features: Features, values: Matrix) -> Matrix:

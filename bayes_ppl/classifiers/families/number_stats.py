@@ -13,6 +13,8 @@ from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.normal import Moments
 
 _FOLD = 64
+# With this share of zeros the spread is not small beside the mean, and plain squares lose under three digits.
+_MANY_ZEROS = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +95,26 @@ def _moments(values: Array, targets: Targets) -> Moments:
 
 def _of_sparse(values: sparse.csr_array, targets: Targets) -> NumberStats:
     """The statistics of a sparse matrix, whose zeros are counted and not visited."""
-    sums, count = sums_and_rows(values, targets)
-    if not (np.abs(values.data) > 0).all():
-        values = without_gaps(values).copy()
+    count = np.multiply.outer(targets.counts(), np.ones(values.shape[1]))
+    if not (smallest := values.data.min(initial=np.inf)) > 0 and not (np.abs(values.data) > 0).all():
+        count, values = sums_and_rows(values, targets)[1], without_gaps(values).copy()
         values.eliminate_zeros()
     slots, cells = targets.slots(values), values.data
     total = partial(targets.slot_sums, values, slots)
-    nonzero = total(np.ones(len(cells)))
+    sums, nonzero = total(cells), total(np.broadcast_to(1.0, len(cells)))
     zeros, divisor = remainder(count, nonzero), np.where(count > 0, count, 1)
     rough = sums / divisor
-    deviations = cells - rough.take(slots)
-    rounding = (total(deviations) - zeros * rough) / divisor
-    squares = total(deviations**2) + zeros * rough**2 - count * rounding**2
+    if (zeros >= _MANY_ZEROS * count).all():
+        rounding, squares = np.zeros_like(rough), total(cells**2) - sums * rough
+    else:
+        deviations = cells - rough.take(slots)
+        rounding = (total(deviations) - zeros * rough) / divisor
+        squares = total(deviations**2) + zeros * rough**2 - count * rounding**2
     lowest = np.where(zeros.any(axis=0), 0, np.inf)
-    highest = -lowest
-    np.minimum.at(lowest, values.indices, cells)
+    highest, at_lowest = -lowest, zeros
     np.maximum.at(highest, values.indices, cells)
-    at_lowest = np.where(lowest == 0, zeros, total(cells == lowest.take(values.indices)))
+    if lowest.any() or not smallest >= 0:
+        np.minimum.at(lowest, values.indices, cells)
+        at_lowest = np.where(lowest == 0, zeros, total(cells == lowest.take(values.indices)))
     moments = Moments(count, count, rough, np.maximum(squares, 0), rounding)
     return _record(moments, nonzero, at_lowest, lowest, highest)
