@@ -20,6 +20,9 @@ _LOG_STRENGTHS = (-12.0, 30.0)  # The hyperprior holds under 1e-5 outside these.
 _GRID = 85  # Points of log strength, at first half a unit apart.
 _MOST_ZOOMS = 5
 _NEGLIGIBLE = 14  # A log density this far below the highest holds no mass that matters.
+# With this sd of the log strength, which takes thousands of items, the best prior alone stands for all:
+# the others would add about 0.1% to an item's variance.
+_KNOWN = 0.03
 _POINTS = 2**12  # Of the Sobol sequence.
 _NEWTON_STEPS = 30
 _SETTLED = 1e-3  # The squared length, in sds, of a Newton step that ends the search.
@@ -118,6 +121,9 @@ def pool(totals: Array, are_events: bool) -> tuple[Array, Array, Array]:
         [0], -np.diff(density[best - 1 : best + 2]), grid[best - 1 : best + 1] + np.diff(grid)[0] / 2
     )
     mode = items.parameters(np.exp(peak), _between(peak, grid, logits))[0]
+    shares = special.softmax(density)
+    if shares @ (grid - shares @ grid) ** 2 < _KNOWN**2:
+        return mode, mode[None], np.ones(1)
 
     # Propose a log strength by Laplace's approximation, and then a mean from a Dirichlet about the best one.
     laplace = density - _log_proposal(curvature, curvature)

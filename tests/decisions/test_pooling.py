@@ -77,3 +77,14 @@ def test_the_mode_and_the_hdi_are_those_of_the_hierarchical_model():
         assert_allclose(np.mean(pd.Series(values).between(*bounds)), 0.89, atol=0.006)
         assert_allclose(np.ptp(bounds), (ordered[178_000:] - ordered[:22_000]).min(), rtol=0.02)
     assert_frame_equal(ranking, bp.rank(TABLE, **LAYOUTS["successes"], prior="pooled"))
+
+
+def test_the_best_prior_stands_for_all_among_thousands_of_items(monkeypatch):
+    rng = np.random.default_rng(0)
+    trials = rng.integers(1, 30, 6000)
+    table = pd.DataFrame({"good": rng.binomial(trials, rng.beta(2, 1, 6000)), "n": trials})
+    alone = bp.rank(table, successes="good", trials="n", prior="pooled").sort_index()
+    monkeypatch.setattr("bayes_ppl.decisions.pooling._KNOWN", 0)
+    averaged = bp.rank(table, successes="good", trials="n", prior="pooled").sort_index()
+    for name in ("mean", "sd", "eti89_lb"):
+        assert 0 < (abs(alone[name] - averaged[name]) / averaged["sd"]).max() < 0.002
