@@ -33,6 +33,7 @@ _POSSIBLE_LABEL = (
 )
 # Sums match by chance about once in their product, so above this they are no accident.
 _BEYOND_CHANCE = 1000
+_ROUNDING = 1e-6  # By this share a printed sum may be off.
 # A report with subtotals is written to be read, so it is short. Larger tables need some other sign.
 _REPORT_ROWS = 2000
 
@@ -168,16 +169,22 @@ def _subtotals(values: Array) -> list[int]:
     rows = np.arange(len(values))
     # A grand total at either end belongs to no run.
     for order in (rows, rows[1:], rows[::-1], rows[-2::-1]):
-        found, sums, has_several = [], [], False
+        found, adds, has_several = [], np.ones(values.shape[1], bool), False
         while len(run := values[order[:_REPORT_ROWS]]) > 1:
-            matches = _equal(run[:-1].cumsum(axis=0), run[1:])
-            if not (lasts := np.flatnonzero(matches.sum(axis=1) > 1)).size:
+            # The same two or more columns must add up in every run.
+            matches = adds & np.isclose(run[:-1].cumsum(axis=0), run[1:], rtol=_ROUNDING, atol=0)
+            ends = np.flatnonzero((matches.sum(axis=1) > 1) & (matches * run[1:]).any(axis=1)) + 1
+            if not ends.size:
                 break
-            found.append(int(order[lasts[-1] + 1]))
-            sums.extend(run[lasts[-1] + 1, matches[lasts[-1]]])
-            order, has_several = order[lasts[-1] + 2 :], has_several or lasts[-1] > 0
+            found.append(int(order[ends[-1]]))
+            order, adds, has_several = (
+                order[ends[-1] + 1 :],
+                matches[ends[-1] - 1],
+                has_several or ends[-1] > 1,
+            )
+        sums = values[found][:, adds]
         # Every row is a candidate here, so the sums must multiply to more: 10,000.
-        if len(order) < 2 and len(found) > 1 and has_several and _is_beyond_chance(np.abs(sums) ** 0.75):
+        if len(order) < 2 <= len(found) and has_several and _is_beyond_chance(abs(sums[sums != 0]) ** 0.75):
             return found
     return []
 
@@ -187,7 +194,7 @@ def _is_beyond_chance(sums: Array) -> bool:
 
 
 def _equal(sums: Array, values: Array) -> Array:
-    return np.isclose(sums, values, rtol=1e-6, atol=0) & (values != 0)
+    return np.isclose(sums, values, rtol=_ROUNDING, atol=0) & (values != 0)
 
 
 def _mostly(matches: Array, values: Array) -> Array:

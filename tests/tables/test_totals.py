@@ -130,3 +130,11 @@ def test_public_samples(shared, name, total):
         table = read_table(shared / "cases/tables" / name)
     assert counts(table, "Key events" if "analytics" in name else "bad").sum() == total
     assert table.notna().all(axis=None)
+
+
+@pytest.mark.parametrize("levels", [2, 3, 6])
+def test_wide_tables_of_small_numbers_have_no_subtotals(read, levels):
+    rng = np.random.default_rng(levels)
+    for size in rng.integers(4, 40, 8):
+        frame = pd.DataFrame(rng.integers(levels, size=(size, 20))).add_prefix("question ")
+        assert len(read(frame.to_csv(index=False))) == size
