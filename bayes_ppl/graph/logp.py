@@ -1,13 +1,16 @@
 """PyMC's own log density of a variable, as an expression."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Variable, clone_get_equiv
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Pow, Sigmoid
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import random_generator_type
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.lkj import with_stable_variances
@@ -21,6 +24,11 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
     if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
         return looked_up_logp(*lookup, value)
+    if is_stock(rv) and isinstance(rv.owner.op, RandomVariable) and not any(rv.owner.op.ndims_params):
+        given = [value, *parameters(rv)]
+        stand_ins, logp = _template(rv.owner.op, *(x.type for x in given))
+        memo = dict(zip(stand_ins, given, strict=True))
+        return clone_get_equiv(stand_ins, [logp], copy_orphans=False, memo=memo)[logp]
     if is_stock(rv):
         return pm.logp(rv, value, warn_rvs=False)
     # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.
@@ -31,6 +39,15 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     if distribution_name(rv) == "_lkjcholeskycov":
         logp = with_stable_variances(logp, rv, point)
     return graph_replace(logp, {point: value} | {new: old for old, new in stand_ins.items()}, strict=False)
+
+
+@lru_cache(maxsize=256)
+def _template(op: RandomVariable, *types: pt.TensorType) -> tuple[list[Variable], Variable]:
+    """A value and parameters of some types, and their logp, which is quicker to copy than to build."""
+    value, *params = stand_ins = [kind() for kind in types]
+    return stand_ins, pm.logp(
+        op.make_node(random_generator_type(), None, *params).outputs[1], value, warn_rvs=False
+    )
 
 
 def log_gammas(expressions: Sequence[Variable]) -> list[Variable]:

@@ -91,7 +91,7 @@ def _settings(data: ModelData, restored: Collection[str], dims: Collection[str])
 
 
 def _logps(data: ModelData, points: Mapping[str, Array]) -> dict[str, Array]:
-    model = data.model()
+    model = data.model() if data.gaps else data.declared
     terms = [*(rv for rv in model.free_RVs if rv.name in points), *model.observed_RVs, *model.potentials]
     logps = LogDensity(ModelView(model), terms).elements(points)
     return {term.name: x.reshape(len(x), -1).sum(axis=1) for term, x in zip(terms, logps, strict=True)}

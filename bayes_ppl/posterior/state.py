@@ -52,7 +52,8 @@ class PosteriorState:
     def of_statistics(cls, examples: ModelData, statistics: Statistics, layouts: Layouts) -> "PosteriorState":
         """Solve for statistics. Observed variables that they lack are taken from the examples."""
         model = examples.model()
-        _drop_deterministics_of_rows(examples, model)
+        if model.deterministics:
+            _drop_deterministics_of_rows(examples, model)
         factorized = FactorizedModel.read(model)
         merge_layouts(layouts, read_layouts(factorized))
         own = factorized.summarise()

@@ -181,7 +181,8 @@ def _restored_statistics(record: Record, examples: ModelData) -> PosteriorState:
 
 
 def _plain_labels(labels: Sequence[Hashable]) -> Record:
-    if tuple(labels) == tuple(range(len(labels))):
+    numbered = range(len(labels))
+    if labels == numbered if isinstance(labels, range) else tuple(labels) == tuple(numbered):
         return {"count": len(labels)}
     if all(isinstance(label, datetime | np.datetime64) for label in labels):
         return {"dates": list(map(str, labels))}

@@ -117,3 +117,11 @@ def test_leave_one_out_of_censored_rows_matches_a_grid():
         pm.Censored("y", pm.Normal.dist(pm.Normal("mu"), 1), None, 0.5, observed=y)
         found = bp.exact().loo().elpd_i
     np.testing.assert_allclose(found, np.log(joint.sum() / (joint / rows).sum(axis=0)), atol=1e-6)
+
+
+def test_variables_of_one_kind_keep_their_own_parameters():
+    with pm.Model() as model:
+        for name, shape in (("a", 2.0), ("b", 5.0)):
+            pm.Gamma(name, shape, 3.0)
+    a, b = LogDensity(ModelView(model)).elements({"a": np.array([0.5]), "b": np.array([1.5])})
+    np.testing.assert_allclose([a[0], b[0]], stats.gamma([2, 5], scale=1 / 3).logpdf([0.5, 1.5]), rtol=1e-6)

@@ -43,13 +43,17 @@ class ModelData:
         """The model's ``pm.Data``."""
         return read_data_variables(self.declared)
 
-    def model(self) -> pm.Model:
-        """A new model that holds these data, and leaves out the missing outcomes of those from a table."""
+    @cached_property
+    def gaps(self) -> dict[str, Array]:
+        """By observed variable, the missing outcomes among those from a table."""
         masks = {name: np.isnan(x) for name, x in self.values.items() if name in self.supplied}
-        gaps = {
+        return {
             rv: mask for name, mask in masks.items() if mask.any() for rv in self.variables[name].outcomes
         }
-        return copy_with(self.template, self.values, self.coords, gaps, self.n_dropped)
+
+    def model(self) -> pm.Model:
+        """A new model that holds these data, without the ``gaps``."""
+        return copy_with(self.template, self.values, self.coords, self.gaps, self.n_dropped)
 
     def replaced(self, bound: BoundData) -> "ModelData":
         """With the bound values in place of those that they name."""
