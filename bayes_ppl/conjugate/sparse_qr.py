@@ -198,8 +198,8 @@ class Elimination:
 def too_dense(count: int) -> NotConjugateError:
     """The refusal of a border of this many coefficients."""
     return NotConjugateError(
-        f"No exact posterior: {count:,} jointly Normal coefficients all depend on each other, as those of a "
-        f"regression or of the smaller of two crossed groupings do. The limit is {MOST_DENSE:,}; "
+        f"No exact posterior: about {count:,} jointly Normal coefficients all depend on each other, as in a "
+        f"regression or the smaller of two crossed groupings. The limit is {MOST_DENSE:,}; "
         "bp.sample takes any model."
     )
 
@@ -244,6 +244,8 @@ def _minimum_degree(pattern: csr_array, is_early: Array, is_free: Array) -> tupl
     early = np.flatnonzero(is_early & (np.diff(graph.indptr) <= 10 * np.sqrt(is_early.sum())))
     if len(early):
         graph = graph[early][:, early]
+        if len(early) > 3 * MOST_DENSE and (count := _entangled(graph)) > 1.5 * MOST_DENSE:
+            raise too_dense(count)
         # SciPy gives SuperLU's order only with a factorisation, so ask for one that drops everything.
         dominant = (graph + diags_array(1e3 * graph.sum(axis=0) + 1)).tocsc()
         options = {
@@ -254,6 +256,21 @@ def _minimum_degree(pattern: csr_array, is_early: Array, is_free: Array) -> tupl
         }
         early = early[np.argsort(spilu(dominant, permc_spec="MMD_AT_PLUS_A", **options).perm_c)]
     return early, np.setdiff1d(np.flatnonzero(is_free), early, assume_unique=True)
+
+
+def _entangled(graph: csr_array) -> int:
+    """A quick guess at the border, for which minimum degree could take minutes.
+
+    Two large crossed groupings show in a breadth-first search as consecutive wide levels, with more links
+    between them than a tree has.
+    """
+    from scipy.sparse.csgraph import dijkstra
+
+    distance = dijkstra(graph, indices=np.diff(graph.indptr).argmax(), unweighted=True)
+    level, (row, column) = np.nan_to_num(distance, posinf=0).astype(int), graph.nonzero()
+    widths = np.bincount(level)
+    links = np.bincount(level[row[level[row] > level[column]]], minlength=len(widths))
+    return int(np.minimum(widths[1:], widths[:-1])[links[1:] > 1.5 * widths[1:]].max(initial=0))
 
 
 def _sorted_factor(rows: Array) -> Array:

@@ -15,6 +15,7 @@ PATTERNS = {
     "band": lambda rng, n: np.arange(n - 3)[:, None] + np.arange(4),
     "ring": lambda rng, n: (np.arange(n)[:, None] + np.arange(2)) % n,
     "nested": lambda rng, n: np.c_[(k := np.arange(n - n // 5)) + n // 5, k % (n // 5)],
+    "tree": lambda rng, n: np.c_[np.arange(1, n), np.arange(n - 1) // 2],
     "crossed": lambda rng, n: rng.integers(n // 2, size=(4 * n, 2)) + np.array([0, n // 2]),
     "random": lambda rng, n: rng.integers(n, size=(n, 3)),
     "dense": lambda rng, n: np.tile(np.arange(n), (3 * n, 1)),
@@ -64,7 +65,7 @@ def test_every_quantity_matches_dense_algebra(pattern, n, shared, batch):
     assert_allclose((white**2).sum(axis=1).mean(axis=-1), size, atol=4 * np.sqrt(size / 200))
 
 
-@pytest.mark.parametrize("pattern", ["groups", "band", "ring", "nested"])
+@pytest.mark.parametrize("pattern", ["groups", "band", "ring", "nested", "tree"])
 def test_the_factor_grows_linearly(pattern):
     rng, n = np.random.default_rng(0), 30_000
     own = rng.permutation(n)[PATTERNS[pattern](rng, n)]
@@ -73,7 +74,7 @@ def test_the_factor_grows_linearly(pattern):
 
 
 def test_two_large_crossed_groupings_are_refused():
-    rng, n = np.random.default_rng(0), 16_000
+    rng, n = np.random.default_rng(0), 200_000
     with pytest.raises(NotConjugateError, match="crossed"):
         Elimination(random_matrix(rng, PATTERNS["crossed"](rng, n), n), np.array([n]))
 

@@ -1,13 +1,20 @@
 """Every Gaussian that is read as one, against the covariance form of the same model."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pymc.distributions.transforms import ordered
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.posterior.blocks import equations
+from benchmarks.gaussian_models import radon
+from benchmarks.timing import SHARED
 from tests.posterior.quadrature.references import Grid
 
 N = 24
@@ -315,3 +322,57 @@ def test_correlated_effects_are_the_same_centred_or_not():
         np.exp(log_density - centred.log_evidence) * stats.halfnorm.pdf(first) * stats.halfnorm.pdf(second)
     )
     assert density @ weights @ weights @ weights * 0.65**2 == pytest.approx(1, abs=1e-4)
+
+
+def test_a_file_of_version_1_with_its_cumulative_sums_written_out():
+    rng = np.random.default_rng(0)
+    rows = {"g": rng.integers(40, size=300), "h": rng.integers(3, size=300), "y": rng.normal(size=300)}
+    with pm.Model() as model:
+        g, h = pm.Data("g", np.zeros(2, int)), pm.Data("h", np.zeros(2, int))
+        level = (pm.Normal("d") + pm.HalfNormal("s") * z(40) * 1).cumsum()
+        pm.Normal("o", level[g] + pm.Normal("a", shape=3)[h], 1, observed=pm.Data("y", np.zeros(2)))
+    posterior = bp.load(Path(__file__).with_name("cumulative_sums_1.nc"), model)
+    # What the release that wrote the file gives.
+    assert posterior.log_evidence == pytest.approx(-429.5888004, abs=1e-6)
+    assert posterior.update(rows).log_evidence == pytest.approx(-843.0860348, abs=1e-6)
+
+
+@pytest.mark.skipif(not (SHARED / "posteriordb").exists(), reason="needs the posteriordb data")
+def test_radon_matches_a_long_run_of_nuts():
+    model, reference = radon()
+    posterior = bp.exact(model)
+    for name, run in reference.items():
+        error = run["sd"] / np.sqrt(run["ess"])
+        assert posterior[name].mean() == pytest.approx(run["mean"], abs=4 * error)
+        assert posterior[name].std() == pytest.approx(run["sd"], abs=4 * error)
+
+
+@pytest.mark.parametrize("name", ["walk", "cumsum", "zero sum", "AR(2)", "vectors by chol"])
+def test_the_guard_catches_misread_rows(name, monkeypatch):
+    read = equations.normal_rows
+
+    def misread(view, variable):
+        *rest, last = read(view, variable)
+        wider = replace(last.sd, coefficient=last.sd.coefficient * (1 if variable.name == "y" else 1.001))
+        return [*rest, replace(last, sd=wider)]
+
+    monkeypatch.setattr(equations, "normal_rows", misread)
+    with pytest.raises(bp.NotConjugateError, match="logp"):
+        fitted(name, lambda: pm.LogNormal("s", 0, 0.3))
+
+
+NOT_GAUSSIAN = {
+    "heavy steps": lambda: pm.RandomWalk("x", init_dist=START, innovation_dist=pm.StudentT.dist(3), shape=N),
+    "positive start": lambda: pm.AR("x", [0.5], init_dist=pm.HalfNormal.dist(), shape=N),
+    "products": lambda: pm.Normal("x", shape=N).cumprod(),
+    "sums of squares": lambda: (pm.Normal("x", shape=N) ** 2).cumsum(),
+    "ordered walk": lambda: pm.GaussianRandomWalk("x", init_dist=START, shape=N, transform=ordered),
+}
+
+
+@pytest.mark.parametrize("name", NOT_GAUSSIAN)
+def test_near_relatives_are_refused(name):
+    with pm.Model() as model:
+        pm.Normal("y", NOT_GAUSSIAN[name](), observed=Y)
+    with pytest.raises(bp.NotConjugateError, match="'x'"):
+        bp.exact(model)

@@ -22,6 +22,8 @@ type Size = int | Sequence[int] | None
 _SURVEY = special.ndtr(np.linspace(-4, 4, 41))
 # Log densities closer than this count as equal.
 _LEVEL = 1e-6
+# The log odds between an HDI's two tails that stand for all the mass in one.
+_ONE_SIDED = 30.0
 
 
 def leading_shape(size: Size) -> tuple[int, ...]:
@@ -48,53 +50,217 @@ class Distribution(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """The shape of one draw."""
+        """The shape of one draw.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).shape
+        (2,)
+        """
 
     @property
     def params(self) -> dict[str, Array]:
-        """The parameters by PyMC's names; empty if the distribution is of no named family."""
+        """The parameters by PyMC's names; empty if the distribution is of no named family.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).params["alpha"]
+        array([ 3., 61.])
+        """
         return {}
 
     @abstractmethod
     def support(self) -> tuple[Array, Array]:
-        """The lowest and highest possible value of each element."""
+        """The lowest and highest possible value of each element.
+
+        Returns
+        -------
+        lower, upper : ndarray
+            Infinite where there is no bound.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).support()
+        (array([0., 0.]), array([1., 1.]))
+        """
 
     @abstractmethod
     def mean(self) -> Array:
-        """The mean of each element."""
+        """The mean of each element.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape``; inf or NaN where the mean does not exist.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> float(Beta(3, 2).mean())
+        0.6
+        """
 
     @abstractmethod
     def var(self) -> Array:
-        """The variance of each element."""
+        """The variance of each element.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape``; inf or NaN where the variance does not exist.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> float(Beta(3, 2).var().round(3))
+        0.04
+        """
 
     @abstractmethod
     def pdf(self, x: ArrayLike) -> Array:
-        """The density of each element."""
+        """The density of each element.
+
+        Parameters
+        ----------
+        x
+            Values, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta(3, 2).pdf([0.5, 2]).round(3)
+        array([1.5, 0. ])
+        """
 
     @abstractmethod
     def cdf(self, x: ArrayLike) -> Array:
-        """The probability of a value at most ``x``."""
+        """The probability of a value at most ``x``.
+
+        Parameters
+        ----------
+        x
+            Values, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).cdf(0.5).round(4)
+        array([0.3125, 0.023 ])
+        """
 
     def std(self) -> Array:
-        """The standard deviation of each element."""
+        """The standard deviation of each element.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape``.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> float(Beta(3, 2).std().round(3))
+        0.2
+        """
         return np.sqrt(self.var())
 
     def logpdf(self, x: ArrayLike) -> Array:
-        """The log density of each element."""
+        """The log density of each element.
+
+        Parameters
+        ----------
+        x
+            Values, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape; -inf outside the support.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta(3, 2).logpdf([0.5, 2]).round(3)
+        array([0.405,  -inf])
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(x))
 
     def sf(self, x: ArrayLike) -> Array:
-        """The probability of a value above ``x``."""
+        """The probability of a value above ``x``.
+
+        Parameters
+        ----------
+        x
+            Values, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            ``1 - cdf(x)``. The named families keep its digits far into the upper tail.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).sf(0.5).round(4)
+        array([0.6875, 0.977 ])
+        """
         return 1 - self.cdf(x)
 
     def ppf(self, q: ArrayLike) -> Array:
-        """The value with probability ``q`` below it."""
+        """The value with probability ``q`` below it.
+
+        Parameters
+        ----------
+        q
+            Probabilities, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape. For several quantiles of every element, use ``quantile``.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> float(Beta(3, 2).ppf(0.3125).round(3))
+        0.5
+        """
         q = np.asarray(q, float)
         return invert_tail(self.cdf, self.pdf, q, self._guess_quantile(q, True), self.support(), True)
 
     def isf(self, q: ArrayLike) -> Array:
-        """The value with probability ``q`` above it."""
+        """The value with probability ``q`` above it.
+
+        Parameters
+        ----------
+        q
+            Probabilities, which broadcast against the trailing ``shape``.
+
+        Returns
+        -------
+        ndarray
+            Of the broadcast shape.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> float(Beta(3, 2).isf(0.6875).round(3))
+        0.5
+        """
         q = np.asarray(q, float)
         return invert_tail(self.sf, self.pdf, q, self._guess_quantile(q, False), self.support(), False)
 
@@ -175,14 +341,45 @@ class Distribution(ABC):
             return self.mean() + self.std() * special.ndtri(q) * (1 if from_below else -1)
 
     def rvs(self, size: Size = None, random_seed: Seed = None) -> Array:
-        """Independent draws, of shape ``size + shape``."""
+        """Independent draws.
+
+        Parameters
+        ----------
+        size
+            The number of draws, or their shape; by default a single draw.
+        random_seed
+            A seed or a NumPy ``Generator``.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``size + shape``.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([3, 61], [2, 41]).rvs(1000, random_seed=1).shape
+        (1000, 2)
+        """
         return np.asarray(self._draw(np.random.default_rng(random_seed), leading_shape(size)))[()]
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return self.ppf(rng.random(size + self.shape))
 
     def mode(self) -> Array:
-        """The point of highest density, or NaN where there is no single one."""
+        """The point of highest density, or NaN where there is no single one.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape``. ``mode_kind`` says whether each element peaks alone, or all together.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta([1, 0.5], [11, 0.5]).mode()
+        array([ 0., nan])
+        """
         lower, upper = (np.broadcast_to(end, self.shape) for end in self.support())
         inner = self._survey()
         points = np.concatenate([[np.where(np.isfinite(lower), lower, inner[0])], inner])
@@ -201,20 +398,53 @@ class Distribution(ABC):
         return self.ppf(_SURVEY.reshape(-1, *[1] * len(self.shape)))
 
     def eti(self, ci_prob: float | None = None) -> Array:
-        """The equal-tailed interval, of shape ``shape + (2,)``."""
+        """The equal-tailed interval.
+
+        Parameters
+        ----------
+        ci_prob
+            The probability inside; by default ArviZ's ``stats.ci_prob``.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape + (2,)``: the lower and the upper end.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta(1, 11).eti(0.95).round(3)
+        array([0.002, 0.285])
+        """
         tail = (1 - Interval.resolve(ci_prob, "eti").prob) / 2
         return np.stack([self.ppf(tail), self.ppf(1 - tail)], axis=-1)
 
     def hdi(self, ci_prob: float | None = None) -> Array:
-        """The highest-density interval, of shape ``shape + (2,)``.
+        """The highest-density interval.
 
         Where the region of highest density is in several pieces, as for a U shape, the bounds
         are NaN and a warning says so. A flat density gets the central interval.
+
+        Parameters
+        ----------
+        ci_prob
+            The probability inside; by default ArviZ's ``stats.ci_prob``.
+
+        Returns
+        -------
+        ndarray
+            Of shape ``shape + (2,)``: the lower and the upper end.
+
+        Examples
+        --------
+        >>> from bayes_ppl.conjugate.distributions import Beta
+        >>> Beta(1, 11).hdi(0.95).round(3)
+        array([0.   , 0.238])
         """
         outside = 1 - Interval.resolve(ci_prob, "hdi").prob
 
         def bounds(log_odds: Array) -> tuple[Array, Array]:
-            below = np.where(np.abs(log_odds) < 30, special.expit(log_odds), log_odds > 0)
+            below = np.where(np.abs(log_odds) < _ONE_SIDED, special.expit(log_odds), log_odds > 0)
             return self.ppf(outside * below), self.isf(outside * (1 - below))
 
         def imbalance(log_odds: Array) -> Array:
@@ -222,9 +452,10 @@ class Distribution(ABC):
             lower, upper = bounds(np.clip(log_odds, -self._hdi_log_odds, self._hdi_log_odds))
             with np.errstate(invalid="ignore"):
                 gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
+            # The slight tilt gives a flat density its central interval.
             return gap + 1e-13 * log_odds
 
-        limit = np.full(self.shape, 30.0)
+        limit = np.full(self.shape, _ONE_SIDED)
         balance = find_crossing(imbalance, -limit, limit, 1e-9)
         lower, upper = bounds(np.where(np.abs(imbalance(0 * limit)) < 1e-12, 0, balance))
         split = self._is_split(lower, upper)

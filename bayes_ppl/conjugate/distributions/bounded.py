@@ -87,7 +87,17 @@ class Dirichlet(Distribution):
         return {"a": self.a}
 
     def marginals(self) -> Beta:
-        """The distribution of each element on its own."""
+        """The distribution of each element on its own.
+
+        Returns
+        -------
+        Beta
+
+        Examples
+        --------
+        >>> Dirichlet([1, 2, 3]).marginals()
+        Beta(alpha=[1, 2, 3], beta=[5, 4, 3])
+        """
         # Summing the others, not subtracting from the total, keeps 0.001 beside 1e15.
         others = np.zeros(self.shape)
         others[..., 1:] += np.cumsum(self.a[..., :-1], axis=-1)
@@ -133,7 +143,23 @@ class Dirichlet(Distribution):
         return self.marginals().hdi(ci_prob)
 
     def joint_logpdf(self, x: ArrayLike) -> Array:
-        """The log density of whole probability vectors inside the simplex."""
+        """The log density of whole probability vectors.
+
+        Parameters
+        ----------
+        x
+            Points inside the simplex, with the categories on the last axis.
+
+        Returns
+        -------
+        ndarray
+            One value for each vector.
+
+        Examples
+        --------
+        >>> float(np.exp(Dirichlet([1, 1, 1]).joint_logpdf([0.2, 0.3, 0.5])).round(3))
+        2.0
+        """
         x, total = np.asarray(x, float), self.a.sum(axis=-1)
         kernels = log_gamma_kernel(self.a, total[..., None] * x) - np.log(x)
         return kernels.sum(axis=-1) - log_gamma_kernel(total, total)

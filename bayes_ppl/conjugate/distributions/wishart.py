@@ -106,7 +106,23 @@ class Wishart(Distribution):
         return np.zeros(self.shape, bool)
 
     def joint_logpdf(self, x: ArrayLike) -> Array:
-        """The log density of whole positive definite matrices."""
+        """The log density of whole matrices.
+
+        Parameters
+        ----------
+        x
+            Positive definite matrices, on the last two axes.
+
+        Returns
+        -------
+        ndarray
+            One value for each matrix.
+
+        Examples
+        --------
+        >>> float(Wishart(3, np.eye(2)).joint_logpdf(np.eye(2)).round(3))
+        -3.531
+        """
         x, half = np.asarray(x, float), self.nu / 2
         trace = np.trace(np.linalg.solve(self.V, x), axis1=-2, axis2=-1)
         kernel = (half - (self.dimension + 1) / 2) * np.linalg.slogdet(x).logabsdet - trace / 2
