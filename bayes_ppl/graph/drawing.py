@@ -12,7 +12,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import perform, stored_value
-from bayes_ppl.graph.nodes import Variable, is_random, op_of
+from bayes_ppl.graph.nodes import Variable, op_of
 from bayes_ppl.graph.static import StaticEvaluator
 
 
@@ -24,14 +24,11 @@ def is_mixture(rv: Variable) -> bool:
 class Drawer:
     """Draws of scalar distributions, each of shape ``(count, *shape)``.
 
-    ``value`` gives a parameter, behind an axis of draws if it is random. With ``evenly``, the components of
-    a mixture are drawn equally often, whatever their weights.
+    ``value`` gives a parameter, behind an axis of draws if it is random.
     """
 
-    def __init__(
-        self, graph: StaticEvaluator, value: Callable[[Variable], Array], count: int, evenly: bool = False
-    ) -> None:
-        self._graph, self._value, self._count, self._evenly = graph, value, count, evenly
+    def __init__(self, graph: StaticEvaluator, value: Callable[[Variable], Array], count: int) -> None:
+        self._graph, self._value, self._count = graph, value, count
         self._rng = np.random.default_rng(0)
 
     def draw(self, rv: Variable) -> Array:
@@ -50,11 +47,17 @@ class Drawer:
             return value
         return value.reshape(self._count, *[1] * (ndim - value.ndim), *value.shape[1:])
 
+    def components(self, rv: Variable) -> Array:
+        """Draws of every component of a mixture, along a further last axis."""
+        _, *parts = (x for x in rv.owner.inputs if isinstance(x.type, TensorType))
+        return np.stack(list(map(self.draw, parts)), axis=-1) if parts[1:] else self.draw(parts[0])
+
     def _mixture(self, rv: Variable, shape: tuple[int, ...]) -> Array:
-        weights, *parts = (x for x in rv.owner.inputs if isinstance(x.type, TensorType))
-        assert all(map(is_random, parts))
-        drawn = np.stack(list(map(self.draw, parts)), axis=-1) if parts[1:] else self.draw(parts[0])
-        shares = np.asarray(1 if self._evenly else self._parameter(weights, drawn.ndim))
+        weights, drawn = (
+            next(x for x in rv.owner.inputs if isinstance(x.type, TensorType)),
+            self.components(rv),
+        )
+        shares = np.asarray(self._parameter(weights, drawn.ndim))
         ends = np.cumsum(np.broadcast_to(shares, drawn.shape), axis=-1)
         chosen = (ends < self._rng.random((*shape, 1)) * ends[..., -1:]).sum(axis=-1, keepdims=True)
         return np.take_along_axis(drawn, chosen, axis=-1)[..., 0]

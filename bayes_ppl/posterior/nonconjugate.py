@@ -27,8 +27,6 @@ _log = logging.getLogger(__name__)
 _MANY_ROWS = 1000
 # Beyond this many rows, peaks are first sought with a sample of them.
 _COSTLY, _SAMPLE = 8000, 1000
-# So many draws from the components of a mixture prior, each as likely, mark where its peaks are.
-_LANDMARKS = 48
 
 
 def _read_coordinates(view: ModelView, unknowns: Sequence[Variable]) -> list[Coordinate]:
@@ -118,33 +116,32 @@ class NonconjugateDensity:
 
     def prior(self, count: int) -> Prior:
         """Draws of the unknowns, and the places where mixtures may put a narrow peak."""
-        view, draws = self._view, self._draw(count)
-        landmarks = [self._draw(_LANDMARKS, evenly=True)] if any(map(is_mixture, self._unknowns)) else []
-        for term in filter(is_mixture, view.observed.keys() & self._terms):
-            # A narrow component of the likelihood makes a spike in its location at every outcome.
-            outcomes = np.unique(view.observed[term])
-            landmarks.append(np.outer(outcomes[:: 1 + len(outcomes) // _MANY_ROWS], np.ones(draws.shape[1])))
-        return Prior(draws, lambda nodes: self._log_prior(nodes), np.concatenate([draws[:0], *landmarks]))
-
-    @cached_property
-    def _log_prior(self) -> LogDensityFunction:
-        return self._total(self._unknowns, 0)
-
-    def _draw(self, count: int, evenly: bool = False) -> Array:
-        """Nodes from the prior, with NaN for a variable that cannot be drawn, such as a flat one."""
         graph, nodes, first = self._view.graph, np.full((count, len(self.coordinates)), np.nan), 0
 
         def value(x: Variable) -> Array:
             return self.function([x]).at_nodes(nodes)[0] if graph.sources(x) else graph.value(x)
 
-        drawer = Drawer(graph, value, count, evenly)
+        drawer, components = Drawer(graph, value, count), []
         for unknown in self._unknowns:
-            # Draws only guide the search, which has a stand-in for them.
+            columns = range(first, first := first + graph.size(unknown))
+            # A flat prior has no draws. They only guide the search, which has a stand-in for them.
             with suppress(Exception), np.errstate(all="ignore"):
                 if unknown in self._terms:
-                    nodes[:, first : first + graph.size(unknown)] = drawer.draw(unknown).reshape(count, -1)
-            first += graph.size(unknown)
-        return nodes
+                    nodes[:, columns] = drawer.draw(unknown).reshape(count, -1)
+                if is_mixture(unknown):
+                    drawn = drawer.components(unknown).reshape(count, len(columns), -1)
+                    low, centre, high = np.quantile(drawn, [0.16, 0.5, 0.84], axis=0)
+                    components += [
+                        (columns[i], x, (high - low)[i, k] / 2) for (i, k), x in np.ndenumerate(centre)
+                    ]
+        # A narrow component of a likelihood makes a spike in its location at every outcome.
+        outcomes = [np.unique(x) for term, x in self._view.observed.items() if is_mixture(term)]
+        landmarks = [x for values in outcomes for x in values[:: 1 + len(values) // _MANY_ROWS]]
+        return Prior(nodes, lambda points: self._log_prior(points), components, landmarks)
+
+    @cached_property
+    def _log_prior(self) -> LogDensityFunction:
+        return self._total(self._unknowns, 0)
 
     @cached_property
     def log_density(self) -> LogDensityFunction:

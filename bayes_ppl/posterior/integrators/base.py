@@ -39,12 +39,14 @@ def listed_variables(coordinates: Sequence[Coordinate]) -> str:
 
 @dataclass(frozen=True)
 class Prior:
-    """What is known of the unknowns before the data, as ``(m, d)`` points. NaN stands for not known."""
+    """The unknowns before the data, with draws as ``(m, d)`` points that are NaN if unknown."""
 
     draws: Array
     log_density: LogDensityFunction
-    #: Values at which the posterior may have a peak too narrow for the draws to hit.
-    landmarks: Array
+    #: The components of mixture priors, each as a column, a centre and a width.
+    components: Sequence[tuple[int, float, float]] = ()
+    #: Values of any column at which the likelihood may have a peak too narrow for the draws to hit.
+    landmarks: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

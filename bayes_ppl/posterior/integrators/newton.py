@@ -88,9 +88,12 @@ def newton_step(
 
 @cache
 def _stencil(d: int) -> Array:
-    """A step along each axis and each pair of axes, then the opposite steps."""
+    """A step along each axis and both diagonals of each pair of axes, then the opposite steps."""
     eye = np.eye(d)
-    forward = np.array([*eye, *((eye[i] + eye[j]) / np.sqrt(2) for i, j in combinations(range(d), 2))])
+    diagonals = [
+        (eye[i] + sign * eye[j]) / np.sqrt(2) for i, j in combinations(range(d), 2) for sign in (1, -1)
+    ]
+    forward = np.array([*eye, *diagonals])
     return np.concatenate([forward, -forward])
 
 
@@ -104,7 +107,8 @@ def _differences(changes: Array, d: int) -> tuple[Array, Array]:
     slope = np.where(blocked, 0, (forward - backward) / 2)[:, :d]
     curvature = bend[:, :d, None] * np.eye(d)
     for k, (i, j) in enumerate(combinations(range(d), 2)):
-        cross = bend[:, d + k] - (bend[:, i] + bend[:, j]) / 2
+        # One diagonal would do for a parabola, but would take a star-shaped peak for a correlated one.
+        cross = (bend[:, d + 2 * k] - bend[:, d + 2 * k + 1]) / 2
         largest = np.sqrt(np.abs(bend[:, i])) * np.sqrt(np.abs(bend[:, j]))
         curvature[:, i, j] = curvature[:, j, i] = np.clip(cross, -largest, largest)
     return slope, curvature

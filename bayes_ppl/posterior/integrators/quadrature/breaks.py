@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch, stretch
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
 _SCAN, _ZOOM, _MAX_BREAKS = 400, 68, 12
 
@@ -15,8 +15,12 @@ def find_breaks(patch: Patch, axis: int) -> list[float]:
     # A line through the peak alone could mistake a slanted break for one across this axis.
     aside = through + 0.37 * np.linalg.norm(patch.chart.peak.frame, axis=1) * _tightness(patch)
     extent = lattice.points[lattice.below_peak < 20, axis]
-    z = np.linspace(extent.min() - 0.51, extent.max() + 0.53, _SCAN)
-    places = np.clip(patch.chart.peak.centre[axis] + patch.chart.matrix[axis, axis] * stretch(z), *span.reach)
+    # The margins differ so that no place falls on the peak itself.
+    z = np.linspace(extent.min() - 0.81, extent.max() + 0.83, max(_SCAN, int(4 * np.ptp(extent))))
+    places = np.clip(
+        patch.chart.centre[axis] + patch.chart.matrix[axis, axis] * patch.chart.warps[axis].value(z),
+        *span.reach,
+    )
     values = _along(patch, through, axis, places)
     floor = values.max() - 60
     spikes = _spikes(np.maximum(values, floor))

@@ -11,7 +11,7 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.base import TOLERANCE, Integrand, Prior
-from bayes_ppl.posterior.integrators.newton import Peak
+from bayes_ppl.posterior.integrators.newton import Peak, heights_at
 from bayes_ppl.posterior.integrators.quadrature.breaks import find_breaks
 from bayes_ppl.posterior.integrators.quadrature.climbing import NEGLIGIBLE, climb
 from bayes_ppl.posterior.integrators.quadrature.density import Density
@@ -52,7 +52,7 @@ class Cover:
     @cached_property
     def _prior(self) -> Prior:
         unknown = np.full((_DRAWS, len(self._density.ranges)), np.nan)
-        return self._integrand.prior(_DRAWS) or Prior(unknown, lambda x: np.zeros(len(x)), unknown[:0])
+        return self._integrand.prior(_DRAWS) or Prior(unknown, lambda x: np.zeros(len(x)))
 
     def patches(self) -> Sequence[Patch]:
         """Converged patches that hold all the mass."""
@@ -81,10 +81,10 @@ class Cover:
     def _first_patches(self, density: Density, start: Array, splits: int) -> list[Patch]:
         """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
         origin = np.nan_to_num(density.inside(start))
-        draws, landmarks = (
-            complete_draws(density, origin, self._prior.draws),
-            density.inside(self._prior.landmarks),
-        )
+        draws = complete_draws(density, origin, self._prior.draws)
+        marks = [np.full(len(start), x) for x in self._prior.landmarks]
+        marks += [np.where(np.arange(len(start)) == axis, x, np.nan) for axis, x, _ in self._prior.components]
+        landmarks = density.inside(np.reshape(marks, (-1, len(start))))
         search = Search(
             replace(density, log_density=self._remember), origin, draws, landmarks, self._integrand.cost
         )
@@ -103,9 +103,25 @@ class Cover:
         return [patch for box in boxes for patch in self._first_patches(box, centre, splits - 1)]
 
     def _lay(self, density: Density, peaks: list[Peak]) -> list[Patch]:
+        peaks = peaks + self._shoulders(density, peaks)
         if self._integrand.cost > _COSTLY and len(peaks) == 1:
             density = fit_surrogate(density, peaks[0], TOLERANCE)
         return lay_patches(density.within_sound_limits(peaks[0].centre), peaks)
+
+    def _shoulders(self, density: Density, peaks: list[Peak]) -> list[Peak]:
+        """Stand-in peaks for narrow components of the prior, which on a slope may make no maximum."""
+        found, main = [], peaks[0]
+        for axis, x, width in self._prior.components:
+            span, sd = density.ranges[axis], np.linalg.norm(main.frame[axis])
+            place = span.free(np.array(x))
+            width = width / np.exp(span.log_slope(place))
+            is_resolved = any(abs(x.centre[axis] - place) + x.widths[axis] < 3 * width for x in peaks)
+            if np.isfinite(place) and 0 < width < main.widths[axis] / 2 and not is_resolved:
+                # The other scalars go to where they are most likely, given this one.
+                centre = main.centre + main.frame @ main.frame[axis] * (place - main.centre[axis]) / sd**2
+                frame = np.diag(np.where(np.arange(len(centre)) == axis, width, main.widths))
+                found.append(Peak(centre, frame, float(heights_at(density, centre[None])[0])))
+        return [peak for peak in found if peak.log_importance(main) > -NEGLIGIBLE]
 
     def _completed(self, patches: Sequence[Patch]) -> Sequence[Patch]:
         """Climb from the unexplained points, and lay or refine the patches again, until none is left."""
@@ -178,11 +194,12 @@ def _log_mass(patches: Sequence[Patch]) -> float:
 
 
 def _converged(patches: Sequence[Patch]) -> list[Patch]:
+    """Patches within half the tolerance, since the error is only an estimate."""
     main = patches[int(shares(patches).argmax())].chart.peak
     # A light patch may be rough, unless it lies so far off that it moves the variance.
     leverage = [(1 + main.distance(patch.chart.peak.centre)) ** 2 for patch in patches]
-    importance = np.clip(shares(patches) * leverage, 1e-4, 1)
-    return [patch.converged(TOLERANCE / share) for patch, share in zip(patches, importance, strict=True)]
+    importance = np.clip(shares(patches) * leverage, TOLERANCE / 10, 1)
+    return [patch.converged(TOLERANCE / 2 / share) for patch, share in zip(patches, importance, strict=True)]
 
 
 def _unexplained(patches: Sequence[Patch], points: Array, values: Array) -> tuple[Array, Array]:

@@ -72,6 +72,9 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
             else:
                 break
         except TooManyNodes:
+            if patch.lattice.depth < _DEEPEST / 4:
+                # So shallow a lattice cannot tell an endless tail from mass that lies further out.
+                endless, exists = ~np.isfinite(sums.outer), np.isfinite(size)
             break
     original.require_same_mass(patch)
     with np.errstate(invalid="ignore"):
@@ -81,7 +84,7 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
 
 def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Sums:
     lattice = patch.lattice
-    is_outer = (lattice.below_peak > 0.8 * lattice.depth) | lattice.beside_unknown
+    is_outer = (lattice.below_peak > lattice.depth - patch.rim) | lattice.beside_unknown
     is_outer |= patch.density.is_remote(patch.chart.free(lattice.points))
     kept = lattice.massive
     total, magnitude = np.zeros((2, width))

@@ -8,14 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, product
+from math import prod
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
 
 MAX_CELLS = 750_000
-#: By dimension: the first spacing, in standard deviations of the peak.
-STEP = {1: 0.4, 2: 0.66, 3: 0.72}
+# By dimension: the first spacing, in standard deviations of the peak.
+_STEP = {1: 0.4, 2: 0.66, 3: 0.72}
 #: By dimension: how far below its peak the density is followed, in log units.
 DEPTH = {1: 40, 2: 30, 3: 24}
 # By dimension: how many cells the lattice first grows at a time. More cells save calls of the density.
@@ -26,8 +27,8 @@ _SHIFT = np.array([0.5, 0.25, 0.375])
 # The first lattice fills a ball of this many standard deviations.
 _RADIUS = 5.5
 _MOST_ROUNDS = 300
-# The period of the wave under which the copies are compared.
-_WAVE_CELLS = 10
+# The periods, in cells, of the waves under which the copies are compared.
+_PERIODS = (10, 4)
 
 
 class TooManyNodes(Exception):
@@ -56,15 +57,18 @@ class Lattice:
 
     @classmethod
     def around(
-        cls, seeds: Array, step: Array, integrand: Callable[[Array], Array], watch: Callable[[Array], None]
+        cls, seeds: Array, depth: float, integrand: Callable[[Array], Array], watch: Callable[[Array], None]
     ) -> "Lattice":
-        """The first lattice. If it has the usual step, the integrand is roughly a standard Normal."""
-        d = len(step)
+        """The first lattice, for an integrand that is roughly a standard Normal about the first seed."""
+        d = seeds.shape[1]
+        step = np.full(d, _STEP[d])
         shifts = np.array([np.zeros(d), _SHIFT[:d]])
-        empty = cls(integrand, step, shifts, DEPTH[d], seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
-        radius = _RADIUS / STEP[d]
+        empty = cls(integrand, step, shifts, depth, seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
+        radius = _RADIUS / _STEP[d]
         cube = np.indices([2 * int(radius) + 1] * d).reshape(d, -1).T - int(radius)
-        return empty._grown(cube[np.linalg.norm(cube, axis=1) <= radius])
+        return empty._grown(
+            cube[np.linalg.norm(cube, axis=1) <= radius] + np.rint(seeds[0] / step).astype(int)
+        )
 
     @cached_property
     def points(self) -> Array:
@@ -110,24 +114,35 @@ class Lattice:
         """Rows of factors on the massive nodes, under which a smooth function sums to nearly zero.
 
         The first rows take one copy from the other, which leaves the error. As the copies can agree by the
-        chance of that error's phase, they are also compared under a slow wave along each axis. The last rows
-        take odd cells from even ones along each set of axes, and show which axes cause the error.
+        chance of that error's phase, they are also compared under a slow wave along each axis. The other rows
+        show which axes cause it: a faster wave along each, and odd cells less even ones along each set.
         """
         copies, cells = np.divmod(self.massive, len(self.cells))
-        phases = 2 * np.pi / _WAVE_CELLS * (self.points[self.massive] / self.step).T
-        waves = np.vstack([np.ones(len(cells)), np.cos(phases), np.sin(phases)])
-        return np.vstack([waves * (1 - 2 * copies), 1 - 2 * (self._patterns @ self.cells[cells].T & 1)])
+        indices = self.cells[cells].T
+        # Every wave repeats within this many cells, so its values are looked up.
+        cycle = prod(_PERIODS)
+        turns = 2 * np.pi * (np.arange(cycle) + self.shifts.T[..., None]).reshape(len(indices), -1)
+        signs, places = np.float32(1 - 2 * copies), copies * cycle + indices % cycle
+        waves = [
+            np.take_along_axis(np.float32(wave(turns / period)), places, axis=1) * signs
+            for period in _PERIODS
+            for wave in (np.cos, np.sin)
+        ]
+        parities = 1 - 2 * (self._patterns @ (indices & 1) & 1)
+        return np.vstack([signs, *waves, parities], dtype=np.float32)
 
     def fold(self, sums: Array) -> Array:
-        """From sums under the ``contrasts``: the error, then the roughness along each set of axes."""
-        waves, parities = np.split(np.abs(sums), [-len(self._patterns)])
-        return np.concatenate([waves.max(axis=0, keepdims=True), parities])
+        """From sums under the ``contrasts``: the error, then roughness by axis, then by set of axes."""
+        d = len(self.step)
+        slow, cosines, sines, parities = np.split(np.abs(sums), [2 * d + 1, 3 * d + 1, 4 * d + 1])
+        return np.concatenate([slow.max(axis=0, keepdims=True), np.hypot(cosines, sines), parities])
 
     @cached_property
     def errors(self) -> Array:
         """The folded contrasts of the mass and the means."""
-        z = self.points[self.massive]
-        tests = np.column_stack([np.ones(len(z)), z / 4]) * self.weights[self.massive, None]
+        z, weights = self.points[self.massive], self.weights[self.massive]
+        z = z - weights @ z
+        tests = np.column_stack([np.ones(len(z)), z / np.sqrt(1 + weights @ z**2) / 3]) * weights[:, None]
         return self.fold(self.contrasts @ tests).max(axis=1)
 
     def refined(self, errors: Array, tolerance: float) -> "Lattice":
@@ -135,12 +150,16 @@ class Lattice:
 
         The log of an error is about proportional to the number of cells along the axis that causes it.
         """
-        logs = np.log(np.clip(errors, 1e-300, 0.5))
-        needed = np.log(min(tolerance, 0.1) / 10) / logs[0] * logs[1:].max() / logs[1:]
+        d = len(self.step)
+        error, waves, parities = np.split(np.log(np.clip(errors, 1e-300, 0.5)), [1, d + 1])
+        # The two measures are errors at a half and at three quarters of the lattice's own frequency.
+        logs, singles = 2 * parities, 2 ** np.arange(d)[::-1] - 1
+        logs[singles] = np.maximum(logs[singles], waves * 4 / 3)
+        needed = np.log(min(tolerance, 0.1) / 5) / error * logs.max() / logs
         # A kink converges only as a power of the spacing, and would take many small steps.
-        least = 1.25 if self.refinements < 2 else 2
-        needed = np.clip(np.where(logs[1:] == logs[1:].max(), np.maximum(needed, least), needed), 1, 2.5)
-        factors = np.ones(len(self.step))
+        least = 1.2 if self.refinements < 3 else 2
+        needed = np.clip(np.where(logs == logs.max(), np.maximum(needed, least), needed), 1, 2.5)
+        factors = np.ones(d)
         for pattern, factor in sorted(zip(self._patterns, needed, strict=True), key=lambda x: x[0].sum()):
             # Refining one axis of a diagonal refines the diagonal too.
             if factors[pattern == 1].max() < factor / 1.1:

@@ -38,8 +38,9 @@ class Marginal(Distribution):
         patches = self._integral.patches
         with np.errstate(all="ignore"):
             return [
-                (share, Profile(patch, self._axis, TOLERANCE / max(share, 1e-4)))
+                (share, Profile(patch, self._axis, min(TOLERANCE / share, 0.1)))
                 for patch, share in zip(patches, shares(patches), strict=True)
+                if share > TOLERANCE / 1000
             ]
 
     def support(self) -> tuple[Array, Array]:

@@ -9,92 +9,18 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.newton import Peak, distances
+from bayes_ppl.posterior.integrators.quadrature.chart import Chart
 from bayes_ppl.posterior.integrators.quadrature.density import Density
-from bayes_ppl.posterior.integrators.quadrature.lattice import STEP, Lattice, TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, Lattice, TooManyNodes
 
-# The lattice is even within about this many standard deviations, and widens geometrically beyond ...
-_CORE = 4.0
-# ... and, after this many e-folds, faster still, so that a Cauchy tail takes a few dozen nodes.
-_FOLDS = 3.0
-# Weaker correlation is left alone, since every marginal can be read off a lattice that is not sheared.
-_WEAK = 0.45
-# By dimension: with more patches than this, one even lattice over all the peaks is cheaper.
-_MOST_PATCHES = {1: 6, 2: 12, 3: 32}
+# Peaks share one lattice unless it would be this much finer than a sheared one, or than rounding allows.
+_MOST_SHEAR, _MOST_RANGE = 8, 1e7
+# With more patches than this, they share it even so.
+_MOST_PATCHES = 24
+# Every peak is followed until its share of the variance is this many log units down.
+_LEAST_DEPTH = 22
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
-
-
-def stretch(z: Array) -> Array:
-    """Standard deviations from the peak, at lattice coordinate ``z``."""
-    return _CORE * np.sinh(np.clip(_FOLDS * np.sinh(z / (_CORE * _FOLDS)), -400, 400))
-
-
-def unstretch(y: Array) -> Array:
-    """The inverse of ``stretch``."""
-    return _CORE * _FOLDS * np.arcsinh(np.arcsinh(y / _CORE) / _FOLDS)
-
-
-def log_stretch_slope(z: Array) -> Array:
-    """The logarithm of the derivative of ``stretch``."""
-    inner = z / (_CORE * _FOLDS)
-    outer = _FOLDS * np.sinh(inner)
-    return np.logaddexp(outer, -outer) + np.logaddexp(inner, -inner) - np.log(4)
-
-
-@dataclass(frozen=True)
-class Chart:
-    """The map from lattice coordinates to free ones: ``centre + matrix @ stretch(z)``."""
-
-    peak: Peak
-    matrix: Array
-
-    @classmethod
-    def at(cls, peak: Peak, lead: int = 0) -> "Chart":
-        """A chart in which scalar ``lead`` varies along one lattice axis only."""
-        d = len(peak.centre)
-        widths = np.linalg.norm(peak.frame, axis=1)
-        unit = peak.frame / widths[:, None]
-        if np.abs(unit @ unit.T - np.eye(d)).max() < _WEAK:
-            return cls(peak, np.diag(widths))
-        order = np.roll(np.arange(d), -lead)
-        triangle = np.linalg.qr(peak.frame[order].T, mode="r").T
-        matrix = np.empty((d, d))
-        matrix[np.ix_(order, order)] = triangle * np.sign(np.diag(triangle))
-        return cls(peak, matrix)
-
-    @classmethod
-    def over(cls, peaks: Sequence[Peak]) -> "Chart":
-        """A chart that is about even across many peaks."""
-        centres = np.array([peak.centre for peak in peaks])
-        widest = np.max([np.linalg.norm(peak.frame, axis=1) for peak in peaks], axis=0)
-        matrix = np.diag(np.maximum(np.ptp(centres, axis=0) / _CORE, widest))
-        return cls(peaks[0], matrix)
-
-    def free(self, z: Array) -> Array:
-        """The free coordinates of lattice points."""
-        return self.peak.centre + stretch(z) @ self.matrix.T
-
-    def locate(self, u: Array) -> Array:
-        """The lattice coordinates of free points."""
-        return unstretch(np.linalg.solve(self.matrix, (u - self.peak.centre).T).T)
-
-    def log_volume(self, z: Array) -> Array:
-        """The log Jacobian determinant of ``free``."""
-        return log_stretch_slope(z).sum(axis=-1) + np.log(np.diag(self.matrix)).sum()
-
-    def resolves(self, peak: Peak) -> bool:
-        """Whether a lattice on this chart is fine enough where another peak lies."""
-        spacing = self.matrix * np.exp(log_stretch_slope(self.locate(peak.centre)))
-        return bool(np.linalg.norm(np.linalg.solve(peak.frame, spacing), 2) < 5)
-
-    def step(self, peaks: Sequence[Peak]) -> Array:
-        """The spacing at which a lattice on an unsheared chart is fine enough for all these peaks."""
-        slopes = np.exp(log_stretch_slope(self.locate(np.array([peak.centre for peak in peaks]))))
-        return STEP[3] * np.min([peak.widths for peak in peaks] / (slopes * np.diag(self.matrix)), axis=0)
-
-    def isolates(self, axis: int) -> bool:
-        """Whether scalar ``axis`` depends on its own lattice axis alone."""
-        return np.count_nonzero(self.matrix[axis]) == 1
 
 
 @dataclass(frozen=True)
@@ -110,12 +36,7 @@ class Patch:
 
     @classmethod
     def lay(
-        cls,
-        density: Density,
-        chart: Chart,
-        peaks: Sequence[Peak],
-        rivals: Sequence[Peak],
-        step: Array | None = None,
+        cls, density: Density, chart: Chart, peaks: Sequence[Peak], rivals: Sequence[Peak], depth: float
     ) -> "Patch":
         """A first lattice, centred on the first of ``peaks``."""
 
@@ -123,12 +44,11 @@ class Patch:
             u = chart.free(z)
             return density(u) + chart.log_volume(z) + _log_share(u, peaks[0], rivals)
 
-        seeds, d = chart.locate(np.array([peak.centre for peak in peaks])), len(chart.matrix)
-        step = np.full(d, STEP[d]) if step is None else step
+        seeds = chart.locate(np.array([peak.centre for peak in peaks]))
         try:
-            lattice = Lattice.around(seeds, step, integrand, lambda z: density.require_decay(chart.free(z)))
+            lattice = Lattice.around(seeds, depth, integrand, lambda z: density.require_decay(chart.free(z)))
         except TooManyNodes:
-            few = len(peaks) <= _MOST_PATCHES[d]
+            few = len(peaks) <= _MOST_PATCHES
             reason = "spreads too widely, and may be improper" if few else f"has over {len(peaks)} peaks"
             raise density.refusal(f"the posterior {reason}") from None
         return cls(density, chart, peaks, rivals, lattice)
@@ -154,10 +74,20 @@ class Patch:
         """The patch with another lattice."""
         return replace(self, lattice=lattice)
 
+    @property
+    def rim(self) -> float:
+        """How many log units above its depth the lattice counts as tail.
+
+        Among many peaks, each further unit can take in a multitude, so there it is kept small at first.
+        """
+        depth = self.lattice.depth
+        return 4.5 if len(self.peaks) > 1 and depth < 60 else depth / 5
+
     @cached_property
     def deeper(self) -> "Patch":
-        """The patch that follows the tails twice as far down."""
-        return self.on(self.lattice.deepened(2 * self.lattice.depth))
+        """The patch that follows the tails further down."""
+        depth = self.lattice.depth
+        return self.on(self.lattice.deepened(depth + self.rim if self.rim < depth / 5 else 2 * depth))
 
     def compare(self, x: Array, log_density: Array) -> tuple[Array, Array]:
         """Hold the lattice against the log density at points ``x``, which it has not seen.
@@ -216,7 +146,7 @@ class Patch:
     def _spline(self) -> tuple[Lattice, Array]:
         """A lattice fine enough to interpolate, and coefficients by an iteration that keeps them positive."""
         lattice, d = self.lattice, len(self.lattice.step)
-        factors = np.where(lattice.errors[2 ** np.arange(d)[::-1]] > _DRAW_ERROR, 2.0, 1.0)
+        factors = np.where(lattice.errors[d + 2 ** np.arange(d)[::-1]] > _DRAW_ERROR, 2.0, 1.0)
         try:
             lattice = replace(lattice, depth=min(lattice.depth, 20)).scaled(factors, copies=1)
         except TooManyNodes:
@@ -231,20 +161,37 @@ class Patch:
 
 
 def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
-    """First lattices for all peaks. A narrow peak's lattice also serves the wider ones that it resolves."""
-    groups: dict[Peak, list[Peak]] = {}
-    charts: list[Chart] = []
-    for peak in sorted(peaks, key=lambda peak: peak.log_mass - peak.height):
-        if not (chart := next((chart for chart in charts if chart.resolves(peak)), None)):
-            charts.append(chart := Chart.at(peak))
-        groups.setdefault(chart.peak, []).append(peak)
-        if len(charts) > _MOST_PATCHES[len(peak.centre)]:
-            chart = Chart.over(peaks)
-            return [Patch.lay(density, chart, peaks, [], chart.step(peaks))]
-    return [
-        Patch.lay(density, chart, groups[chart.peak], [peak for peak in groups if peak is not chart.peak])
-        for chart in charts
-    ]
+    """First lattices for all peaks, which come heaviest first."""
+    depth = DEPTH[len(peaks[0].centre)]
+    centres, widths = np.array([peak.centre for peak in peaks]), np.array([peak.widths for peak in peaks])
+    sds = np.linalg.norm([peak.frame for peak in peaks], axis=2)
+    log_shares = special.log_softmax([peak.log_mass for peak in peaks])
+    # Both the free coordinates and the scalars themselves.
+    values = np.hstack([centres, density.values(centres)])
+    spreads = np.hstack([sds, (density.values(centres + sds) - density.values(centres - sds)) / 2])
+    squares = (values - np.exp(log_shares) @ values) ** 2 + spreads**2 + 1e-300
+    # A far peak matters more than its mass says, since it moves the variance.
+    leverages = np.log1p((squares / (np.exp(log_shares) @ squares)).max(axis=1))
+    # A peak that is needed to fewer digits, out of the 16 log units of the tolerance, can have wider cells.
+    coarsening = np.sqrt(16 / np.clip(16 + log_shares + leverages, 3, 16))[:, None]
+    can_share = (sds / widths / coarsening).prod(axis=1).max() < _MOST_SHEAR
+    can_share &= np.all(np.ptp(centres, axis=0) + sds.max(axis=0) < _MOST_RANGE * widths)
+    if len(peaks) == 1 or not can_share:
+        # A narrow peak's lattice also serves the wider ones that it resolves.
+        groups: dict[Chart, list[Peak]] = {}
+        for peak in sorted(peaks, key=lambda peak: peak.log_mass - peak.height):
+            groups.setdefault(
+                next((x for x in groups if x.resolves(peak)), None) or Chart.at(peak), []
+            ).append(peak)
+            if len(groups) > _MOST_PATCHES:
+                break
+        else:
+            return [
+                Patch.lay(density, chart, group, [x.peak for x in groups if x is not chart], depth)
+                for chart, group in groups.items()
+            ]
+    depth = max(depth, _LEAST_DEPTH + leverages.max())
+    return [Patch.lay(density, Chart.over(peaks, widths * coarsening), peaks, [], depth)]
 
 
 def _log_share(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array | float:

@@ -4,14 +4,9 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.quadrature.chart import Chart
 from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, TooManyNodes
-from bayes_ppl.posterior.integrators.quadrature.patch import (
-    Chart,
-    Patch,
-    log_stretch_slope,
-    stretch,
-    unstretch,
-)
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
 _DEGREE = 9
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(5)
@@ -24,18 +19,23 @@ class Profile:
         original = patch
         if not patch.chart.isolates(axis):
             chart = Chart.at(patch.chart.peak, lead=axis)
-            patch = Patch.lay(patch.density, chart, patch.peaks, patch.rivals).converged(tolerance)
+            patch = Patch.lay(patch.density, chart, patch.peaks, patch.rivals, patch.lattice.depth).converged(
+                tolerance
+            )
         self.range = patch.density.ranges[axis]
-        self._centre, self._width = patch.chart.peak.centre[axis], patch.chart.matrix[axis, axis]
+        self._centre, self._width = patch.chart.centre[axis], patch.chart.matrix[axis, axis]
+        self._warp = patch.chart.warps[axis]
         patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
         original.require_same_mass(patch)
         self._rows, heights = _rows(patch, axis)
         self._spline = make_interp_spline(self._rows, heights, k=_DEGREE)
         # Each tail falls at the rate seen between its last two rows, on the free scale.
-        self._ends = self._width * stretch(self._rows[[0, -1]])
+        self._ends = self._width * self._warp.value(self._rows[[0, -1]])
         outer, inner = [0, -1], [1, -2]
-        free = heights - log_stretch_slope(self._rows) - np.log(self._width)
-        rates = (free[inner] - free[outer]) / np.abs(self._width * stretch(self._rows[inner]) - self._ends)
+        free = heights - self._warp.log_slope(self._rows) - np.log(self._width)
+        rates = (free[inner] - free[outer]) / np.abs(
+            self._width * self._warp.value(self._rows[inner]) - self._ends
+        )
         # A rate of one is a density that is finite at a bound, which a rounding error must not undo.
         self._rates = np.where(np.abs(rates - 1) < 1e-3, 1, np.maximum(rates, 1 / np.ptp(self._ends)))
         self._end_heights = free[outer]
@@ -53,19 +53,19 @@ class Profile:
     def _place(self, u: Array) -> tuple[Array, Array, Array]:
         """The nearest lattice coordinate within the rows, and how far below and above them ``u`` lies."""
         offset = u - self._centre
-        z = np.clip(unstretch(offset / self._width), self._rows[0], self._rows[-1])
+        z = np.clip(self._warp.locate(offset / self._width), self._rows[0], self._rows[-1])
         return z, np.maximum(self._ends[0] - offset, 0), np.maximum(offset - self._ends[1], 0)
 
     def places(self) -> Array:
         """The scalar's value at each row."""
-        return self.range.bounded(self._centre + self._width * stretch(self._rows))
+        return self.range.bounded(self._centre + self._width * self._warp.value(self._rows))
 
     def logpdf(self, x: Array) -> Array:
         """The log density."""
         u = self.range.free(x)
         finite = np.clip(u, -1e4, 1e4) if self.range.bounds else u
         z, under, over = self._place(finite)
-        height = self._spline(z) - log_stretch_slope(z) - np.log(self._width * self._total)
+        height = self._spline(z) - self._warp.log_slope(z) - np.log(self._width * self._total)
         height = height - self._rates[0] * under - self._rates[1] * over - self.range.log_slope(finite)
         # At a bound the tail tends to zero or to infinity, unless it is level.
         height = np.where(np.isinf(u) & (np.abs(height) > 700), height * np.inf, height)
@@ -87,6 +87,7 @@ class Profile:
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
     """The patch refined until the rows of one copy of the lattice predict those of the other."""
     is_own = np.arange(len(patch.lattice.step)) == axis
+    axes, previous = is_own, np.inf
     try:
         while True:
             rows, heights = _rows(patch, axis)
@@ -100,12 +101,14 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
                 error, interpolation = (
                     np.abs(np.cumsum([fine - actual, fine - coarse], 1)).max(1) / actual.sum()
                 )
-            # Both copies together at least halve the error.
-            if error < 2 * tolerance:
+            # Both copies together cut an error of interpolation, though not one of the sums along each row.
+            if error < tolerance * (12 if interpolation > error / 4 else 1):
                 return patch
-            # Either the rows are too far apart, or each is summed too coarsely.
-            axes = is_own if is_own.all() or not interpolation < error / 3 else ~is_own
-            factor = 1.4 if error < 30 * tolerance and patch.lattice.refinements < 4 else 2
+            # The rows are too far apart or, if closer ones did not help, each is summed too coarsely.
+            if previous / 2 < error < 1 and not is_own.all():
+                axes = ~axes
+            previous = error
+            factor = 1.4 if error < 300 * tolerance else 2
             patch = patch.on(patch.lattice.scaled(np.where(axes, factor, 1.0)))
     except TooManyNodes:
         name = patch.density.names[axis]

@@ -87,7 +87,7 @@ class Line:
         hopeful = self.heights[tops] + 2 * self._bulges[tops - 1] > top - _FAR_BELOW
         tops = tops[hopeful | (np.arange(len(tops)) < least)][:most]
         gaps = np.diff(self.places)
-        return self.points(self.places[tops]), np.minimum(gaps[tops - 1], gaps[tops])
+        return self.points(self.places[tops]), (gaps[tops - 1] + gaps[tops]) / 2
 
 
 def scan(density: Density, throughs: Sequence[Array], places: Sequence[Array], budget: int) -> list[Line]:
