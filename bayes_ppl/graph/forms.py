@@ -27,13 +27,15 @@ from bayes_ppl.graph.cumulative import CumulativeSums
 from bayes_ppl.graph.evaluation import perform
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
+from bayes_ppl.graph.row_wise import indices
+from bayes_ppl.graph.selection import is_discrete_only
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 
 # Multiplying out stops here; the product then stays one unknown.
 _MOST_TERMS = 256
 _MOST_SUMMANDS = 50_000_000
-# Cumulative sums of up to this many elements are written out.
+# Cumulative sums of up to this many elements are written out, and so is a choice among as many.
 _SHORT = 16
 
 _EXPONENTS = {scalar.Reciprocal: -1.0, scalar.Sqrt: 0.5, scalar.Sqr: 2.0}
@@ -121,6 +123,9 @@ class Forms:
             case scalar.Switch() if not self.graph.sources(inputs[0]):
                 chosen = self.graph.value(inputs[0]) != 0
                 return self.read(inputs[1]).where(chosen) + self.read(inputs[2]).where(~chosen)
+            case scalar.Switch() if is_discrete_only(self.graph, inputs[0]):
+                chosen, other = (self.whole(test(inputs[0], 0)) for test in (pt.neq, pt.eq))
+                return chosen * self.read(inputs[1]) + other * self.read(inputs[2])
         return None
 
     def _raised(self, base: Variable, exponent: float) -> Form | None:
@@ -186,6 +191,20 @@ class Forms:
             return None
         return left @ right
 
+    def _chosen(self, x: Variable) -> Form | None:
+        """``table[k]`` for a discrete unknown k, as the sum of each entry times whether it is the one."""
+        table, index = x.owner.inputs
+        length, form = self.graph.shape(table)[0], self.read(table)
+        is_plain = (
+            index.dtype != "bool" and indices(x.owner)[0] is index and is_discrete_only(self.graph, index)
+        )
+        if not (is_plain and form.unknowns and length <= _SHORT):
+            return None
+        trailing = [None] * (table.ndim - 1)
+        is_entry = [pt.eq(index, k) | pt.eq(index, k - length) for k in range(length)]
+        masks = [self.whole(mask).transpose([*range(index.ndim), *trailing]) for mask in is_entry]
+        return reduce(add, (mask * form.take(np.full((1,) * index.ndim, k)) for k, mask in enumerate(masks)))
+
     def _rearranged(self, x: Variable) -> Form | None:
         """Run the operation on the positions of the elements, which shows where each one goes."""
         op, inputs = x.owner.op, x.owner.inputs
@@ -193,6 +212,12 @@ class Forms:
             return concatenate([self.read(i) for i in inputs])
         is_update = isinstance(op, IncSubtensor | AdvancedIncSubtensor)
         moved = len(inputs) if isinstance(op, Join) else 1 + is_update
+        if (
+            isinstance(op, Subtensor | AdvancedSubtensor)
+            and len(inputs) == 2
+            and self.graph.sources(inputs[1])
+        ):
+            return self._chosen(x)
         if any(map(self.graph.sources, inputs[moved:])) or (is_update and not op.set_instead_of_inc):
             return None
         forms = [self.read(i) for i in inputs[:moved]]

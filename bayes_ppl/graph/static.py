@@ -53,6 +53,13 @@ class StaticEvaluator:
         other._sources |= {x: frozenset([x]) for x in shapes if x.owner is None}
         return other
 
+    def with_values(self, values: Mapping[Variable, Array]) -> "StaticEvaluator":
+        """A copy in which some expressions of unknowns have known values."""
+        other = StaticEvaluator(self._data)
+        for variable, value in {**self._fixed, **values}.items():
+            other.fix(variable, widen(value))
+        return other
+
     def sources(self, expression: Variable) -> frozenset[Variable]:
         """The nearest random variables on which the value of an expression depends."""
         known = self._sources

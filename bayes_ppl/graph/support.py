@@ -73,6 +73,9 @@ class Support:
             return 0, parameters(rv)[0]
         if name == "discrete_uniform":
             return parameters(rv)[0], parameters(rv)[1]
+        if self.is_discrete and hasattr(rv.owner.op, "base_rv_op"):  # pm.Truncated
+            lower, upper = rv.owner.inputs[-2:]
+            return pt.maximum(lower, 0) if rv.owner.op.base_rv_op.name in _COUNTS else lower, upper
         if self.is_discrete:  # Zero-inflated and hurdle counts are mixtures.
             names = {name, *(x.owner.op.name for x in self._components)}
             return (-np.inf if names.isdisjoint([*_COUNTS, *_COUNTS_OF_TRIALS]) else 0), np.inf

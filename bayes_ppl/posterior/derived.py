@@ -1,13 +1,13 @@
 """Marginals of Deterministics and of predicted variables: exact where their form allows, else from draws."""
 
 from collections.abc import Collection, Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
 
 from bayes_ppl.arrays import Array, require_memory
-from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
+from bayes_ppl.conjugate.distributions import Beta, Discrete, Distribution, Gamma
 from bayes_ppl.conjugate.distributions.difference import Difference, Ratio
 from bayes_ppl.conjugate.distributions.rescaled import Rescaled
 from bayes_ppl.conjugate.distributions.selected import take
@@ -156,10 +156,11 @@ def _fewest_draws(width: int) -> int:
 
 
 def _is_exact(marginal: Distribution) -> bool:
+    """Whether it has a density, and does not rest on draws."""
     return (
         _is_exact(marginal.base)
         if isinstance(marginal, Rescaled)
-        else getattr(marginal, "ess", np.inf) == np.inf
+        else getattr(marginal, "ess", np.inf) == np.inf and not isinstance(marginal, Discrete)
     )
 
 
@@ -177,7 +178,8 @@ def _of_fraction(base: Distribution, a: Array, b: Array, c: Array, d: Array) -> 
     if not c.any() and np.all(a == d) and not b.any():
         return base
     if not c.any():
-        return Rescaled(base, b / d, a / d) if np.all(slope > 0) or np.all(slope < 0) else None
+        rescaled = base.rescaled if isinstance(base, Discrete) else partial(Rescaled, base)
+        return rescaled(b / d, a / d) if np.all(slope > 0) or np.all(slope < 0) else None
     if not (c.all() and _is_exact(base)):
         return None
     lower, upper = (c * end + d for end in base.support())

@@ -1,17 +1,17 @@
 """The joint posterior: conjugate blocks in closed form, and the other unknowns by an integrator."""
 
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayes_ppl.arrays import Array, batches
-from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.conjugate.distributions import Discrete, Distribution
 from bayes_ppl.posterior.blocks.base import Block, Conditional, Values
+from bayes_ppl.posterior.counts import count_limit
 from bayes_ppl.posterior.factorized import FactorizedModel
-from bayes_ppl.posterior.integrators.base import Components, Integral, Integrand, Integrator
+from bayes_ppl.posterior.integrators.base import Components, Integral, Integrand, Integrator, remembering
 from bayes_ppl.posterior.integrators.components import join
-from bayes_ppl.posterior.integrators.quadrature import integrate
+from bayes_ppl.posterior.integrators.enumeration import integrate_exactly
 from bayes_ppl.posterior.statistics import Statistics
 from bayes_ppl.progress import with_progress
 
@@ -19,17 +19,11 @@ from bayes_ppl.progress import with_progress
 _PROPER, ACCURATE = 1e-14, 1e-12
 
 
-def _remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
-    """The function with its last answers kept. Moments, CDFs and each variable ask at the same nodes."""
-    cached = lru_cache(6)(lambda data, shape: function(np.frombuffer(data).reshape(shape)))
-    return lambda nodes: cached(np.asarray(nodes, float).tobytes(), nodes.shape)
-
-
 class JointPosterior:
     """The posterior of a factorized model given statistics, which may hold more rows than its model does."""
 
     def __init__(
-        self, factorized: FactorizedModel, statistics: Statistics, integrator: Integrator = integrate
+        self, factorized: FactorizedModel, statistics: Statistics, integrator: Integrator = integrate_exactly
     ) -> None:
         self.factorized, self.statistics, self.integrator = factorized, statistics, integrator
         blocks = factorized.structure.blocks
@@ -40,7 +34,7 @@ class JointPosterior:
             conditional.require_determined(ACCURATE)
         self.block_of = {name: block for block in blocks for name in block.names}
         self._block_marginals = {
-            block: _remembering(partial(self._marginals, block)) for block in self.varying
+            block: remembering(partial(self._marginals, block)) for block in self.varying
         }
 
     @cached_property
@@ -65,6 +59,7 @@ class JointPosterior:
             scalars.cost + sum(block.width for block in self.varying),
             lambda: None if self.varying else scalars.sketch,
             scalars.prior,
+            partial(count_limit, self.factorized),
         )
 
     def checked_against(self, values: Values) -> "JointPosterior":
@@ -123,12 +118,22 @@ class JointPosterior:
             if block in self.fixed_blocks:
                 return self.fixed_blocks[block].marginal(name)
             assert self.integral is not None
+            if self.factorized.view.support(self.factorized.model[name]).is_discrete:
+                return self._averaged_probabilities(block, name)
             return self.integral.mixture(lambda nodes: self._block_marginals[block](nodes)[name], name)
         assert self.integral is not None
         graph, nonconjugate = self.factorized.view.graph, self.factorized.structure.nonconjugate
         owners = [variable.name for variable in nonconjugate for _ in range(graph.size(variable))]
         columns = np.flatnonzero(np.array(owners) == name)
         return self.integral.marginal(columns.reshape(graph.shape(self.factorized.model[name])))
+
+    def _averaged_probabilities(self, block: Block, name: str) -> Discrete:
+        assert self.integral is not None
+        given = self._block_marginals[block]
+        # Adding one makes the tolerance absolute: a probability of 1e-30 need not be known to six digits.
+        found = self.integral.expect(lambda nodes: 1 + given(nodes)[name].params["p"])
+        p = np.maximum(found.value - 1, 0)
+        return Discrete(given(self.integral.heaviest)[name].params["values"][0], p / p.sum(-1, keepdims=True))
 
     def _marginals(self, block: Block, nodes: Array) -> dict[str, Distribution]:
         """The marginals of all of a block's variables at each node, which share most of the work."""
@@ -148,7 +153,7 @@ class JointPosterior:
                 steps = list(batches(max(len(nodes), 1), width))
                 return join([components(nodes[rows]) for rows in with_progress(steps, f"Marginal of {name}")])
 
-        return self.integral.mixture(_remembering(batched), name)
+        return self.integral.mixture(remembering(batched), name)
 
     def draw(self, n: int, rng: np.random.Generator) -> dict[str, Array]:
         """Independent joint draws of the variables that are not merely predicted."""

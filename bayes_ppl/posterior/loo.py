@@ -43,7 +43,9 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     densities = _densities(joint, variable, shape)
     with np.errstate(all="ignore"):
         left_out, left_in = _averaged(joint, densities) if joint.integral else densities(np.zeros((1, 0)))[0]
-    if variable in factorized.nonconjugate_terms and not factorized.view.support(variable).is_fixed:
+    support = factorized.view.support(variable)
+    has_unknown_trials = support.is_discrete and np.isnan(support.known(support.ends[1], np.nan)).any()
+    if has_unknown_trials or (variable in factorized.nonconjugate_terms and not support.is_fixed):
         # Without such a row the posterior reaches values that the full one excludes.
         left_out[:] = np.nan
 
@@ -118,7 +120,8 @@ def _densities(joint: JointPosterior, variable: Variable, shape: tuple[int, ...]
             for part in joint.conditional(block, nodes).pointwise(variable.name):
                 _require_shape(variable.name, part.outcome.shape, shape)
                 rows = slice(None) if part.outcome.positions is None else part.outcome.positions
-                densities[:, 0, rows], densities[:, 1, rows] = part.left_out, part.left_in
+                densities[:, 0, rows] += part.left_out
+                densities[:, 1, rows] += part.left_in
         return densities
 
     width = 8 * size + sum(block.width for block in factorized.blocks)

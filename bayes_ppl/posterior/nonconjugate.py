@@ -1,7 +1,7 @@
 """The nonconjugate variables: their ranges, and PyMC's own log density of the terms that hold no others."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,11 +15,13 @@ from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.logp import overflow_tests
 from bayes_ppl.graph.nodes import Variable, distribution_name
 from bayes_ppl.graph.pymc_internals import support_point
+from bayes_ppl.graph.selection import is_discrete_only
 from bayes_ppl.graph.vectorized import VectorizedFunction, split_nodes
 from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.reduction.rules import Likelihood, read_likelihood
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction, Prior
+from bayes_ppl.posterior.integrators.enumeration import MOST_STATES
 
 _log = logging.getLogger(__name__)
 
@@ -32,9 +34,11 @@ _COSTLY, _SAMPLE = 8000, 1000
 def _read_coordinates(view: ModelView, unknowns: Sequence[Variable]) -> list[Coordinate]:
     coordinates: list[Coordinate] = []
     starts: dict[Variable, Array] = {}
+    boxes: dict[Variable, tuple[Array, Array]] = {}
     for variable in unknowns:
         support, shape = view.support(variable), view.graph.shape(variable)
-        lower, upper = map(np.ravel, support.box)
+        boxes[variable] = _discrete_box(view, variable, boxes) if support.is_discrete else support.box
+        lower, upper = map(np.ravel, boxes[variable])
         start = np.broadcast_to(_guess(view, variable, starts), shape).ravel()
         start = np.clip(start, lower, upper) if support.is_discrete else _inside(start, lower, upper)
         starts[variable] = start.reshape(shape).astype(variable.dtype)
@@ -43,10 +47,28 @@ def _read_coordinates(view: ModelView, unknowns: Sequence[Variable]) -> list[Coo
     return coordinates
 
 
+def _discrete_box(
+    view: ModelView, variable: Variable, boxes: Mapping[Variable, tuple[Array, Array]]
+) -> tuple[Array, Array]:
+    """Bounds that hold for every value of earlier discrete unknowns, as for a second change point."""
+    support, box = view.support(variable), list(view.support(variable).box)
+    for side, end in enumerate(support.ends):
+        if isinstance(end, Variable) and is_discrete_only(view.graph, end):
+            parents = view.random_in([end])
+            lower, upper = np.hstack([np.reshape(boxes.get(x, (-np.inf, np.inf)), (2, -1)) for x in parents])
+            if np.prod(upper - lower + 1) <= MOST_STATES:
+                states = np.indices((upper - lower + 1).astype(int)).reshape(len(lower), -1).T + lower
+                [values] = VectorizedFunction(view.graph, parents, [end]).at_nodes(states)
+                box[side] = np.broadcast_to(
+                    values.max(axis=0) if side else values.min(axis=0), box[side].shape
+                )
+    return np.ceil(box[0]), np.floor(box[1])
+
+
 def _why_not_a_box(view: ModelView, variable: Variable) -> str | None:
     support, name = view.support(variable), f"'{variable.name}' ({distribution_name(variable)})"
     if support.is_discrete:
-        return f"{name} is a discrete unknown. Sum it out or observe it, or use bp.sample."
+        return None
     if support.has_point_mass:
         return f"The prior of {name} puts mass on single values, and quadrature needs a density."
     if support.constraint:
@@ -162,7 +184,10 @@ class NonconjugateDensity:
     def values(self, nodes: Array) -> dict[str, Array]:
         """The unknowns by name."""
         pieces = split_nodes(nodes, [self._view.graph.shape(unknown) for unknown in self._unknowns])
-        return {x.name: piece for x, piece in zip(self._unknowns, pieces, strict=True)}
+        return {
+            x.name: piece.astype(np.int64) if "int" in x.dtype else piece
+            for x, piece in zip(self._unknowns, pieces, strict=True)
+        }
 
     def overflows(self, nodes: Array) -> Array:
         """At which nodes an exponential in the model leaves the range that floating point can work with."""

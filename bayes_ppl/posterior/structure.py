@@ -45,8 +45,9 @@ def find_structure(view: ModelView) -> Structure:
     return structure if is_cheap or len(predictions) == len(imputed) else search(view, predictions)
 
 
-def _size(view: ModelView, variables: Collection[Variable]) -> int:
-    return sum(map(view.graph.size, variables))
+def _size(view: ModelView, variables: Collection[Variable]) -> float:
+    """A sum over the few values of an indicator costs less than an integral over a scalar."""
+    return sum(view.graph.size(x) / (2 if view.support(x).is_discrete else 1) for x in variables)
 
 
 def _without_data(view: ModelView) -> list[Variable]:
@@ -72,7 +73,7 @@ def search(view: ModelView, predicted: Sequence[Variable], given_up: Collection[
     forced = {variable: reason for variable in free if (reason := _why_never_conjugate(view, variable))}
     forced |= dict.fromkeys(given_up, "")
     order, seen = count(), set[frozenset[Variable]]()
-    queue = [(0, next(order), forced)]
+    queue = [(0.0, next(order), forced)]
     while True:
         _, _, reasons = heappop(queue)
         try:
@@ -98,7 +99,7 @@ def _describe(reasons: Mapping[Variable, str]) -> str:
 
 def _why_never_conjugate(view: ModelView, variable: Variable) -> str | None:
     support = view.support(variable)
-    if support.is_discrete:
+    if support.is_discrete and not may_be_conjugate(view, variable):
         return f"'{variable.name}' is a discrete unknown ({distribution_name(variable)})"
     if not may_be_conjugate(view, variable):
         return f"the {distribution_name(variable)} prior of '{variable.name}' is not conjugate"

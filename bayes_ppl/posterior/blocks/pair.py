@@ -38,7 +38,11 @@ from bayes_ppl.posterior.blocks.families import (
     read_monomial,
     read_prior,
 )
+from bayes_ppl.posterior.blocks.regimes import Regime, read_regimes
 from bayes_ppl.posterior.statistics import Key, SufficientStats
+
+# Running sums hold every element at every row, so they are kept for a variable with at most this many.
+_FEW = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,8 @@ class PairLikelihood:
     known: tuple[Monomial, ...]
     #: As in ``Link``.
     lookup: Array | None = None
+    #: The rows count only while they are in this regime.
+    regime: Regime | None = None
 
     def tally(self, at: FactorValues) -> RowStats:
         """What each row adds to the variable's statistics."""
@@ -64,7 +70,16 @@ class PairLikelihood:
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the rows depend on the nonconjugate variables."""
+        return self._row_factors + (self.regime.factors if self.regime else ())
+
+    @property
+    def _row_factors(self) -> tuple[Power, ...]:
         return tuple(factor for x in (self.coefficient, *self.known) for factor in x.factors)
+
+    @property
+    def order(self) -> Array | None:
+        """An order of the rows whose running sums give the statistics at every node, if there is one."""
+        return None if self._row_factors or self.regime is None else self.regime.order
 
 
 class PairBlock(Block):
@@ -83,7 +98,13 @@ class PairBlock(Block):
         self.data_factors = tuple(factor for likelihood in likelihoods for factor in likelihood.factors)
         self.factors = prior.factors + self.data_factors
         self.has_statistics = not self.data_factors
-        self.width = prod(prior.shape) + sum(len(x.outcome.values) for x in likelihoods if x.factors)
+        size = prod(prior.shape)
+        self._running = {
+            x: self._running_sums(x) for x in likelihoods if x.order is not None and size <= _FEW
+        }
+        self.width = size + sum(
+            len(x.outcome.values) for x in likelihoods if x.factors and x not in self._running
+        )
 
     @staticmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:
@@ -101,7 +122,7 @@ class PairBlock(Block):
         priors = {variable: read_prior(view, variable, group) for variable in group}
         found: dict[Variable, list[PairLikelihood]] = {variable: [] for variable in group}
         for child in children if group else ():
-            for variable, likelihood in _read_likelihoods(view, child, group):
+            for variable, likelihood in _read_by_regime(view, child, group):
                 found[variable].append(likelihood)
         return [cls(priors[variable], found[variable]) for variable in group]
 
@@ -135,10 +156,20 @@ class PairBlock(Block):
         statistics = family.statistics(*(np.zeros(self.prior.shape) for _ in family.reducers))
         log_constant = np.zeros(())
         for likelihood in self.likelihoods if summaries is not None else ():
-            if likelihood.factors:
+            if likelihood in self._running and likelihood.regime:
+                start, stop = likelihood.regime.run(at)
+                *fields, constant, impossible = (
+                    sums[stop] - sums[start] for sums in self._running[likelihood]
+                )
+                statistics = statistics + family.statistics(*fields)
+                log_constant = log_constant + only(impossible == 0, constant)
+            elif likelihood.factors:
                 tally = self.tally(likelihood, at)
+                if likelihood.regime:
+                    tally = _masked(tally, likelihood.regime.mask(at), likelihood.outcome.values.ndim)
                 possible = np.isfinite(tally.log_constant)
-                columns = tuple(np.where(possible, column, 0) for column in tally.columns)
+                by_cell = possible.reshape(possible.shape + (1,) * (likelihood.outcome.values.ndim - 1))
+                columns = tuple(np.where(by_cell, column, 0) for column in tally.columns)
                 statistics = statistics + self._total(
                     RowStats(tally.index, columns, tally.log_constant), likelihood
                 )
@@ -150,6 +181,29 @@ class PairBlock(Block):
                 summary = summaries[likelihood.outcome.name, (likelihood.part,)]
                 statistics, log_constant = statistics + summary.statistic, log_constant + summary.log_constant
         return PairPosterior(self, at, statistics, log_constant)
+
+    def _running_sums(self, likelihood: PairLikelihood) -> list[Array]:
+        """Up to each row in its order: the statistics, the log constant, and how many are impossible."""
+        tally, cells, size = (
+            self.tally(likelihood, {}),
+            likelihood.outcome.values.shape,
+            prod(self.prior.shape),
+        )
+        constants = np.broadcast_to(tally.log_constant, cells[0])
+        rows = np.arange(cells[0]).reshape(-1, *[1] * (len(cells) - 1))
+        possible = np.isfinite(constants)
+        fields = [
+            _reduce(
+                np.add, np.where(possible[rows], column, 0), rows * size + tally.index, cells, cells[0] * size
+            )
+            for column in tally.columns
+        ]
+        by_row = [
+            *(x.reshape(-1, *self.prior.shape) for x in fields),
+            np.where(possible, constants, 0),
+            ~possible,
+        ]
+        return [np.cumulative_sum(x[likelihood.order], axis=0, include_initial=True) for x in by_row]
 
     def _repeated(self, tally: RowStats, weights: Array) -> RowStats:
         pairs = zip(self.prior.family.reducers, tally.columns, strict=True)
@@ -164,6 +218,13 @@ class PairBlock(Block):
             for reducer, column in zip(family.reducers, tally.columns, strict=True)
         )
         return family.statistics(*(total.reshape(total.shape[:-1] + shape) for total in totals))
+
+
+def _masked(tally: RowStats, mask: Array, axes: int) -> RowStats:
+    """The tally of the rows in a mask, which has an axis of nodes. The data have that many axes."""
+    by_cell = mask.reshape(mask.shape + (1,) * (axes - 1))
+    columns = tuple(np.where(by_cell, column, 0) for column in tally.columns)
+    return RowStats(tally.index, columns, np.where(mask, tally.log_constant, 0))
 
 
 def _reduce(reducer: np.ufunc, column: Array, index: Array, cells: tuple[int, ...], size: int) -> Array:
@@ -233,7 +294,9 @@ class PairPosterior(Conditional):
         for likelihood in self.block.likelihoods:
             if likelihood.outcome.name == name:
                 tally = self.block.tally(likelihood, self.at)
-                yield Pointwise(likelihood.outcome, *(x + tally.log_constant for x in predict(self, tally)))
+                counted = likelihood.regime.mask(self.at) if likelihood.regime else True
+                densities = (np.where(counted, x + tally.log_constant, 0) for x in predict(self, tally))
+                yield Pointwise(likelihood.outcome, *densities)
 
     @property
     def _batch_axes(self) -> int:
@@ -266,6 +329,25 @@ def _predict_simplex(posterior: PairPosterior, tally: RowStats) -> Iterator[Arra
     counts = np.pad(np.atleast_2d(tally.columns[0]), ((0, 0), (0, 1)))
     for concentration in (subtract_or_nan(after, counts), after):
         yield dirichlet.log_evidence(Dirichlet(concentration), counts)
+
+
+def _read_by_regime(
+    view: ModelView, child: Variable, group: Sequence[Variable]
+) -> list[tuple[Variable, PairLikelihood]]:
+    """The likelihoods as they stand or, failing that, for each choice that discrete unknowns can make."""
+    try:
+        return list(_read_likelihoods(view, child, group))
+    except Obstacle:
+        families = [PRIORS[type(op_of(x))].family for x in group]
+        can_sum = child in view.observed and all(set(x.reducers) == {np.add} for x in families)
+        found = [
+            (variable, replace(likelihood, regime=Regime(settings, likelihood.outcome)))
+            for settings, fixed in (read_regimes(view, child) if can_sum else ())
+            for variable, likelihood in _read_likelihoods(fixed, child, group)
+        ]
+        if not found:
+            raise
+        return found
 
 
 def _read_likelihoods(

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.errors import NotConjugateError
 
 #: From ``(m, d)`` points to ``m`` log densities: -inf where the density is zero, NaN where it is unknown.
 type LogDensityFunction = Callable[[Array], Array]
@@ -35,6 +37,16 @@ def listed_variables(coordinates: Sequence[Coordinate]) -> str:
     """The names of the variables that some coordinates belong to, for a message."""
     names = list(dict.fromkeys(repr(x.name.partition("[")[0]) for x in coordinates))
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+def remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
+    """The function with its last answers kept. Moments, CDFs and each variable ask at the same nodes."""
+    cached = lru_cache(6)(lambda data, shape: function(np.frombuffer(data).reshape(shape)))
+    return lambda nodes: cached(np.asarray(nodes, float).tobytes(), nodes.shape)
+
+
+def _no_limit(coordinate: Coordinate, log_mass: float) -> float:
+    raise NotConjugateError(f"{coordinate.name!r} has no bounds to sum between.")
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ class Integrand:
     sketch: Callable[[], LogDensityFunction | None] = lambda: None
     #: Gives the prior, with that many draws.
     prior: Callable[[int], Prior | None] = lambda count: None
+    #: For an unbounded count, a value beyond which the integral provably has less than a given log mass.
+    count_limit: Callable[[Coordinate, float], float] = _no_limit
 
 
 @dataclass(frozen=True)

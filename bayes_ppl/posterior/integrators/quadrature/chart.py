@@ -1,7 +1,7 @@
 """The map from an even lattice to the free coordinates: fine at the peaks, and coarse in the tails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -40,6 +40,16 @@ def _log_stretch_slope(z: Array) -> Array:
 class Warp:
     """The map of one axis, from the lattice coordinate to standard deviations from one peak."""
 
+    #: The centres and widths of further features, in standard deviations.
+    features = np.empty((2, 0))
+
+    def zoomed(self, z: float, factor: float) -> "Warp":
+        """The warp with cells that are ``factor`` times smaller around one lattice coordinate."""
+        at = np.array(z)
+        return PeakedWarp(
+            *np.column_stack([self.features, [self.value(at), np.exp(self.log_slope(at)) / factor]])
+        )
+
     def value(self, z: Array) -> Array:
         """The standard deviations at lattice coordinates."""
         return stretch(z)
@@ -57,6 +67,7 @@ class PeakedWarp(Warp):
     """A warp that also slows down at other peaks, so that a unit of the lattice spans about their width."""
 
     def __init__(self, centres: Array, widths: Array) -> None:
+        self.features = np.array([centres, widths])
         # A peak that needs it adds asinh(offset / inner) - asinh(offset / outer) to the lattice coordinate.
         terms = np.empty((3, 0))
         for i in np.argsort(-widths):
@@ -132,6 +143,12 @@ class Chart:
         centre, scale = centres[widest, axes], widths[widest, axes]
         warps = list(map(PeakedWarp, ((centres - centre) / scale).T, (widths / scale).T))
         return cls(peaks[0], centre, np.diag(scale), warps)
+
+    def zoomed(self, axis: int, z: float, factor: float) -> "Chart":
+        """The chart with cells that are ``factor`` times smaller around one place of one lattice axis."""
+        return replace(
+            self, warps=[x.zoomed(z, factor) if i == axis else x for i, x in enumerate(self.warps)]
+        )
 
     def free(self, z: Array) -> Array:
         """The free coordinates of lattice points."""

@@ -114,7 +114,7 @@ class Cover:
         for axis, x, width in self._prior.components:
             span, sd = density.ranges[axis], np.linalg.norm(main.frame[axis])
             place = span.free(np.array(x))
-            width = width / np.exp(span.log_slope(place))
+            width = float(width / np.exp(span.log_slope(place)))
             is_resolved = any(abs(x.centre[axis] - place) + x.widths[axis] < 3 * width for x in peaks)
             if np.isfinite(place) and 0 < width < main.widths[axis] / 2 and not is_resolved:
                 # The other scalars go to where they are most likely, given this one.

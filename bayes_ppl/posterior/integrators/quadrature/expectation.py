@@ -68,7 +68,7 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
             if (tail > tolerance / 10 * size).any() and patch.lattice.depth < _DEEPEST:
                 patch = patch.deeper
             elif rough[0] > tolerance:
-                patch = patch.on(patch.lattice.refined(rough, tolerance))
+                patch = patch.refined(patch.lattice.factors(rough, tolerance))
             else:
                 break
         except TooManyNodes:

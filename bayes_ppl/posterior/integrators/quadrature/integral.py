@@ -95,9 +95,12 @@ class LatticeIntegral(Integral):
         drawn = [patch.draw(count, rng) for patch, count in zip(self.patches, counts, strict=True)]
         return np.concatenate(drawn)[rng.permutation(n)]
 
-    def expect(self, function: Callable[[Array], Array]) -> Estimate:
-        """The mean of a function from ``(m, d)`` points to ``(m, *shape)`` values."""
-        return expect(self.patches, function)
+    def expect(self, function: Callable[[Array], Array], scale: float = 0) -> Estimate:
+        """The mean of a function from ``(m, d)`` points to ``(m, *shape)`` values.
+
+        The tolerance is relative to its mean magnitude plus ``scale``.
+        """
+        return expect(self.patches, function, scale)
 
     def moments(self, conditional: Callable[[Array], tuple[Array, Array]], name: str) -> tuple[Array, Array]:
         """The mean and variance of a variable, from a function that gives both at each point."""

@@ -57,11 +57,16 @@ class Lattice:
 
     @classmethod
     def around(
-        cls, seeds: Array, depth: float, integrand: Callable[[Array], Array], watch: Callable[[Array], None]
+        cls,
+        seeds: Array,
+        step: Array | None,
+        depth: float,
+        integrand: Callable[[Array], Array],
+        watch: Callable[[Array], None],
     ) -> "Lattice":
         """The first lattice, for an integrand that is roughly a standard Normal about the first seed."""
         d = seeds.shape[1]
-        step = np.full(d, _STEP[d])
+        step = np.full(d, _STEP[d]) if step is None else step
         shifts = np.array([np.zeros(d), _SHIFT[:d]])
         empty = cls(integrand, step, shifts, depth, seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
         radius = _RADIUS / _STEP[d]
@@ -145,8 +150,8 @@ class Lattice:
         tests = np.column_stack([np.ones(len(z)), z / np.sqrt(1 + weights @ z**2) / 3]) * weights[:, None]
         return self.fold(self.contrasts @ tests).max(axis=1)
 
-    def refined(self, errors: Array, tolerance: float) -> "Lattice":
-        """A lattice that should meet the tolerance, given ``errors`` as from ``fold``.
+    def factors(self, errors: Array, tolerance: float) -> Array:
+        """How many times more cells each axis needs to meet the tolerance, given ``errors`` from ``fold``.
 
         The log of an error is about proportional to the number of cells along the axis that causes it.
         """
@@ -164,7 +169,22 @@ class Lattice:
             # Refining one axis of a diagonal refines the diagonal too.
             if factors[pattern == 1].max() < factor / 1.1:
                 factors[pattern == 1] = factor
-        return self.scaled(factors)
+        return factors
+
+    def rough_spot(self, axis: int) -> float | None:
+        """The one place along an axis where the cells are too wide, as in a funnel's neck; else None."""
+        before, after = self.neighbours(axis)
+        # High differences are large only where the weights change within a cell or two.
+        changes = self.weights.reshape(self.values.shape)
+        for _ in range(6):
+            changes = changes[:, before] + changes[:, after] - 2 * changes
+        rows = self.cells[:, axis] - self.cells[:, axis].min()
+        sizes = np.bincount(rows, np.abs(changes).sum(axis=0))
+        near = np.arange(max((worst := int(sizes.argmax())) - 4, 0), min(worst + 5, len(sizes)))
+        if sizes[near].sum() < 0.85 * sizes.sum():
+            return None
+        middle = np.average(near, weights=sizes[near]) + self.cells[:, axis].min()
+        return float((middle + self.shifts[:, axis].mean()) * self.step[axis])
 
     def scaled(self, factors: Array, copies: int = 2) -> "Lattice":
         """The lattice with ``factors`` times as many cells along each axis."""

@@ -19,6 +19,8 @@ _MOST_SHEAR, _MOST_RANGE = 8, 1e7
 _MOST_PATCHES = 24
 # Every peak is followed until its share of the variance is this many log units down.
 _LEAST_DEPTH = 22
+# A lattice of more cells is refined at one spot if that will do: by this factor, and at most so often.
+_MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
 
@@ -36,7 +38,13 @@ class Patch:
 
     @classmethod
     def lay(
-        cls, density: Density, chart: Chart, peaks: Sequence[Peak], rivals: Sequence[Peak], depth: float
+        cls,
+        density: Density,
+        chart: Chart,
+        peaks: Sequence[Peak],
+        rivals: Sequence[Peak],
+        depth: float,
+        step: Array | None = None,
     ) -> "Patch":
         """A first lattice, centred on the first of ``peaks``."""
 
@@ -46,7 +54,9 @@ class Patch:
 
         seeds = chart.locate(np.array([peak.centre for peak in peaks]))
         try:
-            lattice = Lattice.around(seeds, depth, integrand, lambda z: density.require_decay(chart.free(z)))
+            lattice = Lattice.around(
+                seeds, step, depth, integrand, lambda z: density.require_decay(chart.free(z))
+            )
         except TooManyNodes:
             few = len(peaks) <= _MOST_PATCHES
             reason = "spreads too widely, and may be improper" if few else f"has over {len(peaks)} peaks"
@@ -73,6 +83,18 @@ class Patch:
     def on(self, lattice: Lattice) -> "Patch":
         """The patch with another lattice."""
         return replace(self, lattice=lattice)
+
+    def refined(self, factors: Array) -> "Patch":
+        """The patch with ``factors`` times as many cells along each axis, or more at just one spot."""
+        axis, lattice = int(factors.argmax()), self.lattice
+        # The first lattices are too coarse everywhere to show a spot.
+        may_zoom = lattice.refinements and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
+        spot = lattice.rough_spot(axis) if may_zoom and len(lattice.cells) > _MANY_CELLS else None
+        if spot is not None:
+            chart = self.chart.zoomed(axis, spot, _ZOOM)
+            patch = Patch.lay(self.density, chart, self.peaks, self.rivals, lattice.depth, lattice.step)
+            return patch.on(replace(patch.lattice, refinements=lattice.refinements))
+        return self.on(lattice.scaled(factors))
 
     @property
     def rim(self) -> float:
@@ -115,7 +137,7 @@ class Patch:
         patch = self._known(tolerance)
         try:
             while patch.error > max(tolerance, min(self.noise, 1e-3)):
-                patch = patch.on(patch.lattice.refined(patch.lattice.errors, tolerance))
+                patch = patch.refined(patch.lattice.factors(patch.lattice.errors, tolerance))
         except TooManyNodes:
             raise self.density.refusal(
                 f"the error stays at {patch.error:.0e}. The posterior has a funnel, a curved ridge, or a "

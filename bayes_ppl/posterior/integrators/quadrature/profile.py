@@ -24,9 +24,9 @@ class Profile:
             )
         self.range = patch.density.ranges[axis]
         self._centre, self._width = patch.chart.centre[axis], patch.chart.matrix[axis, axis]
-        self._warp = patch.chart.warps[axis]
         patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
         original.require_same_mass(patch)
+        self._warp = patch.chart.warps[axis]
         self._rows, heights = _rows(patch, axis)
         self._spline = make_interp_spline(self._rows, heights, k=_DEGREE)
         # Each tail falls at the rate seen between its last two rows, on the free scale.
@@ -85,34 +85,42 @@ class Profile:
 
 
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
-    """The patch refined until the rows of one copy of the lattice predict those of the other."""
+    """The patch refined until a spline through its rows gives the CDF."""
     is_own = np.arange(len(patch.lattice.step)) == axis
     axes, previous = is_own, np.inf
     try:
         while True:
             rows, heights = _rows(patch, axis)
-            error = interpolation = 1.0
-            if len(rows) > 2 * _DEGREE + 3:
-                actual = np.exp(heights[1:-1:2])
-                fine, coarse = (
-                    np.exp(make_interp_spline(rows[::2], heights[::2], k=degree)(rows[1:-1:2]))
-                    for degree in (_DEGREE, _DEGREE - 2)
-                )
-                error, interpolation = (
-                    np.abs(np.cumsum([fine - actual, fine - coarse], 1)).max(1) / actual.sum()
-                )
-            # Both copies together cut an error of interpolation, though not one of the sums along each row.
-            if error < tolerance * (12 if interpolation > error / 4 else 1):
+            error = _error(rows, heights) if len(rows) > 2 * _DEGREE + 3 else 1.0
+            if error < tolerance:
                 return patch
             # The rows are too far apart or, if closer ones did not help, each is summed too coarsely.
             if previous / 2 < error < 1 and not is_own.all():
                 axes = ~axes
             previous = error
-            factor = 1.4 if error < 300 * tolerance else 2
-            patch = patch.on(patch.lattice.scaled(np.where(axes, factor, 1.0)))
+            factor = 1.4 if error < 30 * tolerance else 2
+            patch = patch.refined(np.where(axes, factor, 1.0))
     except TooManyNodes:
         name = patch.density.names[axis]
         raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
+
+
+def _error(rows: Array, heights: Array) -> float:
+    """About the largest error of the CDF of a spline through the rows of both copies of the lattice."""
+    spline, lower = (make_interp_spline(rows, heights, k) for k in (_DEGREE, _DEGREE - 2))
+    half = np.diff(rows)[:, None] / 2
+    points = rows[:-1, None] + half * (1 + _GAUSS_POINTS)
+    masses, others = ((half * np.exp(x(points))) @ _GAUSS_WEIGHTS for x in (spline, lower))
+    # Errors in the sums along the rows cancel in the lattice's own total, but not in the spline's.
+    total = np.exp(heights).sum() * (rows[2] - rows[0]) / 2
+    actual = np.exp(heights[1:-1:2])
+    predicted = np.exp(make_interp_spline(rows[::2], heights[::2], _DEGREE)(rows[1:-1:2]))
+    return max(
+        np.abs(np.cumsum(masses - others)).max() / total,
+        2 * abs(masses.sum() / total - 1),
+        # One copy alone is far worse than both.
+        np.abs(np.cumsum(predicted - actual)).max() / actual.sum() / 4,
+    )
 
 
 def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:

@@ -74,7 +74,7 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
                 factor = np.clip(1.1 * (2 * bias / tolerance) ** (1 / 8), 1.2, 4)
                 patch = patch.on(lattice.scaled(np.maximum(factor * np.sqrt(cause / cause.max()), 1)))
             else:
-                patch = patch.on(lattice.refined(errors, tolerance))
+                patch = patch.refined(lattice.factors(errors, tolerance))
         except TooManyNodes:
             return rule, error
 

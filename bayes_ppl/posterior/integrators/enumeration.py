@@ -1,0 +1,305 @@
+"""Summing over every state of the discrete unknowns, alone or at each node of a lattice over the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+
+import numpy as np
+from scipy import special
+
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.conjugate.distributions import Discrete, Distribution
+from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.posterior.integrators.base import (
+    TOLERANCE,
+    Components,
+    Coordinate,
+    Estimate,
+    Integral,
+    Integrand,
+    Prior,
+    listed_variables,
+    remembering,
+)
+from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
+from bayes_ppl.posterior.integrators.quadrature import LatticeIntegral, integrate, require_lattice
+from bayes_ppl.posterior.integrators.quadrature.mixture import LatticeMixture
+from bayes_ppl.progress import with_progress
+
+#: The most joint states of the discrete unknowns.
+MOST_STATES = 4_000_000
+# The most numbers that may be computed in all, which takes about a minute. By the number of continuous
+# scalars: about how often each state is visited. A visit costs as much as some numbers, whatever it computes.
+_MOST_WORK, _VISITS, _OVERHEAD = 4e9, (1, 3000, 6000, 20_000), 30
+# Less probable states are left out of mixtures, and out of expectations.
+_LIGHT, _LIGHTEST = 1e-15, 1e-40
+# An unbounded count is summed until the rest holds at most this share of the mass and of its square's mean.
+_TAIL = TOLERANCE / 1000
+
+
+def integrate_exactly(integrand: Integrand) -> Integral:
+    """Sum over the discrete unknowns and integrate over the continuous ones, or refuse with the reason."""
+    coordinates = integrand.coordinates
+    if not any(x.discrete for x in coordinates):
+        return integrate(integrand)
+    require_lattice(integrand, [x for x in coordinates if not x.discrete])
+    # The evidence decides how far an unbounded count must go, so it is first found from part of the range.
+    wanted, summed = np.log(_TAIL), None
+    for _ in range(8):
+        bounded = [
+            x if _is_finite(x) else replace(x, upper=integrand.count_limit(x, wanted)) for x in coordinates
+        ]
+        if summed is None or bounded != summed[0]:
+            summed = bounded, _sum(replace(integrand, coordinates=bounded))
+        integral = summed[1]
+        if integral and (bounded == list(coordinates) or wanted <= integral.log_mass + np.log(_TAIL)):
+            return integral
+        if bounded == list(coordinates):
+            break
+        # Far from the mass, the evidence so far is much too low, so the range grows by steps.
+        wanted = max(8 * wanted, integral.log_mass + np.log(_TAIL) - 1 if integral else -np.inf)
+    raise NotConjugateError(
+        f"The data are impossible for all values tried of {listed_variables(coordinates)}."
+    )
+
+
+def _is_finite(coordinate: Coordinate) -> bool:
+    return not coordinate.discrete or np.isfinite(coordinate.upper - coordinate.lower)
+
+
+def _sum(integrand: Integrand) -> Integral | None:
+    """The integral within finite bounds; None if no state is possible."""
+    coordinates = integrand.coordinates
+    is_discrete = np.array([x.discrete for x in coordinates])
+    states = _states(integrand, [x for x in coordinates if x.discrete], int(np.sum(~is_discrete)))
+    if is_discrete.all():
+        values = _in_steps(integrand.log_density, states, integrand.cost)
+        if not np.all(values < np.inf):
+            state = states[np.argmin(values < np.inf)].astype(int).tolist()
+            raise NotConjugateError(
+                f"The posterior is improper, or its density is not a number, where "
+                f"{listed_variables(coordinates)} is {state}. Proper priors would help."
+            )
+        return Enumeration(states, values) if values.max() > -np.inf else None
+    joint = _Joint(integrand, is_discrete, states)
+
+    def prior(count: int) -> Prior | None:
+        if (whole := integrand.prior(count)) is None:
+            return None
+        columns = np.cumsum(~is_discrete) - 1
+        components = [(int(columns[i]), x, width) for i, x, width in whole.components if not is_discrete[i]]
+        log_prior = _Joint(replace(integrand, log_density=whole.log_density), is_discrete, states).summed
+        return replace(
+            whole, draws=whole.draws[:, ~is_discrete], log_density=log_prior, components=components
+        )
+
+    scalars = [x for x in coordinates if not x.discrete]
+    summed = Integrand(joint.summed, scalars, cost=len(states) * (integrand.cost + 1), prior=prior)
+    return SummedLattice(integrate(summed), joint)
+
+
+def _states(integrand: Integrand, discrete: Sequence[Coordinate], scalars: int) -> Array:
+    """All combinations of values, as rows."""
+    counts = [max(int(x.upper - x.lower) + 1, 0) for x in discrete]
+    most = min(MOST_STATES, _MOST_WORK / _VISITS[scalars] / (integrand.cost + _OVERHEAD))
+    if not 0 < prod(counts) <= most:
+        digits = np.log10(np.maximum(counts, 1)).sum()
+        raise NotConjugateError(
+            f"No exact posterior: {integrand.cause}. Summing over {listed_variables(discrete)} takes "
+            f"{f'{prod(counts):,}' if digits < 15 else f'10^{digits:.0f}'} states, and with these data "
+            f"{f'and {scalars} continuous scalars ' * (scalars > 0)}the limit is {int(most):,}. Narrower "
+            "ranges or conjugate priors would help, and bp.sample takes any model."
+        )
+    return np.indices(counts).reshape(len(counts), -1).T + np.array([x.lower for x in discrete], float)
+
+
+def _in_steps(function: Callable[[Array], Array], points: Array, cost: int) -> Array:
+    """Apply a function in steps of about a tenth of a second, behind a progress bar if they are many."""
+    steps = list(batches(len(points), cost + _OVERHEAD, 2**23))
+    shown = with_progress(steps, "Summing over states") if len(steps) > 1 else steps
+    return np.concatenate([function(points[rows]) for rows in shown] or [np.empty(0)])
+
+
+def _marginal(states: Array, probabilities: Array, columns: Array) -> Discrete:
+    """The distribution of some columns of the states."""
+    chosen = states[:, np.ravel(columns)].astype(int).T
+    values = np.arange(chosen.min(), chosen.max() + 1)
+    p = np.array([np.bincount(row - values[0], probabilities, len(values)) for row in chosen])
+    return Discrete(values, p.reshape(*np.shape(columns), -1) / probabilities.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Enumeration(Integral):
+    """The log density of every state."""
+
+    states: Array
+    values: Array
+    method = "enumeration"
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        return special.softmax(self.values)
+
+    @cached_property
+    def nodes(self) -> Array:
+        return self.states[self._probabilities > _LIGHTEST]
+
+    @cached_property
+    def weights(self) -> Array:
+        return self._probabilities[self._probabilities > _LIGHTEST]
+
+    @property
+    def log_mass(self) -> float:
+        return float(special.logsumexp(self.values))
+
+    @property
+    def error(self) -> float:
+        return 0.0
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return self.nodes[rng.choice(len(self.nodes), n, p=self.weights)]
+
+    def expect(self, function: Callable[[Array], Array]) -> Estimate:
+        width = np.size(function(self.heaviest))
+        # Every possible state counts, as the function may be vast where the probability is tiny.
+        possible = np.flatnonzero(self._probabilities > 0)
+        steps = [possible[rows] for rows in batches(len(possible), width)]
+        total = sum(
+            np.tensordot(self._probabilities[rows], function(self.states[rows]), 1)
+            for rows in with_progress(steps, "Summing over states")
+        )
+        return Estimate(np.asarray(total), np.zeros_like(total))
+
+    def marginal(self, columns: Array) -> Distribution:
+        return _marginal(self.states, self._probabilities, columns)
+
+    def mixture(self, components: Components, name: str) -> Distribution:
+        kept = self.weights > _LIGHT
+        return FiniteMixture(self.weights[kept] / self.weights[kept].sum(), components(self.nodes[kept]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Joint:
+    """The density of some states, at points that hold the continuous columns only."""
+
+    integrand: Integrand
+    is_discrete: Array
+    states: Array
+
+    def expanded(self, points: Array) -> Array:
+        """Each point with each state, as whole points."""
+        whole = np.empty((len(points), len(self.states), len(self.is_discrete)))
+        whole[..., self.is_discrete], whole[..., ~self.is_discrete] = self.states, points[:, None]
+        return whole.reshape(-1, whole.shape[-1])
+
+    def _reduced(self, reduce: Callable[..., Array], points: Array) -> Array:
+        def step(some: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return reduce(self.integrand.log_density(self.expanded(some)).reshape(len(some), -1), axis=1)
+
+        return _in_steps(step, points, len(self.states) * (self.integrand.cost + _OVERHEAD))
+
+    def summed(self, points: Array) -> Array:
+        """The log density with the states summed out."""
+        return self._reduced(special.logsumexp, points)
+
+    def probabilities(self, points: Array) -> Array:
+        """The probability of each state at each point. Where all of them are impossible, any will do."""
+        return np.nan_to_num(self._reduced(special.softmax, points), nan=1 / len(self.states))
+
+
+@dataclass(frozen=True, eq=False)
+class SummedLattice(Integral):
+    """A lattice over the continuous unknowns, whose density is the sum over all states."""
+
+    lattice: LatticeIntegral
+    joint: _Joint
+    method = "enumeration and quadrature"
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        # An error of the tolerance in each of many states would add up.
+        return self.lattice.expect(self.joint.probabilities, 1 / len(self.joint.states)).value
+
+    @cached_property
+    def _likely(self) -> _Joint:
+        return replace(self.joint, states=self.joint.states[self._probabilities > _LIGHT])
+
+    @cached_property
+    def _given(self) -> Callable[[Array], Array]:
+        return remembering(self._likely.probabilities)
+
+    @cached_property
+    def _rule(self) -> tuple[Array, Array]:
+        weights = (self.lattice.weights[:, None] * self._given(self.lattice.nodes)).ravel()
+        return self._likely.expanded(self.lattice.nodes)[weights > _LIGHT], weights[weights > _LIGHT]
+
+    @property
+    def nodes(self) -> Array:
+        return self._rule[0]
+
+    @property
+    def weights(self) -> Array:
+        return self._rule[1]
+
+    @property
+    def heaviest(self) -> Array:
+        point = self.lattice.heaviest
+        return self.joint.expanded(point)[[self.joint.probabilities(point).argmax()]]
+
+    def typical(self, count: int) -> Array:
+        return self._with_states(self.lattice.typical(count), self.joint, np.random.default_rng(0))
+
+    @property
+    def log_mass(self) -> float:
+        return self.lattice.log_mass
+
+    @property
+    def error(self) -> float:
+        return self.lattice.error
+
+    def checked_against(self, points: Array) -> Integral:
+        lattice = self.lattice.checked_against(points[:, ~self.joint.is_discrete])
+        return self if lattice is self.lattice else SummedLattice(lattice, self.joint)
+
+    def _with_states(self, points: Array, joint: _Joint, rng: np.random.Generator) -> Array:
+        def drawn(some: Array) -> Array:
+            return joint.expanded(some)[rng.multinomial(1, joint.probabilities(some)).ravel() > 0]
+
+        return np.concatenate([drawn(points[rows]) for rows in batches(len(points), len(joint.states))])
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return self._with_states(self.lattice.draw(n, rng), self._likely, rng)
+
+    def _averaged(self, function: Callable[[Array], Array], points: Array) -> Array:
+        shares = self._likely.probabilities(points)
+        values = function(self._likely.expanded(points)[shares.ravel() > 0])
+        weighted = values * shares[shares > 0].reshape(-1, *[1] * (values.ndim - 1))
+        return np.add.reduceat(weighted, np.append(0, np.cumsum((shares > 0).sum(axis=1))[:-1]))
+
+    def expect(self, function: Callable[[Array], Array]) -> Estimate:
+        average, width = (
+            partial(self._averaged, function),
+            len(self._likely.states) * np.size(function(self.heaviest)),
+        )
+        return self.lattice.expect(
+            lambda points: np.concatenate([average(points[rows]) for rows in batches(len(points), width)])
+        )
+
+    def marginal(self, columns: Array) -> Distribution:
+        is_discrete = self.joint.is_discrete
+        if is_discrete[columns].all():
+            return _marginal(self.joint.states, self._probabilities, np.cumsum(is_discrete)[columns] - 1)
+        return self.lattice.marginal(np.cumsum(~is_discrete)[columns] - 1)
+
+    def mixture(self, components: Components, name: str) -> Distribution:
+        def branches(points: Array) -> tuple[Array, Distribution]:
+            shares, whole = self._given(points), self._likely.expanded(points)
+            # An impossible state may have no distribution, so the likeliest one stands in for it.
+            likeliest = (np.arange(len(points)) * shares.shape[1] + shares.argmax(axis=1)).repeat(
+                shares.shape[1]
+            )
+            return shares, components(np.where(shares.reshape(-1, 1) > 0, whole, whole[likeliest]))
+
+        return LatticeMixture(self.lattice, branches, name)
