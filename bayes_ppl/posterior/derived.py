@@ -58,9 +58,14 @@ class DerivedMarginals:
         if expression in self._view.model.free_RVs:
             return None if expression in self._predicted else self._joint.marginal(expression.name)
         sources = self._view.random_in([expression])
-        if not sources or any("float" not in x.dtype or x in self._predicted for x in (expression, *sources)):
+        # One discrete number may be rescaled, as a change point is to a year.
+        is_count = (
+            len(sources) == 1 and "int" in sources[0].dtype and not (expression.ndim or sources[0].ndim)
+        )
+        is_real = all("float" in x.dtype for x in (expression, *sources))
+        if not sources or not (is_real or is_count) or any(x in self._predicted for x in sources):
             return None
-        if normal := _normal(self._joint, expression):
+        if is_real and (normal := _normal(self._joint, expression)):
             return normal
         fraction = read_fraction(graph, expression)
         picks = list(fraction.parts.values())

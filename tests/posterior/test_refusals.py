@@ -49,7 +49,7 @@ NOT_CONJUGATE = {
     "logistic": lambda: pm.Bernoulli("y", logit_p=b(), observed=ONES),
     "part of a simplex": lambda: pm.Bernoulli("y", pm.Dirichlet("t", np.ones(5))[0], observed=ONES),
     "across simplexes": lambda: pm.Categorical("y", pm.Dirichlet("t", np.ones((4, 4)))[:, 0], observed=ONES),
-    "discrete unknown": lambda: pm.Binomial("y", pm.Poisson("t", 5), 0.5, observed=ONES),
+    "discrete unknown": lambda: pm.Cauchy("y", pm.Poisson("t", 5), 0.5, observed=ONES),
 }
 
 

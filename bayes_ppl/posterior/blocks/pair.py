@@ -339,7 +339,8 @@ def _read_by_regime(
         return list(_read_likelihoods(view, child, group))
     except Obstacle:
         families = [PRIORS[type(op_of(x))].family for x in group]
-        can_sum = child in view.observed and all(set(x.reducers) == {np.add} for x in families)
+        can_sum = child in view.observed and type(op_of(child)) in LIKELIHOODS
+        can_sum = can_sum and all(set(x.reducers) == {np.add} for x in families)
         found = [
             (variable, replace(likelihood, regime=Regime(settings, likelihood.outcome)))
             for settings, fixed in (read_regimes(view, child) if can_sum else ())
