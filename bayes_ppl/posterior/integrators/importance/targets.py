@@ -72,9 +72,11 @@ class Collapsed(Target):
         """Half are draws from the prior, where it has any, and the centres of its mixture components."""
         points, scalars = super().starts(4 * count, rng), self.factorized.scalars
         if prior := scalars.prior(_PRIOR_DRAWS):
-            nodes = np.vstack(
-                [rng.permutation(prior.draws)[: count // 2], rng.permutation(prior.landmarks)[:count]]
-            )
+            nodes = rng.permutation(prior.draws)[: count // 2 + min(len(prior.components), count)]
+            for node, (column, centre, _) in zip(
+                nodes[count // 2 :], rng.permutation(np.array(prior.components)), strict=False
+            ):
+                node[int(column)] = centre
             drawn = self.outer.unconstrain(scalars.values(nodes))
             spare = points[np.arange(len(drawn)) % len(points)]
             points = np.vstack([np.where(np.isfinite(drawn), drawn, spare), points[count // 2 :]])
