@@ -25,10 +25,7 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
         return looked_up_logp(*lookup, value)
     if is_stock(rv) and isinstance(rv.owner.op, RandomVariable) and not any(rv.owner.op.ndims_params):
-        given = [value, *parameters(rv)]
-        stand_ins, logp = _template(rv.owner.op, *(x.type for x in given))
-        memo = dict(zip(stand_ins, given, strict=True))
-        return clone_get_equiv(stand_ins, [logp], copy_orphans=False, memo=memo)[logp]
+        return family_logp(rv.owner.op, value, *parameters(rv))
     if is_stock(rv):
         return pm.logp(rv, value, warn_rvs=False)
     # To derive a logp, as for Censored, PyMC copies every random variable in sight; so hide the parents.
@@ -39,6 +36,14 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     if distribution_name(rv) == "_lkjcholeskycov":
         logp = with_stable_variances(logp, rv, point)
     return graph_replace(logp, {point: value} | {new: old for old, new in stand_ins.items()}, strict=False)
+
+
+def family_logp(family: RandomVariable, value: Variable, *params: Variable | float) -> Variable:
+    """PyMC's log density of a distribution with these parameters, in PyTensor's order."""
+    given = [pt.as_tensor(x) for x in (value, *params)]
+    stand_ins, logp = _template(family, *(x.type for x in given))
+    memo = dict(zip(stand_ins, given, strict=True))
+    return clone_get_equiv(stand_ins, [logp], copy_orphans=False, memo=memo)[logp]
 
 
 @lru_cache(maxsize=256)

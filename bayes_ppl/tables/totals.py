@@ -7,6 +7,7 @@ out. A row with one is refused if that sign is strong, and otherwise kept. Each 
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -87,12 +88,17 @@ def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -
     """The same rule for a DataFrame with a label that suggests a total, unless that label is ``declared``."""
     if "row_numbers" in table.attrs:  # read_table has seen it.
         return table
-    # Searching all the text of a large chunk would take longer than fitting it.
-    ends = np.r_[: _REPORT_ROWS // 2, -_REPORT_ROWS // 2 : 0] if len(table) > _REPORT_ROWS else slice(None)
     text = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
     text += [table.iloc[:, position] for position, dtype in enumerate(table.dtypes) if dtype.kind in "OU"]
-    words = "|".join([_TOTAL_LABEL, _POSSIBLE_LABEL])
-    found = {x for cells in text if cells.dtype.kind in "OU" for x in _matching(cells.array[ends], words)}
+    searches: dict[str, slice | Array] = {_TOTAL_LABEL: slice(None), _POSSIBLE_LABEL: slice(None)}
+    if len(table) > _REPORT_ROWS:  # Searching all its text would take longer than fitting it.
+        searches = {_TOTAL_LABEL: np.r_[: _REPORT_ROWS // 2, -_REPORT_ROWS // 2 : 0], "all": np.r_[-1]}
+    found = {
+        word
+        for cells, (pattern, rows) in product(text, searches.items())
+        if cells.dtype.kind in "OU"
+        for word in _matching(cells.array[rows], pattern)
+    }
     if not found or found <= set(map(str, declared)):
         return table
     flat = table.reset_index(drop=pd.api.types.is_numeric_dtype(table.index), allow_duplicates=True)

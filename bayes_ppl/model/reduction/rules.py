@@ -9,14 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytensor.tensor.random.basic as families
-from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.factors import read_predictor, split_scale
-from bayes_ppl.graph.logp import logp_expression
+from bayes_ppl.graph.logp import family_logp, logp_expression
 from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.graph.row_picking import RowPicker, placeholder
 from bayes_ppl.graph.static import StaticEvaluator
@@ -93,11 +91,6 @@ class _Reader:
         return Likelihood(terms, table, self.picker.keys, self._values)
 
 
-def _logp(family: RandomVariable, value: Variable, *arguments: Variable | float) -> Variable:
-    node = family.make_node(pytensor.shared(np.random.default_rng(0)), None, *arguments)
-    return pm.logp(node.outputs[-1], value)
-
-
 def _bernoulli(reader: _Reader, y: Array, p: Variable) -> Variable | None:
     return _binomial(reader, y, pt.constant(1), p)
 
@@ -119,28 +112,28 @@ def _trials(reader: _Reader, y: Array, n: Variable, p: Variable) -> Variable | N
     if (known := reader.known(n)) is None:
         return None
     _, trials, total = reader.sums(known, y)
-    return _logp(reader.op, total, trials, reader.picker.rows(p, reader.op.ndim_supp))
+    return family_logp(reader.op, total, trials, reader.picker.rows(p, reader.op.ndim_supp))
 
 
 def _geometric(reader: _Reader, y: Array, p: Variable) -> Variable:
     count, failures = reader.sums(y - 1)
-    return _logp(families.nbinom, failures, count, reader.picker.rows(p))
+    return family_logp(families.nbinom, failures, count, reader.picker.rows(p))
 
 
 def _categorical(reader: _Reader, y: Array, p: Variable) -> Variable:
-    return reader.sums()[0] * _logp(reader.op, reader.picker.key(y), reader.picker.rows(p, 1))
+    return reader.sums()[0] * family_logp(reader.op, reader.picker.key(y), reader.picker.rows(p, 1))
 
 
 def _poisson(reader: _Reader, y: Array, mu: Variable) -> Variable:
     exposure, rate = reader.scaled(mu)
     _, time, events = reader.sums(exposure, y)
-    return _logp(reader.op, events, time * rate)
+    return family_logp(reader.op, events, time * rate)
 
 
 def _exponential(reader: _Reader, y: Array, scale: Variable) -> Variable:
     factor, scale = reader.scaled(scale)
     count, total = reader.sums(y / factor)
-    return count * _logp(reader.op, total / count, scale)
+    return count * family_logp(reader.op, total / count, scale)
 
 
 def _half_normal(reader: _Reader, y: Array, location: Variable, scale: Variable) -> Variable | None:
@@ -148,7 +141,7 @@ def _half_normal(reader: _Reader, y: Array, location: Variable, scale: Variable)
         return None
     factor, scale = reader.scaled(scale)
     count, squares = reader.sums((y / factor) ** 2)
-    return count * _logp(reader.op, pt.sqrt(squares / count), 0.0, scale)
+    return count * family_logp(reader.op, pt.sqrt(squares / count), 0.0, scale)
 
 
 def _gamma(reader: _Reader, y: Array, alpha: Variable, scale: Variable) -> Variable:
@@ -158,20 +151,24 @@ def _gamma(reader: _Reader, y: Array, alpha: Variable, scale: Variable) -> Varia
     standard = (y / factor) ** power
     count, total, logs = reader.sums(standard, np.log(standard))
     mean, shape = total / count, reader.picker.rows(alpha)
-    return count * _logp(reader.op, mean**power, shape, scale) + shape * (logs - count * pt.log(mean))
+    return count * family_logp(reader.op, mean**power, shape, scale) + shape * (logs - count * pt.log(mean))
 
 
 def _beta(reader: _Reader, y: Array, alpha: Variable, beta: Variable) -> Variable:
     count, logs, complement_logs = reader.sums(np.log(2 * y), np.log(2) + np.log1p(-y))
     alpha, beta = reader.picker.rows(alpha), reader.picker.rows(beta)
-    return count * _logp(reader.op, pt.constant([0.5]), alpha, beta) + alpha * logs + beta * complement_logs
+    return (
+        count * family_logp(reader.op, pt.constant([0.5]), alpha, beta)
+        + alpha * logs
+        + beta * complement_logs
+    )
 
 
 def _dirichlet(reader: _Reader, y: Array, a: Variable) -> Variable:
     centre = np.full((1, y.shape[1]), 1 / y.shape[1])
     count, logs = reader.sums(np.log(y / centre))
     a = reader.picker.rows(a, 1)
-    return count * _logp(reader.op, pt.constant(centre), a) + (a * logs).sum(axis=1)
+    return count * family_logp(reader.op, pt.constant(centre), a) + (a * logs).sum(axis=1)
 
 
 def _normal(reader: _Reader, y: Array, mu: Variable, sigma: Variable) -> Variable:
@@ -198,7 +195,7 @@ def _multivariate_normal(reader: _Reader, y: Array, mu: Variable, covariance: Va
     # Each cell keeps size + 1 rows. A column of zeros adds a row at the mean, to stand for all the others.
     size = y.shape[1]
     count, _, loading, response = reader.squares([np.zeros((len(y), 1)), np.ones((len(y), 1)), y], size + 2)
-    logp = _logp(reader.op, response - loading * mu, pt.constant(np.zeros((1, size))), covariance)
+    logp = family_logp(reader.op, response - loading * mu, pt.constant(np.zeros((1, size))), covariance)
     return pt.switch(count > 0, count - size - 1, 1) * logp
 
 
