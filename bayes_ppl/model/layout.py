@@ -11,20 +11,20 @@ from bayes_ppl.graph.static import StaticEvaluator
 
 
 def check_layout(model: pm.Model, graph: StaticEvaluator) -> None:
-    """Raise an ``InputError`` that names an observed variable which does not fit its parameters."""
+    """Raise an ``InputError`` that names a variable whose shape is at fault."""
     for rv in model.observed_RVs:
         _check_parameter_shapes(rv, graph)
-    check_trace_layout(model, graph)
+    check_dims(model, [*model.basic_RVs, *model.deterministics], graph)
+    check_trace_names(model)
 
 
-def check_trace_layout(model: pm.Model, graph: StaticEvaluator) -> None:
-    """Refuse the names and dims that a trace cannot hold. Marginals and the evidence do not mind them."""
+def check_trace_names(model: pm.Model) -> None:
+    """Refuse the names that a trace cannot hold. Marginals and the evidence do not mind them."""
     for variable in model.unobserved_RVs:
         if variable.name in ("chain", "draw"):
             raise InputError(
                 f"A variable cannot be named {variable.name!r}, which names an axis of all draws. Rename it."
             )
-    check_dims(model, [*model.basic_RVs, *model.deterministics], graph)
 
 
 def check_dims(model: pm.Model, variables: Iterable[Variable], graph: StaticEvaluator) -> None:

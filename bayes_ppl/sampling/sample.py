@@ -16,7 +16,7 @@ from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import with_data, without_missing
 from bayes_ppl.model.data.limits import check_observed
-from bayes_ppl.model.layout import check_dims, check_layout, check_trace_layout
+from bayes_ppl.model.layout import check_dims, check_layout, check_trace_names
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
@@ -127,7 +127,7 @@ def sample_rows(
     graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
     with if_readable():
         check_layout(model, graph)
-        check_trace_layout(model, graph)
+        check_trace_names(model)
         check_dims(model, model.data_vars, graph)
         check_observed(model, graph)
     idata_kwargs = dict(options.get("idata_kwargs") or {})
