@@ -101,6 +101,12 @@ def summarise(model: pm.Model) -> None:
     bp.exact(model).summary(var_names=[variable.name for variable in model.free_RVs])
 
 
+def moments(model: pm.Model) -> None:
+    posterior = bp.exact(model)
+    for name in posterior.parameters:
+        posterior[name].std()
+
+
 def sample(model: pm.Model) -> None:
     trace = pm.sample(model=model, chains=4, cores=2, random_seed=1, progressbar=False)
     az.summary(trace, var_names=[variable.name for variable in model.free_RVs])
@@ -128,13 +134,27 @@ def growth() -> None:
     results = []
     for name, declare in declarations.items():
         for size in (1000, 100_000):
-            exact = partial(bp.exact, declare(size))
-            results.append(
-                {"model": name, "size": size, "exact s": seconds(exact, 1), "MB": peak_megabytes(exact)}
+            model = declare(size)
+            # With the sds fixed, what is timed is reading, one factorisation and every marginal.
+            fixed = pm.do(
+                model,
+                {x.name: 0.5 for x in model.free_RVs if x.name.startswith(("sigma", "step")) and not x.ndim},
             )
-    show("bp.exact by the number of groups or steps", results)
+            job = partial(moments, fixed)
+            results.append(
+                {"model": name, "size": size, "seconds": seconds(job, 1), "MB": peak_megabytes(job)}
+            )
+    show("Known sds: bp.exact and every sd, by the number of groups or steps", results)
+    unknown = [
+        {"steps": n, "seconds": seconds(partial(bp.exact, random_walk(n)), 1)} for n in (1000, 100_000)
+    ]
+    show("bp.exact of a random walk with two unknown sds", unknown)
 
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    growth() if "--growth" in sys.argv else against_sampling()
+    if "--growth" in sys.argv:
+        moments(pm.do(random_walk(1000), {"step": 0.5, "sigma": 0.5}))  # Loads the compiled loops.
+        growth()
+    else:
+        against_sampling()

@@ -9,7 +9,6 @@ quicker, but lose twice the digits, and all of them as a group's sd nears zero.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,6 +77,11 @@ class ScaledMatrix:
         starts = np.concatenate([[0], np.cumsum(np.bincount(self.row, minlength=self.shape[0]))])
         return starts, ordered.column, ordered.value, ordered.scale
 
+    @cached_property
+    def splits(self) -> dict["Elimination", tuple["ScaledMatrix", "ScaledMatrix"]]:
+        """What ``Elimination.split`` has made of it, kept for the next batch of nodes."""
+        return {}
+
     def dense(self, scales: Array) -> Array:
         """The matrices, of shape (batch, rows, columns)."""
         cells, size = self.row * self.shape[1] + self.column, self.shape[0] * self.shape[1]
@@ -129,16 +133,15 @@ class Elimination:
         self.width = len(self._columns) + self.n_border**2
         #: Whether a batch of borders is rotated too. LAPACK is quick enough for a few dense rows.
         self.is_narrow = self.n_border <= _NARROW and bool(self.n_sparse or matrix.shape[0] > 3 * _NARROW)
-        self._splits: WeakKeyDictionary[ScaledMatrix, tuple[ScaledMatrix, ScaledMatrix]] = WeakKeyDictionary()
 
     def split(self, matrix: ScaledMatrix) -> tuple[ScaledMatrix, ScaledMatrix]:
         """Other rows in the order of elimination: their sparse part, and their border but its last column."""
-        if matrix not in self._splits:
+        if self not in matrix.splits:
             moved, n = replace(matrix, column=self.position[matrix.column]), self.n_sparse
             border = moved[(moved.column >= n) & (moved.column < self.size - 1)]
             border = replace(border, shape=(matrix.shape[0], self.n_border - 1), column=border.column - n)
-            self._splits[matrix] = moved[moved.column < n], border
-        return self._splits[matrix]
+            matrix.splits[self] = moved[moved.column < n], border
+        return matrix.splits[self]
 
     @cached_property
     def _visits(self) -> tuple[Array, Array]:

@@ -128,7 +128,8 @@ class Support:
     @property
     def is_normalized(self) -> bool:
         """Whether the density integrates to one over this support."""
-        return self.is_whole and type(self.rv.owner.op) not in (FlatRV, HalfFlatRV)
+        kinds = {type(x.owner.op) for x in (self.rv, *self._components)}
+        return self.is_whole and kinds.isdisjoint([FlatRV, HalfFlatRV])
 
     @property
     def is_fixed(self) -> bool:

@@ -376,3 +376,28 @@ def test_near_relatives_are_refused(name):
         pm.Normal("y", NOT_GAUSSIAN[name](), observed=Y)
     with pytest.raises(bp.NotConjugateError, match="'x'"):
         bp.exact(model)
+
+
+def test_a_walk_with_a_flat_start_is_a_smoother_and_has_no_evidence():
+    def declare(level):
+        with pm.Model() as model:
+            walk = pm.GaussianRandomWalk("x", sigma=0.8, init_dist=pm.Flat.dist(), shape=N)
+            pm.Normal("y", level() + walk, 0.5, observed=Y)
+        return bp.exact(model)
+
+    posterior = declare(lambda: 0)
+    assert_allclose(posterior["x"].mean(), np.linalg.solve(np.eye(N) + STEP[1:].T @ STEP[1:] / 2.56, Y))
+    with pytest.raises(bp.BayesPPLError, match="improper"):
+        _ = posterior.log_evidence
+    with pytest.raises(bp.NotConjugateError, match="improper"):
+        declare(lambda: pm.Flat("level"))
+
+
+def test_the_constant_of_a_latent_autoregression_stays_in_closed_form():
+    with pm.Model() as model:
+        rho = pt.stack([pm.Normal("c"), 0.5])
+        pm.Normal("y", pm.AR("x", rho, 0.7, constant=True, init_dist=START, shape=N), 0.5, observed=Y)
+    posterior, drift = bp.exact(model), np.linalg.solve(ar_rows(0.5), first_then(0, 1))
+    prior = from_rows(ar_rows(0.5), first_then(2, 0.7)) + np.outer(drift, drift)
+    assert posterior.method == "closed form"
+    assert posterior.log_evidence == pytest.approx(conditioned(prior)[0])

@@ -17,7 +17,7 @@ from bayes_ppl.model.view import ModelView, Rows
 #: Lays out a parameter by row, given how many of its last axes belong to one row.
 type ByRow = Callable[[Form, int], Form]
 
-_NORMAL, _MV_NORMAL = pm.Normal.rv_type, pm.MvNormal.rv_type
+_NORMAL, _MV_NORMAL, _FLAT = pm.Normal.rv_type, pm.MvNormal.rv_type, pm.Flat.rv_type
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,10 @@ def is_gaussian(view: ModelView, variable: Variable) -> bool:
         shape = view.graph.shape(variable)
         return not is_observed and all(shape[axis] > 1 for axis in zero_sum_axes(variable))
     if op is pm.RandomWalk.rv_type:
-        return all(type(op_of(x)) in (_NORMAL, _MV_NORMAL) for x in operands(variable)[:2])
+        start, step = (type(op_of(x)) for x in operands(variable)[:2])
+        return start in (_NORMAL, _MV_NORMAL, _FLAT) and step in (_NORMAL, _MV_NORMAL)
     if op is pm.AR.rv_type:
-        return type(op_of(operands(variable)[2])) in (_NORMAL, _MV_NORMAL)
+        return type(op_of(operands(variable)[2])) in (_NORMAL, _MV_NORMAL, _FLAT)
     return op in (_NORMAL, _MV_NORMAL) or (op is pm.LogNormal.rv_type and is_observed)
 
 
@@ -53,7 +54,7 @@ def zero_sum_axes(variable: Variable) -> tuple[int, ...]:
 
 
 def normal_rows(view: ModelView, variable: Variable) -> list[NormalRows]:
-    """The residuals of a variable that ``is_gaussian``. A series has two parts: its start, and its steps."""
+    """The residuals of a variable that ``is_gaussian``. A series has two parts: a proper start, and steps."""
     return list(_READERS[type(op_of(variable))](view, variable))
 
 
@@ -100,9 +101,9 @@ def _random_walk(view: ModelView, variable: Variable) -> Iterator[NormalRows]:
 
     changes = _steps(value, 1, length) + -_steps(value, 0, length - 1)
     for component, values in ((start, _steps(value, 0, 1)), (step, changes)):
-        yield _standardised(
-            view, variable.name, component, rows, values.ravel(axes - 1), by_step(values.shape[1])
-        )
+        if type(op_of(component)) is not _FLAT:
+            by_row = by_step(values.shape[1])
+            yield _standardised(view, variable.name, component, rows, values.ravel(axes - 1), by_row)
 
 
 def _autoregression(view: ModelView, variable: Variable) -> Iterator[NormalRows]:
@@ -113,13 +114,15 @@ def _autoregression(view: ModelView, variable: Variable) -> Iterator[NormalRows]
     first = _steps(value, 0, order)
     if op_of(start).ndim_supp:
         yield _standardised(view, variable.name, start, rows, first, rows.of)
-    else:
+    elif type(op_of(start)) is not _FLAT:
         yield _standardised(view, variable.name, start, rows, first.ravel(), _by_step(variable, rows, order))
 
     weights, residuals = rows.of(view.forms.read(rho), 1), _steps(value, order, length)
     for lag in range(0 if op.constant_term else 1, order + 1):
         position = lag if op.constant_term else lag - 1
         weight = -_steps(weights, position, position + 1)
+        # Of stack([constant, rho]), each lag holds one; the constant must not seem to multiply the series.
+        weight = replace(weight, terms=tuple(term for term in weight.terms if term.coefficient.any()))
         residuals += weight * _steps(value, order - lag, length - lag) if lag else weight
     by_step = _by_step(variable, rows, length - order)
     sd = _sd(view, sigma, lambda form, core: by_step(form.transpose([*range(len(form.shape)), None]), core))

@@ -1,5 +1,6 @@
 """Jointly Normal variables, with a known or conjugate variance."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -63,9 +64,11 @@ class LinearBlock(Block):
     ) -> None:
         self.coordinates, self.equations, self.variance = coordinates, equations, variance
         self.shapes = shapes = coordinates.shapes
-        proper = {equation.name for equation in equations}
-        #: The variables with a flat prior, which have no equation.
-        self.flat = [name for name in shapes if name not in proper]
+        freedom = Counter[str]()
+        for equation in equations:
+            freedom[equation.name] += round(equation.rows * equation.freedom)
+        #: The variables whose prior is flat in some direction, and so has too few rows.
+        self.flat = [name for name, x in coordinates.slots.items() if freedom[name] < x.stop - x.start]
         self.names = (*shapes, *([variance.name] if variance else []))
         self.data_factors = tuple(f for equation in equations if equation.outcome for f in equation.factors)
         self.factors = (*(f for e in equations for f in e.factors), *(variance.factors if variance else ()))
