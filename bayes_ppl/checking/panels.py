@@ -83,7 +83,7 @@ def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Arra
         np.vstack([np.linspace(a, b, CURVE_POINTS // 2) for a, b in (bulk, (start, stop))]), axis=0
     )
     if hasattr(marginal, "pmf"):
-        points = np.rint(points)
+        points = marginal.ppf(marginal.cdf(points.reshape(-1, *marginal.shape))).reshape(points.shape)
     density = getattr(marginal, "pmf", marginal.pdf)(points.reshape(-1, *marginal.shape)).reshape(
         points.shape
     )
