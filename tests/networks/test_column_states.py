@@ -103,6 +103,7 @@ def test_no_bin_is_empty(cells, count):
         (rng.permutation(100) + 1001, {}, "identifiers"),
         (rng.integers(10**8, size=100), {"name": "PatientID"}, "identifiers"),
         ([*map(str, BMI), "?"], {}, r"Row 600, column 'x': '\?' is not a number.*marks a gap"),
+        ([f"{value}%" for value in BMI], {}, "numbers with a unit"),
         ([[1], [2]], {}, "must hold labels or numbers"),
         (["a", "b"], {"bins": {"x": 2}}, "'a' is not a number"),
         (BMI, {"bins": {"x": [30, 25]}}, "increasing numbers"),

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import log_softmax
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.discovery.scores import NONE, GraphPrior, Scorer
@@ -27,6 +26,7 @@ class Completion:
     def redraw(self, parents: Array) -> None:
         """One Gibbs step under a graph: draw its tables, then each gap given the rest of its row."""
         families = [[*listed[listed != NONE].tolist(), child] for child, listed in enumerate(parents)]
+        families = [family for family in families if not self.gaps.keys().isdisjoint(family)]
         tables = [self._draw_log_table(family) for family in families]
         for variable, rows in self.gaps.items():
             states, logs = np.arange(self.n_states[variable]), np.zeros((len(rows), 1))
@@ -47,4 +47,4 @@ class Completion:
         counts = counts + self.prior.equivalent_sample_size / counts.size
         # Gamma(a) is Gamma(a + 1) times U^(1/a). A direct draw underflows for the tiny counts of empty cells.
         logs = np.log(self.rng.standard_gamma(counts + 1)) - self.rng.exponential(size=counts.shape) / counts
-        return log_softmax(logs, axis=-1)
+        return logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True)

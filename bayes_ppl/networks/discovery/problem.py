@@ -154,7 +154,7 @@ class Problem:
     ) -> tuple[Array, Array]:
         """Which edges are allowed, and the list of parents that each variable must have."""
         size, n_rows = self.codes.shape
-        needed, barred = parents_of(required, ()), parents_of(forbidden, ())
+        needed, barred = (parents_of(() if edges is None else edges, ()) for edges in (required, forbidden))
         for name in (*needed, *barred):
             if name not in self.numbers:
                 raise unknown_name("column", name, self.numbers)

@@ -35,6 +35,7 @@ _FEW_LABELS = 20
 _EXPECTED_TIES = 10
 
 _NUMBER = re.compile(r"\s*[-+\u2212]?(\d[\d.,'\u2019\s]*|[.,]\d+)([eE][-+]?\d+)?\s*")
+_WITH_UNIT = re.compile(r"[-+]?[$€£¥₩]\s*-?\d[\d.,]*|[-+]?\d[\d.,]*\s*[%$€£°a-zA-Z]{1,3}")
 _LEADING_ZERO = re.compile(r"\s*0\d")
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 
@@ -164,6 +165,13 @@ def _labels(name: str, chunks: list[_Values], are_codes: bool) -> tuple[State, .
             f"The column {name!r} looks like identifiers, dates or free text: it has {n_used:,} different "
             f"values in {repeats.total():,} rows, such as {str(labels[0])[:40]!r}. Leave it out."
         )
+    elif n_used > _FEW_LABELS and not chunks[0].is_categorical:
+        with_unit = [label for label in labels if _WITH_UNIT.fullmatch(str(label))]
+        if len(with_unit) > n_used / 2:
+            raise InputError(
+                f"The column {name!r} holds numbers with a unit, such as {with_unit[0]!r}. Remove the unit "
+                "to have them binned or, if they are labels, make the column categorical."
+            )
     first_chunk = chunks[0].distinct
     if all(chunk.is_categorical and chunk.distinct.equals(first_chunk) for chunk in chunks):
         return tuple(labels)
