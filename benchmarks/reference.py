@@ -7,15 +7,13 @@ import sys
 import time
 from collections.abc import Callable
 
-import arviz as az
 import numpy as np
 import pymc as pm
-from joblib import cpu_count
 from scipy import stats
 
 import bayes_ppl as bp
 from benchmarks import hard_models
-from benchmarks.timing import SHARED, show
+from benchmarks.timing import SHARED, sampled_summary, show
 
 RUNS = 40
 
@@ -37,10 +35,9 @@ def against_nuts(name: str) -> dict[str, object]:
         )
         for x, run in long_run.items()
     )
-    options = {"model": model, "chains": 4, "cores": cpu_count(), "quiet": True, "random_seed": 1}
-    pm.sample(draws=5, tune=5, **options)  # Fills the compiler's cache on disk.
+    sampled_summary(model, steps=5)  # Fills the compiler's cache on disk.
     start = time.perf_counter()
-    table = az.summary(pm.sample(**options), var_names=names, round_to="none")
+    table = sampled_summary(model)
     theirs, ess = time.perf_counter() - start, table["ess_bulk"].min()
     # An exact posterior is credited with no more than the default size.
     rate = (posterior.ess if posterior.ess < np.inf else 10_000) / ours

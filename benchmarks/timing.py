@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pandas as pd
+from joblib import cpu_count
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -29,3 +30,12 @@ def show(title: str, rows: list[dict[str, object]]) -> None:
     """Print rows as a table under a heading."""
     table = pd.DataFrame(rows).to_string(index=False, float_format=lambda value: f"{value:.3g}")
     print(f"\n## {title}\n{table}", flush=True)
+
+
+def sampled_summary(model: object, steps: int = 1000) -> pd.DataFrame:
+    """The peer of every posterior: ``pm.sample`` on all cores, and ``az.summary`` of the free variables."""
+    import arviz as az
+    import pymc as pm
+
+    trace = pm.sample(steps, tune=steps, chains=4, cores=cpu_count(), model=model, quiet=True, random_seed=1)
+    return az.summary(trace, var_names=[rv.name for rv in model.free_RVs], round_to="none")
