@@ -72,6 +72,8 @@ class Basis:
     @classmethod
     def from_attrs(cls, attrs: Mapping[Any, Any]) -> "Basis":
         """The basis of a result."""
+        if "var_name" in attrs:
+            raise InputError("For another interval, pass ci_prob= or ci_kind= with the posterior itself.")
         if "prior_params" not in attrs:
             raise InputError("This table has lost its attrs, as happens when different rankings are joined.")
         return cls(**{field.name: attrs[field.name] for field in fields(cls)})

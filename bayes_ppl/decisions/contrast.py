@@ -2,21 +2,27 @@
 
 from collections.abc import Hashable
 from dataclasses import asdict, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.conjugate.distributions.difference import Difference, LogRatio
+from bayes_ppl.conjugate.distributions.selected import take
 from bayes_ppl.decisions import stars
 from bayes_ppl.decisions.basis import Basis, PriorChoice
 from bayes_ppl.decisions.item_totals import DataColumns
+from bayes_ppl.decisions.model_items import ModelItems, is_posterior, require_unused
 from bayes_ppl.decisions.ranking import revised
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables import Source
+
+if TYPE_CHECKING:
+    from bayes_ppl.posterior.result import Posterior
 
 _POOLED_DRAWS = 200_000  # For the intervals under a pooled prior, whose errors are then about 0.005 sd.
 
@@ -62,10 +68,11 @@ class Contrast(pd.Series):
 
 
 def contrast(
-    table: Source,
+    table: "Source | Posterior",
     first: Hashable,
     second: Hashable,
     *,
+    var_name: str | None = None,
     prior: PriorChoice = "uniform",
     lower_is_better: bool = False,
     ci_prob: float | None = None,
@@ -78,11 +85,11 @@ def contrast(
 
     Parameters
     ----------
-    table : table
+    table : table or Posterior
         As in ``rank``.
     first, second : label
         The two items. The second is the baseline.
-    prior, lower_is_better, ci_prob, ci_kind, draws, random_seed, **columns
+    var_name, prior, lower_is_better, ci_prob, ci_kind, draws, random_seed, **columns
         As in ``rank``. A pooled prior is learned from all the items.
 
     Returns
@@ -103,15 +110,28 @@ def contrast(
         if name in ("relative", "lift"):
             raise InputError(f"contrast needs no option {name!r}: its result always has the relative 'lift'.")
         raise unknown_name("option of contrast:", name, [*known, *(contrast.__kwdefaults__ or ())])
-    interval, layout = Interval.resolve(ci_prob, ci_kind), DataColumns(**columns)
+    interval, title = Interval.resolve(ci_prob, ci_kind), f"{first} - {second}"
+    require_unused(is_posterior(table), var_name, columns, prior)
+    if is_posterior(table):
+        elements = ModelItems.of(table, var_name, draws, random_seed)
+        found = _of_posterior(elements, _pair(elements.labels, first, second), interval, lower_is_better)
+        result = Contrast(found, dtype=float, name=title)
+        result.attrs = {"var_name": elements.name, "interval": asdict(interval), "prior": "the model's"}
+        return result
+    layout = DataColumns(**columns)
     items = layout.add_up(table)
-    pair = [_position(items.labels, name) for name in (first, second)]
-    if pair[0] == pair[1]:
-        raise InputError(f"A contrast needs two different items, got {first!r} twice.")
-    basis, totals = Basis.of(layout, items, prior, lower_is_better, draws), items.totals[pair]
-    result = Contrast(_measure(basis, totals, interval, random_seed), dtype=float, name=f"{first} - {second}")
+    totals = items.totals[_pair(items.labels, first, second)]
+    basis = Basis.of(layout, items, prior, lower_is_better, draws)
+    result = Contrast(_measure(basis, totals, interval, random_seed), dtype=float, name=title)
     result.attrs = asdict(basis) | {"interval": asdict(interval), "totals": totals.tolist()}
     return result
+
+
+def _pair(labels: pd.Index, first: Hashable, second: Hashable) -> list[int]:
+    pair = [_position(labels, name) for name in (first, second)]
+    if pair[0] == pair[1]:
+        raise InputError(f"A contrast needs two different items, got {first!r} twice.")
+    return pair
 
 
 def _position(labels: pd.Index, name: Hashable) -> int:
@@ -142,13 +162,39 @@ def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed)
             bounds, lift, errors = _simulated(pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval)
         else:
             bounds, lift, errors = _integrated(pair.parts[0], interval)
+    gaps = means[:, 0] - means[:, 1]
+    sd = np.sqrt(pair.weights @ (variances.sum(axis=1) + (gaps - pair.weights @ gaps) ** 2))
+    return _entries(wins, losses, pair.weights @ gaps, sd, (bounds, lift, errors), interval)
+
+
+def _of_posterior(
+    items: ModelItems, pair: list[int], interval: Interval, lower_is_better: bool
+) -> dict[str, Any]:
+    marginal, draws = take(items.marginal, np.array(pair)), items.draws[pair]
+    found = items._replace(marginal=marginal, draws=draws).compare(lower_is_better)
+    bounds, lift, errors = _simulated(draws, interval)
+    errors = {name: error * np.sqrt(draws.shape[1] / items.ess) for name, error in errors.items()}
+    errors |= {
+        "mcse_prob_better": found["mcse_prob_best"][0],
+        "mcse_expected_loss": found["mcse_expected_loss"][0],
+    }
+    if draws[1].min() <= 0:  # A share of a baseline that can be negative means nothing.
+        lift, errors["mcse_lift"] = np.full(3, np.nan), np.nan
+    sd = np.std(draws[0] - draws[1]) if np.isfinite(marginal.var()).all() else np.nan
+    gap = marginal.mean() @ [1, -1]
+    return _entries(found["prob_best"], found["expected_loss"], gap, sd, (bounds, lift, errors), interval)
+
+
+def _entries(
+    wins: Array, losses: Array, gap: ArrayLike, sd: ArrayLike, intervals: "_Intervals", interval: Interval
+) -> dict[str, Any]:
+    bounds, lift, errors = intervals
     # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
     central = Interval(interval.prob, "eti")
-    gaps = means[:, 0] - means[:, 1]
     return {
         "prob_better": wins[0],
-        "difference": pair.weights @ gaps,
-        "sd": np.sqrt(pair.weights @ (variances.sum(axis=1) + (gaps - pair.weights @ gaps) ** 2)),
+        "difference": gap,
+        "sd": sd,
         **dict(zip(interval.columns, bounds, strict=True)),
         "expected_loss_first": losses[0],
         "expected_loss_second": losses[1],

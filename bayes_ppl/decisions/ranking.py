@@ -1,8 +1,8 @@
 """Ranking items by their posteriors."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict, fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,14 @@ from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.decisions import stars
 from bayes_ppl.decisions.basis import Basis, PriorChoice
 from bayes_ppl.decisions.item_totals import DataColumns
+from bayes_ppl.decisions.model_items import ModelItems, is_posterior, require_unused
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from bayes_ppl.posterior.result import Posterior
 
 _QUANTITIES = {"successes": "probability of success", "events": "event rate", "stars": "average rating"}
 
@@ -43,6 +46,10 @@ class Ranking(pd.DataFrame):
         >>> ranking.note()
         'Prior: Beta(1, 1), uniform.'
         """
+        if "var_name" in self.attrs:
+            return (
+                f"The posterior of {self.attrs['var_name']}. The mcse columns give the errors of its draws."
+            )
         basis = Basis.from_attrs(self.attrs)
         sentences = {
             f"Prior: {basis.prior}.": True,
@@ -110,7 +117,8 @@ class Ranking(pd.DataFrame):
         """
         from bayes_ppl.plotting.forest import plot_forest
 
-        basis, interval = Basis.from_attrs(self.attrs), Interval(**self.attrs["interval"])
+        quantity = self.attrs.get("var_name") or _QUANTITIES[Basis.from_attrs(self.attrs).kind]
+        interval = Interval(**self.attrs["interval"])
         self._require("mean", *interval.columns, "prob_best")
         shown = self.head(top)
         if top < 1 or shown.empty:
@@ -121,8 +129,8 @@ class Ranking(pd.DataFrame):
             shown["mean"].to_numpy(),
             shown[list(interval.columns)].to_numpy(),
             shown["prob_best"].to_numpy(),
-            quantity=f"{_QUANTITIES[basis.kind]}: mean and {100 * interval.prob:g}% {interval.kind.upper()}",
-            title=f"{count}Prior: {basis.prior}",
+            quantity=f"{quantity}: mean and {100 * interval.prob:g}% {interval.kind.upper()}",
+            title=f"{count}Prior: {self.attrs['prior']}",
             ax=ax,
         )
 
@@ -140,8 +148,9 @@ class Ranking(pd.DataFrame):
 
 
 def rank(
-    table: Source,
+    table: "Source | Posterior",
     *,
+    var_name: str | None = None,
     label: Hashable = None,
     successes: Hashable = None,
     failures: Hashable = None,
@@ -164,8 +173,10 @@ def rank(
 
     Parameters
     ----------
-    table : DataFrame, mapping of columns, iterable of chunks or Dask DataFrame
+    table : DataFrame, mapping of columns, iterable of chunks, Dask DataFrame or Posterior
         Rows with the same label add up.
+    var_name : str, optional
+        For a posterior, the variable whose elements are the items. They are compared by joint draws.
     label : column name, optional
         The names of the items; by default the index.
     successes : column name, optional
@@ -189,7 +200,7 @@ def rank(
     ci_kind : {"eti", "hdi"}, optional
         Equal-tailed or highest-density.
     draws : int
-        The number of draws for star ratings. Nothing else is simulated.
+        The number of draws for star ratings or a posterior. Nothing else is simulated.
     random_seed : int or Generator, optional
         Makes those draws repeatable.
 
@@ -206,7 +217,12 @@ def rank(
     {'A': 0.526, 'B': 0.474}
     """
     interval = Interval.resolve(ci_prob, ci_kind)
-    columns = DataColumns(label, successes, failures, trials, success_value, events, exposure, stars, levels)
+    given: Any = (label, successes, failures, trials, success_value, events, exposure, stars, levels)
+    named = {field.name: value for field, value in zip(fields(DataColumns), given, strict=True)}
+    require_unused(is_posterior(table), var_name, named, prior)
+    if is_posterior(table):
+        return _of_posterior(ModelItems.of(table, var_name, draws, random_seed), interval, lower_is_better)
+    columns = DataColumns(**named)
     items = columns.add_up(table)
     basis = Basis.of(columns, items, prior, lower_is_better, draws)
     found = _measure(basis, items.totals, interval, np.random.default_rng(random_seed))
@@ -218,6 +234,13 @@ def rank(
         "mean", ascending=lower_is_better, kind="stable"
     )
     ranking.attrs = asdict(basis) | {"interval": asdict(interval)}
+    return ranking
+
+
+def _of_posterior(items: ModelItems, interval: Interval, lower_is_better: bool) -> Ranking:
+    table = Ranking(items.marginal.describe(interval) | items.compare(lower_is_better), items.labels)
+    ranking = table.sort_values("mean", ascending=lower_is_better, kind="stable")
+    ranking.attrs = {"var_name": items.name, "interval": asdict(interval), "prior": "the model's"}
     return ranking
 
 

@@ -126,7 +126,7 @@ def _chernoff_tilt(a: Array, gaps: Array) -> Array:
 
 def describe(ratings: Ratings, interval: Interval, draws: int, random_seed: Seed) -> dict[str, Array]:
     """The mean, sd and interval of each item, and the Monte Carlo error of the interval's bounds."""
-    _check_draws(draws)
+    check_draws(draws)
     shared = _SharedDraws(ratings, draws, np.random.default_rng(random_seed))
     # Items of like size have many counts in common, and so share the most draws.
     order = np.argsort(ratings.a[0].sum(axis=1))
@@ -165,7 +165,7 @@ def bounds(values: Array, interval: Interval) -> Array:
 
 def compare(ratings: Ratings, lower_is_better: bool, draws: int, random_seed: Seed) -> dict[str, Array]:
     """Each item's probability of being best and its expected loss, with their Monte Carlo errors."""
-    _check_draws(draws)
+    check_draws(draws)
     worth = -ratings.levels if lower_is_better else ratings.levels
     # Measured down from the top level, nearly perfect ratings stay distinct.
     ratings, rng = replace(ratings, levels=worth - worth.max()), np.random.default_rng(random_seed)
@@ -184,18 +184,19 @@ def compare(ratings: Ratings, lower_is_better: bool, draws: int, random_seed: Se
     return {
         "prob_best": wins / draws,
         "expected_loss": shortfall.mean() + (means[leader] - means),
-        "mcse_prob_best": _share_error(wins, draws),
+        "mcse_prob_best": share_error(wins, draws),
         "mcse_expected_loss": np.full(len(means), shortfall.std() / np.sqrt(draws)),
     }
 
 
-def _share_error(wins: Array, draws: int) -> Array:
+def share_error(wins: Array, draws: float) -> Array:
     """The standard error of ``wins / draws``. It is not zero when no draw is won."""
     share = (wins + 1) / (draws + 2)
     return np.sqrt(share * (1 - share) / draws)
 
 
-def _check_draws(draws: int) -> None:
+def check_draws(draws: int) -> None:
+    """Refuse too few draws to state an error, or too many to hold."""
     fewest, most = _DRAW_LIMITS
     if not isinstance(draws, Integral) or not fewest <= draws <= most:
         raise InputError(f"draws must be a whole number from {fewest} to {most:,}, got {draws!r}.")

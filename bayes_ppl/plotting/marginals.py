@@ -56,7 +56,7 @@ def _draw_densities(ax: Axes, panel: Panel) -> None:
         ax.plot(panel.medians[k], height, "o", color=colour, markeredgecolor="white", markersize=8)
     ax.set(ylim=(-0.06 * (len(panel.labels) + 1) * top, 1.06 * top), yticks=[])
     ax.spines["left"].set_visible(False)
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=panel.discrete, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=panel.discrete, steps=[1, 2, 2.5, 5, 10]))
     if len(panel.labels) > 1:
         curves = ax.lines[::3]
         ax.legend(curves, [plain(x) for x in panel.labels], fontsize="small")

@@ -16,10 +16,10 @@ from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed,
 from bayes_ppl.graph.fractions import Fraction, Pick, denominators, read_fraction, read_function
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import VectorizedFunction
-from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView, Obstacle
 from bayes_ppl.posterior.blocks.equations import LinearTerm, linear_terms, offset_at
 from bayes_ppl.posterior.blocks.linear import LinearBlock, LinearPosterior
+from bayes_ppl.posterior.draws import completed
 from bayes_ppl.posterior.joint import JointPosterior
 
 #: A marginal takes as many draws between these as keep the numbers computed under ``_USUAL_VALUES``.
@@ -136,9 +136,8 @@ class DerivedMarginals:
         """With the predicted variables, which PyMC draws one at a time, and so more slowly."""
         count = _fewest_draws(sum(map(self._view.graph.size, self._view.model.free_RVs)))
         drawn = {name: x[:count] for name, x in self._parameter_draws.items()}
-        observed = {rv.name: np.broadcast_to(x, (count, *x.shape)) for rv, x in self._view.observed.items()}
-        rng = np.random.default_rng(_SEED + 1)
-        return drawn | simulate(self._view.model, self._predicted, drawn | observed, count, rng)
+        names = [rv.name for rv in self._view.model.free_RVs]
+        return completed(self._joint.factorized, drawn, names, count, np.random.default_rng(_SEED + 1))
 
     def _simulated(self, variable: Variable) -> Distribution:
         view, size = self._view, self._view.graph.size(variable)

@@ -12,6 +12,7 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata, find_constants
 from bayes_ppl.graph.vectorized import VectorizedFunction
+from bayes_ppl.model.layout import check_trace_names
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.model.view import ModelView
@@ -20,6 +21,26 @@ from bayes_ppl.posterior.factorized import FactorizedModel
 #: The groups beside "posterior", and those of them that describe the rows.
 ROW_GROUPS = ("observed_data", "constant_data", "posterior_predictive", "log_likelihood", "prior_predictive")
 GROUPS = (*ROW_GROUPS, "prior", "log_prior")
+
+
+def completed(
+    factorized: FactorizedModel,
+    drawn: Mapping[str, Array],
+    names: Sequence[str],
+    n: int,
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """The draws of any variables that go with ``n`` draws of the parameters."""
+    view, model, known = factorized.view, factorized.model, dict(drawn)
+    derived = [x for x in model.deterministics if x.name in names]
+    inputs = view.random_in(derived)
+    if any(x.name in names or x in inputs for x in factorized.structure.predicted):
+        observed = {rv.name: np.broadcast_to(x, (n, *x.shape)) for rv, x in view.observed.items()}
+        known |= simulate(model, factorized.structure.predicted, known | observed, n, rng)
+    if derived:
+        values = VectorizedFunction(view.graph, inputs, derived)(*(known[x.name] for x in inputs))
+        known |= _named(derived, values, n)
+    return {name: known[name] for name in names}
 
 
 def as_tree(
@@ -31,17 +52,15 @@ def as_tree(
 ) -> xr.DataTree:
     """The draws of every variable, cut to this (chain, draw) shape, and the ``wanted`` ones of ``GROUPS``."""
     view, model, n = factorized.view, factorized.model, shape[0] * shape[1]
+    check_trace_names(model)
     observed = {x.name: values for x, values in view.observed.items()}
     copies = len({"posterior_predictive", "log_likelihood", "prior_predictive"}.intersection(wanted))
     require_memory(n, {name: (copies, *values.shape) for name, values in observed.items()})
-    known = {**drawn, **{name: np.broadcast_to(x, (n, *x.shape)) for name, x in observed.items()}}
-    if factorized.structure.predicted:
-        known |= simulate(model, factorized.structure.predicted, known, n, rng)
-    free = {x.name: known[x.name] for x in model.free_RVs}
-    groups = {}
+    posterior = completed(factorized, drawn, [x.name for x in model.unobserved_RVs], n, rng)
+    free = {x.name: posterior[x.name] for x in model.free_RVs}
+    groups = {"posterior": posterior}
     if "posterior_predictive" in wanted:
         groups["posterior_predictive"] = simulate(model, model.observed_RVs, free, n, rng)
-    groups["posterior"] = free | _deterministics(view, free, n)
     for group, terms in (("log_likelihood", model.observed_RVs), ("log_prior", model.free_RVs)):
         if group in wanted and terms:
             groups[group] = _named(terms, LogDensity(view, terms).elements(free), n)
@@ -72,13 +91,6 @@ def _named(variables: Sequence[Variable], values: Sequence[Array], n: int) -> di
     """Values by name. One that depends on no unknown is repeated for each draw."""
     repeated = (x if len(x) == n else x.repeat(n, axis=0) for x in values)
     return dict(zip((x.name for x in variables), repeated, strict=True))
-
-
-def _deterministics(view: ModelView, free: Mapping[str, Array], n: int) -> dict[str, Array]:
-    if not (variables := view.model.deterministics):
-        return {}
-    function = VectorizedFunction(view.graph, view.model.free_RVs, variables)
-    return _named(variables, function(*free.values()), n)
 
 
 def _prior(view: ModelView, n: int, rng: np.random.Generator) -> dict[str, dict[str, Array]]:

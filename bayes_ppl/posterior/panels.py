@@ -23,7 +23,8 @@ def panel_of(name: str, marginal: Distribution, labels: Sequence[str], interval:
         return panel
     is_discrete = hasattr(marginal, "pmf")
     reach = np.where(is_discrete | (third == first), np.inf, _MOST_QUARTILE_RANGES * (third - first))
-    points = np.linspace(np.maximum(least, first - reach), np.minimum(most, third + reach), _CURVE_POINTS)
+    start, stop = np.maximum(least, first - reach), np.minimum(most, third + reach)
+    points = np.linspace(np.fmin(start, ends[0]), np.fmax(stop, ends[1]), _CURVE_POINTS)
     points = np.rint(points) if is_discrete else points
     density = getattr(marginal, "pmf", marginal.pdf)(points.reshape(-1, *marginal.shape))
     return panel._replace(points=points, density=density.reshape(points.shape), discrete=is_discrete)

@@ -21,7 +21,7 @@ from bayes_ppl.model import bambi
 from bayes_ppl.model.data.limits import check_observed
 from bayes_ppl.posterior import fitting, storage
 from bayes_ppl.posterior.derived import DerivedMarginals
-from bayes_ppl.posterior.draws import GROUPS, ROW_GROUPS, as_tree
+from bayes_ppl.posterior.draws import GROUPS, ROW_GROUPS, as_tree, completed
 from bayes_ppl.posterior.integrators.importance.weighted import WeightedDraws
 from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.state import PosteriorState
@@ -48,7 +48,7 @@ class Posterior(Mapping[str, Distribution]):
     Attributes
     ----------
     method : str
-        "closed form", "quadrature", "enumeration" or "importance sampling".
+        "closed form", "quadrature", "enumeration", "enumeration and quadrature" or "importance sampling".
     ess : float
         The number of independent draws that would be as precise; infinite if exact.
     parameters : tuple of str
@@ -265,8 +265,10 @@ class Posterior(Mapping[str, Distribution]):
     def _shape(self, name: str) -> tuple[int, ...]:
         return self.view.graph.shape(self.model[name])
 
-    def draw_values(self, draws: int, random_seed: Seed = None) -> dict[str, Array]:
-        """Independent joint draws of the parameters, without labels or Deterministics.
+    def draw_values(
+        self, draws: int, random_seed: Seed = None, *, var_names: str | Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """Independent joint draws, as plain arrays.
 
         Parameters
         ----------
@@ -274,6 +276,8 @@ class Posterior(Mapping[str, Distribution]):
             How many.
         random_seed
             Makes them repeatable.
+        var_names
+            The variables; by default the ``parameters``.
 
         Returns
         -------
@@ -290,8 +294,9 @@ class Posterior(Mapping[str, Distribution]):
         """
         _require_count("draws", draws)
         require_memory(draws, {name: self._shape(name) for name in self.parameters})
-        drawn = self._joint.draw(draws, np.random.default_rng(random_seed))
-        return {name: drawn[name] for name in self.parameters}
+        names, rng = chosen_names(var_names, list(self), self.parameters), np.random.default_rng(random_seed)
+        drawn = self._joint.draw(draws, rng)
+        return completed(self._factorized, drawn, names, draws, rng)
 
     def draw(self, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
         """Independent joint draws, Deterministics included.
@@ -519,6 +524,10 @@ class Posterior(Mapping[str, Distribution]):
         >>> posterior.update({"y": [1, 1]})["p"]
         Beta(alpha=5, beta=2)
         """
+        if bambi.is_from_bambi(self.model):
+            raise InputError(
+                "Bambi scales its priors to its table, so build a new bambi.Model on all the rows."
+            )
         return posterior_of(fitting.update(self._fitted("updated"), data))
 
     def refit(self, outcomes: Mapping[str, Array]) -> "Posterior":

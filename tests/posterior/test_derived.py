@@ -220,3 +220,17 @@ def test_sel_picks_by_label():
         posterior["a"].sel(shop="w")
     with pytest.raises(KeyError, match="Did you mean 'shop'"):
         posterior["a"].sel(shops="x")
+
+
+def test_the_exponential_of_a_student_t_has_an_interval_and_no_mean():
+    with pm.Model():
+        sd = pm.Deterministic("sd", pm.math.sqrt(pm.InverseGamma("v", 2, 1)))
+        pm.Deterministic("level", pm.math.exp(mu := pm.Normal("mu", 0, 3 * sd)))
+        pm.Normal("y", mu, sd, observed=[1, 2, 0.5])
+        posterior = bp.exact()
+    level, variance = posterior["level"], stats.invgamma(3.5, scale=posterior["v"].params["beta"])
+    assert posterior["sd"].mean() == pytest.approx(variance.expect(np.sqrt), rel=1e-6)
+    assert level.mean() == np.inf
+    lower, upper = level.hdi(0.9)
+    assert level.cdf(upper) - level.cdf(lower) == pytest.approx(0.9)
+    assert level.pdf(lower) == pytest.approx(level.pdf(upper))

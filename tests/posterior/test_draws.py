@@ -73,3 +73,32 @@ def test_refit_follows_an_outcome_that_is_also_a_predictor():
         x = pm.Poisson("x", pm.Gamma("rate", 1, 1), observed=[4, 6])
         pm.Binomial("y", x, pm.Beta("p", 1, 1), observed=[1, 2])
     assert repr(bp.exact(model).refit({"x": np.array([10, 10])})["p"]) == "Beta(alpha=4, beta=18)"
+
+
+def test_a_datatree_has_the_groups_that_arviz_needs(posterior):
+    tree = posterior.to_datatree(500, random_seed=1)
+    p = tree.posterior["p"]
+    assert p.shape == (4, 500, 2)
+    np.testing.assert_allclose(tree.log_likelihood["good"], stats.binom.logpmf([2, 60], [3, 100], p))
+    np.testing.assert_allclose(tree.log_prior["next"], stats.bernoulli.logpmf(tree.posterior["next"], p))
+    assert stats.kstest(tree.prior["p"].values.ravel(), "uniform").pvalue > 1e-3
+    assert float(tree.prior_predictive["good"].sel(product="B").mean()) == pytest.approx(50, abs=3)
+    assert float(tree.posterior_predictive["good"].sel(product="B").mean()) == pytest.approx(59.8, abs=1)
+    assert set(posterior.to_datatree(2, groups="prior").children) == {"posterior", "prior"}
+
+
+def test_a_flat_prior_leaves_its_groups_out():
+    with pm.Model():
+        pm.Normal("y", pm.Flat("mu"), observed=[1.0, 2.0])
+        posterior = bp.exact()
+    with pytest.warns(UserWarning, match="The prior of 'mu' is flat"):
+        assert "prior" not in posterior.to_datatree(5).children
+    assert str(posterior.loo()).startswith("Computed exactly, by leaving out each of 2 observations")
+
+
+def test_the_plot_draws_each_density(posterior):
+    axes = posterior.plot(var_names="~next").axes
+    assert [ax.get_title() for ax in axes] == ["p", "percent bad", "gap"]
+    x, density = axes[0].lines[0].get_data()
+    np.testing.assert_allclose(density, stats.beta(3, 2).pdf(x))
+    assert [text.get_text() for text in axes[0].get_legend().get_texts()] == ["A", "B"]

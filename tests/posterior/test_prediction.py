@@ -168,3 +168,25 @@ def test_a_matrix_by_its_labels_and_an_outcome_that_predicts_another():
     np.testing.assert_allclose(found["second"], 3 * found["first"], atol=0.01)
     given = posterior.predict(table.assign(m=[1.0, 2.0]), 5, 1).predictions
     np.testing.assert_allclose(given["second"][0, 0], [3, 6], atol=0.01)
+
+
+def test_each_new_row_gets_its_own_latent_value():
+    with pm.Model():
+        mean = pm.Normal("b", 0, 5) * pm.Data("x", X, dims="row")
+        pm.Normal("y", pm.Normal("true", mean, 0.6, dims="row"), 0.8, observed=Y, dims="row")
+        posterior = bp.exact()
+    with pytest.warns(UserWarning, match="did not see 'row 0', 'row 1'"):
+        found = posterior.predict({"x": [0.0, 9.0]}, DRAWS, 1).predictions
+    mean, variance = gaussian(X[:, None], np.array([[0], [9]]), [[25]])
+    assert_normal(found["y"], mean, variance + 1)
+
+
+def test_a_grid_that_no_data_depend_on():
+    with pm.Model():
+        b, grid = pm.Normal("b", 0, 5), pm.Data("grid", [0.0, 1.0, 2.0])
+        pm.Normal("y", b * X, 1, observed=Y)
+        pm.Normal("future", b * grid, 1, shape=grid.shape)
+        found = bp.exact().predict({"grid": [0.0, 9.0]}, DRAWS, 1).predictions
+    mean, variance = gaussian(X[:, None], np.array([[0], [9]]), [[25]])
+    assert_normal(found["future"], mean, variance + 1)
+    assert list(found.data_vars) == ["future"] and "unseen_groups" not in found.attrs

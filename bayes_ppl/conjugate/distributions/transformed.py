@@ -82,6 +82,9 @@ MONOTONE = {
 class Transformed(Distribution):
     """``function(base)``, which must be monotone on the base's support, and may broadcast it."""
 
+    # The far tail of a Student-t makes a spike at a bound, which holds no mass but would draw the HDI there.
+    _hdi_log_odds = 10.0
+
     def __init__(self, base: Distribution, function: Monotone) -> None:
         self.base, self._function = base, function
         ends = [self._forward(np.broadcast_to(end, base.shape)) for end in base.support()]
@@ -131,10 +134,12 @@ class Transformed(Distribution):
         return self._either(self.base.sf, self.base.cdf, self._back(x))
 
     def ppf(self, q: ArrayLike) -> Array:
-        return self._forward(self._either(self.base.ppf, self.base.isf, q))
+        inner = self._forward(self._either(self.base.ppf, self.base.isf, q))
+        return np.where(np.equal(q, 0), self.support()[0], inner)[()]
 
     def isf(self, q: ArrayLike) -> Array:
-        return self._forward(self._either(self.base.isf, self.base.ppf, q))
+        inner = self._forward(self._either(self.base.isf, self.base.ppf, q))
+        return np.where(np.equal(q, 0), self.support()[1], inner)[()]
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         widened = (1,) * (len(self.shape) - len(self.base.shape))

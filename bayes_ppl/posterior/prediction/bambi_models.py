@@ -1,5 +1,6 @@
 """Predictions for a Bambi model, which builds its own design matrices from a raw table."""
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -33,6 +34,9 @@ def predict(
             )
         if frame[name].isna().any():
             raise cell_error(frame, name, frame[name].isna().to_numpy(), "is not allowed in a predictor")
+    # To read the trials of p(successes, trials), Bambi evaluates the whole response.
+    if response := re.fullmatch(r"(?:p|prop|proportion)\((\w+), .*\)", declaration.response_term.term.name):
+        frame = frame.assign(**{response[1]: 0})
     require_memory(drawn.sizes["draw"], {"the predictions": (2 * len(frame),)})
     effects: dict[str, list[str]] = {}
     for term in (x for component in components for x in component.group_specific_terms.values()):
@@ -87,7 +91,9 @@ def _by_bambi(
     kind = "response" if noise else "response_params"
     try:
         declaration.predict(tree, kind, frame.reset_index(drop=True), random_seed=int(rng.integers(2**30)))
-    except (KeyError, TypeError, ValueError) as error:
+    except KeyError as error:
+        raise InputError(f"The table lacks {error}, which predictions need.") from error
+    except (TypeError, ValueError) as error:
         raise InputError(f"Bambi cannot predict from this table: {error}") from error
     found = [tree[group].to_dataset() for group in ("posterior", "posterior_predictive") if group in tree]
     return xr.Dataset({name: x for group in found for name, x in group.data_vars.items() if ROWS in x.dims})

@@ -34,6 +34,8 @@ class NewRows:
 
     def __init__(self, model: pm.Model, table: Table, made_up: Collection[str] = ()) -> None:
         self.declared, self.variables = model, read_data_variables(model)
+        #: All on which the data depend.
+        self.fitted = set(upstream([*model.observed_RVs, *model.potentials]))
         self._table = tidy(table, self.variables)
         columns = find_columns(self._table, self.variables)
         parameters = set(upstream(x for rv in model.observed_RVs for x in operands(rv)))
@@ -123,18 +125,19 @@ class NewRows:
 
     def _read_labels(self, axis: ModelAxis, length: int) -> None:
         """Label the rows. Where each row has a parameter of its own, the label says which."""
-        if axis.parameters:
+        own = [self.declared[name] for name in axis.parameters if self.declared[name] in self.fitted]
+        if own:
             cells = find_labels(self._table, axis, self._columns)
         else:
             key = label_column(self._table, axis)
             cells = None if key is None or np.shape(self._table[key]) != (length,) else self._table[key]
         self.labels[axis] = self.index(length) if cells is None else pd.Series(cells).tolist()
-        if not axis.parameters:
+        if not own:
             return
-        if cells is None and (not axis.is_numbered or axis.has_fixed_length):
+        if cells is None and (not axis.is_numbered or None not in own[0].type.shape):
             raise InputError(
-                f"{axis.parameters[0]!r} has an element for each row, so the table must say which one each "
-                f"of its rows is. Name {axis.name} with dims= and coords, and give it a column of labels."
+                f"{own[0].name!r} has an element for each row, so the table must say which one each "
+                "of its rows is. Give it a column of labels, named after a dim that has coords."
             )
         if cells is None:
             new: list[Hashable] = [f"row {label}" for label in self.labels[axis]]

@@ -29,10 +29,14 @@ def predict(
     lengths = _outcome_lengths(rows)
     model, padded = rows.model()
     # Variables on which no data depend are drawn anew, since the table may change their distribution.
-    fitted = set(upstream([*declared.observed_RVs, *declared.potentials]))
+    fitted, resized = rows.fitted, {name for axis in rows.axes for name in axis.parameters}
     supplied = {declared[name] for name in rows.values}
     kept = [x for x in declared.free_RVs if x.name in drawn]
-    anew = [x for x in kept if x not in fitted and not supplied.isdisjoint(_behind(x, fitted))]
+    anew = [
+        x
+        for x in kept
+        if x not in fitted and (x.name in resized or supplied.intersection(_behind(x, fitted)))
+    ]
     given = regroup(rows, model, {x.name: drawn[x.name] for x in kept if x not in anew}, rng)
     graph = StaticEvaluator()
     for name in rows.values:  # An outcome in the table is a predictor of the others.
