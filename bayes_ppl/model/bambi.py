@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from xarray import DataTree
 
 from bayes_ppl.graph.nodes import op_of, upstream
@@ -71,7 +70,7 @@ def _uncentre(model: pm.Model, component: Any, means: np.ndarray) -> str:
     for term in component.common_terms.values():
         slopes, count = model[term.alias or term.name], 1 if term.data.ndim == 1 else term.data.shape[1]
         own, start = means[start : start + count].astype(float), start + count
-        intercept -= own.item() * slopes if slopes.ndim == centred.ndim else pt.dot(own, slopes)
+        intercept -= own.item() * slopes if slopes.ndim == centred.ndim else pm.math.dot(own, slopes)
     pm.Deterministic(name, intercept, model=model, dims=dims)
     return centred.name
 
