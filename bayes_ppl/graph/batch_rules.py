@@ -23,6 +23,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import compile_graph, elementwise_function, perform, stored_value, widen
 from bayes_ppl.graph.nodes import scalar_op
 from bayes_ppl.graph.pymc_internals import CheckParameterValue
+from bayes_ppl.graph.whitening import Whitening
 
 #: Takes the values of a node's operands, and gives those of its outputs.
 type Step = Callable[..., Sequence[Array]]
@@ -71,6 +72,8 @@ def _common_rule(
     if isinstance(op, Alloc) and first not in known and first.ndim == out.ndim:
         shape = shape_of(out)
         return lambda x, *_: np.broadcast_to(x, (len(x), *shape))
+    if isinstance(op, Whitening):
+        return op.whiten
     if isinstance(op, MakeVector):
         return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=1)
     if isinstance(op, CheckAndRaise):

@@ -6,7 +6,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.graph.replace import _vectorize_node
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.linalg import MatrixInverse
 from pytensor.tensor.math import Dot
@@ -60,9 +59,10 @@ class Whitening(Op):
         return [(*shapes[0][:-1], shapes[0][-2])]
 
     def perform(self, node: Apply, inputs: Sequence[Array], outputs: list[list[Array]]) -> None:
-        outputs[0][0] = self._whiten(np.asarray(inputs[0], float))
+        outputs[0][0] = self.whiten(np.asarray(inputs[0], float))
 
-    def _whiten(self, matrix: Array) -> Array:
+    def whiten(self, matrix: Array) -> Array:
+        """The same on numbers. A batch that fails is halved, until the matrices at fault are found."""
         try:
             if self.given == "precision":
                 return np.linalg.cholesky(matrix[..., ::-1, ::-1]).mT[..., ::-1, ::-1]
@@ -73,10 +73,5 @@ class Whitening(Op):
             if matrix.ndim == 2:
                 return np.full((len(matrix), len(matrix)), np.nan)
             if len(matrix) == 1:
-                return self._whiten(matrix[0])[None]
-            return np.concatenate([self._whiten(half) for half in np.array_split(matrix, 2)])
-
-
-@_vectorize_node.register(Whitening)
-def _batched(op: Whitening, node: Apply, matrix: Variable) -> Apply:
-    return op.make_node(matrix)
+                return self.whiten(matrix[0])[None]
+            return np.concatenate([self.whiten(half) for half in np.array_split(matrix, 2)])

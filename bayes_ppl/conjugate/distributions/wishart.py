@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_ppl.arrays import Array, Seed
+from bayes_ppl.arrays import Array, Seed, batches
 from bayes_ppl.conjugate.distributions.base import Distribution, Size, leading_shape
 from bayes_ppl.conjugate.distributions.positive import Gamma
 from bayes_ppl.errors import InputError
@@ -84,8 +84,8 @@ class Wishart(Distribution):
         own_scale, other_scale = self._size + toward, self._size - toward
         standard = Gamma(self._nu / 2, 1)
         total = np.zeros(toward.shape)
-        blocks = min(len(self._rule[0]), 1 + toward.size * len(self._rule[0]) // 500_000)
-        for nodes, weights in zip(*(np.array_split(part, blocks) for part in self._rule), strict=True):
+        for run in batches(len(self._rule[0]), toward.size):
+            nodes, weights = (part[run] for part in self._rule)
             leading = (slice(None), *[None] * (toward.ndim - len(self.shape)))
             points = (np.abs(x) + other_scale * nodes[leading]) / own_scale
             values = np.where(x < 0, mirrored(standard, points), method(standard, points))

@@ -152,6 +152,3 @@ def inside(value: Array, distribution: Distribution) -> Array:
 def sum_elements(values: Array, axes: int) -> Array:
     """Sum over the last ``axes`` axes, which leaves the nodes."""
     return np.sum(values, axis=tuple(range(-axes, 0)))
-
-
-Solver = Block  # OLD NAME
