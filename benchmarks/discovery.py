@@ -33,7 +33,7 @@ with warnings.catch_warnings(action="ignore"):
 
 NAMES = "cancer asia sachs child insurance water alarm hepar2 pathfinder andes".split()  # noqa: SIM905
 ROWS, SEED = (1000, 10_000), 7
-AGRUM_CAP, PGMPY_CAP = 30, 5  # Seconds.
+AGRUM_CAP, PGMPY_CAP = 20, 5  # Seconds.
 clock = time.perf_counter
 
 

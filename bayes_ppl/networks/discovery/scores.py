@@ -59,6 +59,8 @@ class Scorer(NamedTuple):
     #: Work space: the rows that match the states of the first parents, and those parents and states.
     matches: Array
     path: Array
+    #: One number: the cells counted so far, a measure of time that is the same on every machine.
+    effort: Array
 
     @classmethod
     def of(cls, codes: Array, n_states: Array, prior: GraphPrior) -> Self:
@@ -71,7 +73,9 @@ class Scorer(NamedTuple):
         tags[:, NONE] = 0
         slots = min(_MOST_SLOTS, 1 << (_SLOTS_PER_PAIR * n_variables**2).bit_length())
         cache = np.zeros(slots, np.int64), np.zeros(slots)
-        return cls(prior, bits, first, tags, *cache, matches, np.zeros((3, depth), np.int64))
+        return cls(
+            prior, bits, first, tags, *cache, matches, np.zeros((3, depth), np.int64), np.zeros(1, np.int64)
+        )
 
 
 def _aligned_zeros(n_rows: int, n_words: int) -> Array:
@@ -204,6 +208,7 @@ def _log_evidence(scorer: Scorer, child: int, n_parents: int, cell_prior: float)
         n_matches = count_shared_bits(matches[0], matches[0], None)
     while depth >= 0:
         if depth == n_parents:
+            scorer.effort[0] += first[child + 1] - first[child]
             total -= _log_rising(row_prior, row_start, n_matches)
             for state in range(first[child], first[child + 1]):
                 is_last = state + 1 == first[child + 1]

@@ -19,6 +19,8 @@ from bayes_ppl.networks.elimination.numba_internals import called, inlined, kern
 LEAST_GAIN = 1e-6
 # Two parents may matter only together, as in an exclusive or. Up to this many variables, all pairs are tried.
 _MOST_FOR_PAIRS = 40
+# Shaking ends once this many cells were counted, which only large networks reach, after some seconds.
+_MOST_EFFORT = 3 * 10**8
 
 
 class OrderedGraph(NamedTuple):
@@ -67,6 +69,8 @@ class Search:
 
     def shake(self, variable: int) -> None:
         """Put a variable and its neighbours in random places, and climb from there."""
+        if self._work.scorer.effort[0] > _MOST_EFFORT:
+            return
         trial, parents = self.best.copy(), self.best.parents
         near = (parents == variable).any(axis=1)
         near[parents[variable][parents[variable] != NONE]] = near[variable] = True
