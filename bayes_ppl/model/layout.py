@@ -15,7 +15,6 @@ def check_layout(model: pm.Model, graph: StaticEvaluator) -> None:
     for rv in model.observed_RVs:
         _check_parameter_shapes(rv, graph)
     check_dims(model, [*model.basic_RVs, *model.deterministics], graph)
-    check_trace_names(model)
 
 
 def check_trace_names(model: pm.Model) -> None:

@@ -83,6 +83,7 @@ def sample(
     assert not isinstance(model, ModelView)
     if not model.free_RVs:
         raise InputError("The model has no free variables to sample.")
+    check_trace_names(model)
     options |= {"draws": draws, "chains": 4 if chains is None else chains}
     validate(options)
     if isinstance(starts := options.get("initvals"), Mapping):  # By name, they also fit a copy of the model.
@@ -127,7 +128,6 @@ def sample_rows(
     graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
     with if_readable():
         check_layout(model, graph)
-        check_trace_names(model)
         check_dims(model, model.data_vars, graph)
         check_observed(model, graph)
     idata_kwargs = dict(options.get("idata_kwargs") or {})

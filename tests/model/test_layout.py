@@ -9,8 +9,6 @@ from bayes_ppl.model.layout import check_layout
 Y = np.arange(5.0)
 
 REFUSED = {
-    "named 'draw'": lambda: pm.Normal("y", pm.Normal("draw"), observed=Y),
-    "named 'chain'": lambda: pm.Deterministic("chain", 2 * pm.Normal("a")),
     r"shape \(5, 1\), but .* \(1, 5\)": lambda: pm.Normal("y", pm.Normal("a") * Y, observed=Y[:, None]),
     r"shape \(1,\), but .* \(5,\)": lambda: pm.Normal(
         "y", pm.Normal("a") * pm.Data("x", Y), observed=pm.Data("outcome", Y[:1])
@@ -30,6 +28,17 @@ def test_the_variable_at_fault_is_named(message, call):
         REFUSED[message]()
     with pytest.raises(bp.BayesPPLError, match=message):
         call(model)
+
+
+@pytest.mark.parametrize("name", ["draw", "chain"])
+def test_the_name_of_an_axis_is_refused_only_where_draws_are_made(name):
+    with pm.Model() as model:
+        pm.Binomial("k", 10, pm.Beta(name, 1, 1), observed=3)
+    posterior = bp.exact(model)
+    assert posterior[name].params == {"alpha": 4, "beta": 8}
+    for call in (posterior.draw, lambda: bp.sample(model), lambda: bp.check(model)):
+        with pytest.raises(bp.BayesPPLError, match=f"named '{name}'"):
+            call()
 
 
 def test_broadcasting_on_purpose_is_allowed():
