@@ -444,6 +444,8 @@ class Posterior(Mapping[str, Distribution]):
             drawn = self._tree(1, draws, (), rng)["posterior"].to_dataset()
             return bambi_models.predict(declaration, self.model, table, drawn, noise, rng)
         rows = new_rows.NewRows(data.declared if data else self.model, table, data.made_up if data else ())
+        _require_count("draws", draws)
+        require_memory(draws, {"the predictions": (sum(map(len, rows.labels.values())),)})
         return pymc_models.predict(rows, self.draw_values(draws, rng), draws, noise, rng)
 
     def loo(self, var_name: str | None = None) -> "ELPDDataLOO":

@@ -134,11 +134,15 @@ def test_an_unseen_group_that_the_model_has_no_prior_for(spelling, reason):
 def test_rows_that_are_groups_are_matched_by_label():
     with pm.Model(coords={"arm": ["A", "B", "C"]}):
         p = pm.Beta("p", 1, 1, dims="arm")
-        pm.Binomial("sales", pm.Data("visits", [10, 10, 100], dims="arm"), p, observed=[1, 5, 90], dims="arm")
+        visits = pm.Data("visits", [10, 10, 100], dims="arm")
+        pm.Deterministic("gain", (visits * p)[2] - (visits * p)[0])
+        pm.Binomial("sales", visits, p, observed=[1, 5, 90], dims="arm")
         posterior = bp.exact()
     sales = posterior.predict({"arm": ["C", "A"], "visits": [5, 4]}, DRAWS, 1).predictions["sales"]
     counts = np.bincount(sales.sel(arm="A").values.ravel(), minlength=5)
     assert stats.chisquare(counts, DRAWS * stats.betabinom(4, 2, 10).pmf(range(5))).pvalue > 1e-3
+    with pytest.raises(ValueError, match=r"Check the columns \['visits'\]"):
+        posterior.predict({"arm": ["A"], "visits": [-5]})
     with pytest.raises(ValueError, match="'D'"):
         posterior.predict({"arm": ["D"], "visits": [5]})
     with pytest.raises(ValueError, match="column of labels"):

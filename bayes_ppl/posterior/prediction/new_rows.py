@@ -152,6 +152,11 @@ class NewRows:
 
     def _read_groups(self, axis: ModelAxis, indices: list[Columns]) -> None:
         """Read the columns that pick from an axis. A label that it lacks is added at its end."""
+        if axis in self.axes:
+            raise InputError(
+                f"{indices[0].variable.name!r} picks from {axis.name}, whose rows the table also replaces. "
+                "Predict each kind of row from a table of its own."
+            )
         labels = list(axis.labels or ())
         for found in indices:
             try:

@@ -46,7 +46,13 @@ def predict(
 
     wanted, shapes = _wanted(rows, model, lengths, given, padded, noise)
     require_memory(count, shapes)
-    values = simulate(model, wanted, given, count, rng)
+    try:
+        values = simulate(model, wanted, given, count, rng)
+    except InputError as error:
+        cause = str(error.__cause__ or error).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"{list(shapes)} cannot be drawn at these rows: {cause}. Check the columns {list(rows.values)}."
+        ) from error
     coords, dims = coords_and_dims_for_inferencedata(model)
     for axis in (x for x in rows.axes if not x.dims):  # The variables share the rows' unnamed axis.
         name = f"{(*axis.outcomes, rows.along(axis)[0].name)[0]}_dim_0"
@@ -141,7 +147,11 @@ def _wanted(
             resized = rv
         expression = resized if noise else _expected(resized, rv.name)
         wanted.append(rv if expression is rv else expression.copy(name=rv.name))
-    for x in (x for x in (*model.deterministics, *model.free_RVs) if x not in known):
+    # Where the rows are groups in the table's order, a contrast such as ``x[1] - x[0]`` would mean another.
+    is_reordered = any(groups.axis in rows.axes for groups in rows.groups)
+    for x in (
+        x for x in (*model.deterministics, *model.free_RVs) if x not in known and (x.ndim or not is_reordered)
+    ):
         behind = _behind(x, known)
         if not changed.isdisjoint(behind) and stale.isdisjoint(behind):
             wanted.append(x)
