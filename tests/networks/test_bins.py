@@ -10,7 +10,6 @@ from pandas.testing import assert_frame_equal
 
 from bayes_ppl import BayesianNetwork
 from bayes_ppl.cli import main
-from bayes_ppl.cli import query as command
 
 BMI = pd.IntervalIndex.from_breaks([10, 18.5, 25, np.inf])
 AGE = pd.IntervalIndex.from_breaks([0, 20, 120], closed="left")
@@ -101,7 +100,8 @@ def test_draws_and_the_pymc_model():
 
 
 def test_the_command(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(command, "_read", lambda *_: NETWORK.nodes)
+    monkeypatch.chdir(tmp_path)
+    NETWORK.write("bins.bif")
     (tmp_path / "cases.csv").write_text("id;bmi\na;12\nb;31,5\n")
     assert main(["query", "bins.bif", "age", "--given", "bmi=22.5"]) == 0
     assert capsys.readouterr().out == "P(age | bmi=22.5)\n[0, 20)    0.3\n[20, 120)  0.7\n"
