@@ -1,15 +1,17 @@
-"""bp.exact by quadrature, guards included, against a warm pm.sample with nutpie.
+"""bp.exact and its summary, by quadrature and enumeration, against a warm pm.sample and az.summary.
 
-The regression of 100,000 rows takes pm.sample about two minutes, and diamonds nearly as long.
+With ``--large``, also models on which pm.sample takes a minute or two each.
 """
 
 import logging
+import sys
+from functools import partial
 
 import numpy as np
 import pymc as pm
 
-import bayes_ppl as bp
 from benchmarks import posteriordb
+from benchmarks.gaussian_models import sample, summarise
 from benchmarks.timing import SHARED, seconds, show
 
 
@@ -41,36 +43,84 @@ def logistic(rows: int) -> pm.Model:
     return model
 
 
-def sample(model: pm.Model, steps: int = 1000) -> None:
-    pm.sample(
-        steps, tune=steps, chains=4, model=model, nuts_sampler="nutpie", progressbar=False, random_seed=1
-    )
+def decay(bounded_noise: bool) -> pm.Model:
+    """Two or three scalars with mass against their bounds."""
+    x = np.linspace(0, 5, 30)
+    y = 2 * np.exp(-0.7 * x) + np.random.default_rng(0).normal(0, 0.5, 30)
+    with pm.Model() as model:
+        mean = pm.Uniform("start", 0, 2.2) * pm.math.exp(-pm.Uniform("rate", 0, 1) * x)
+        pm.Normal("y", mean, pm.Uniform("sigma", 0, 0.6) if bounded_noise else 0.5, observed=y)
+    return model
+
+
+def uniform_mean() -> pm.Model:
+    with pm.Model() as model:
+        theta = pm.Normal("theta", pm.Uniform("mu", -20, 30), pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", theta, [15, 10, 16, 11, 9, 11, 10, 18], observed=[28, 8, -3, 7, -1, 1, 18, 12])
+    return model
+
+
+def censored() -> pm.Model:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    with pm.Model() as model:
+        latent = pm.Normal.dist(pm.Normal("a", 0, 5) + pm.Normal("b", 0, 5) * x, pm.HalfNormal("sigma", 2))
+        pm.Censored(
+            "y", latent, lower=None, upper=2, observed=np.minimum(1 + 2 * x + rng.normal(size=200), 2)
+        )
+    return model
+
+
+def alike_groups() -> pm.Model:
+    """The groups do not differ, so the concentration keeps its prior's heavy tail."""
+    rng = np.random.default_rng(0)
+    trials = rng.integers(10, 60, 30)
+    with pm.Model() as model:
+        mean, concentration = pm.Uniform("mean", 0, 1), pm.HalfCauchy("concentration", 20)
+        p = pm.Beta("p", mean * concentration, (1 - mean) * concentration, shape=30)
+        pm.Binomial("good", trials, p, observed=rng.binomial(trials, 0.3))
+    return model
+
+
+def change_point(days: int) -> pm.Model:
+    day = np.arange(days)
+    counts = np.random.default_rng(0).poisson(np.where(day < 0.4 * days, 3, 3.3))
+    with pm.Model() as model:
+        before, after = pm.Exponential("before", 0.3), pm.Exponential("after", 0.3)
+        pm.Poisson(
+            "y", pm.math.switch(day < pm.DiscreteUniform("change", 0, days), before, after), observed=counts
+        )
+    return model
 
 
 def compare(name: str, model: pm.Model) -> dict[str, object]:
-    exact = seconds(lambda: bp.exact(model))
-    summarised = seconds(lambda: bp.exact(model).summary(), repeats=1)
-    sample(model, steps=10)  # Fills the compile cache.
-    peer = seconds(lambda: sample(model), repeats=1)
-    return {
-        "model": name,
-        "exact": exact,
-        "with summary": summarised,
-        "pm.sample": peer,
-        "ratio": peer / exact,
-    }
+    first, ours = (seconds(partial(summarise, model), repeats) for repeats in (1, 2))
+    pm.sample(
+        10, tune=10, chains=1, model=model, progressbar=False, compute_convergence_checks=False
+    )  # Warms it.
+    peer = seconds(partial(sample, model), repeats=1)
+    return {"model": name, "first s": first, "exact s": ours, "pm.sample s": peer, "ratio": peer / ours}
 
 
 def main() -> None:
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    names = list(posteriordb.DECLARATIONS) if SHARED.is_dir() else []
-    show("posteriordb (seconds)", [compare(name, posteriordb.load(SHARED, name)[0]) for name in names])
-    others = {
+    models = {
+        "two bounded scalars": decay(False),
+        "three bounded scalars": decay(True),
+        "Uniform prior on a hierarchy's mean": uniform_mean(),
+        "censored regression": censored(),
+        "Beta-Binomial, heavy-tailed concentration": alike_groups(),
         "logistic, 1,000 rows": logistic(1000),
-        "Beta-Binomial, 2,000 groups": reviews(2000),
-        "regression, 100,000 x 10": regression(100_000),
+        "change point, 10,000 days": change_point(10_000),
     }
-    show("Other models (seconds)", [compare(name, model) for name, model in others.items()])
+    if "--large" in sys.argv:
+        names = list(posteriordb.DECLARATIONS) if SHARED.is_dir() else []
+        models |= {name: posteriordb.load(SHARED, name)[0] for name in names}
+        models |= {
+            "Beta-Binomial, 2,000 groups": reviews(2000),
+            "regression, 100,000 x 10": regression(100_000),
+        }
+    show("bp.exact and summary against pm.sample and az.summary", [compare(*item) for item in models.items()])
 
 
 if __name__ == "__main__":

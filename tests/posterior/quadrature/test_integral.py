@@ -284,8 +284,25 @@ def test_components_that_shrink_to_points():
     mixture = mix(integral, lambda x: Normal(x[:, 0], x[:, 1]))
     for x in (-2.2, 0.37, 1):
         truth = scipy_integrate.quad(lambda s, x=x: 2 * norm.pdf(s) * norm.cdf(x / np.hypot(1, s)), 0, 10)[0]
-        assert mixture.cdf(x) == pytest.approx(truth, abs=1e-5)
-    assert mixture.error < 3e-5
+        assert mixture.cdf(x) == pytest.approx(truth, abs=1e-6)
+    assert mixture.error < 1e-6
+
+
+def test_beta_components_that_shrink_to_points():
+    """A heavy-tailed concentration, and a mean that is a scalar too."""
+    mean, concentration = stats.beta(30, 70), stats.pareto(0.8, scale=20)
+    axes = [UNIT, Coordinate("k", 20, np.inf, 40)]
+    integral = integrate(lambda x: mean.logpdf(x[:, 0]) + concentration.logpdf(x[:, 1]), axes)
+    mixture = mix(integral, lambda x: Beta(x[:, 0] * x[:, 1], (1 - x[:, 0]) * x[:, 1]))
+    # Moments are smooth in both scalars, so a plain grid gives them; ours come from the CDF.
+    x, weights = special.roots_legendre(200)
+    x, weights = (x + 1) / 2, weights / 2
+    m, k = x[:, None], concentration.isf(x**4)
+    grid = weights[:, None] * mean.pdf(m) * weights * 4 * x**3
+    for power in (1, 2, 5, 12):
+        truth = np.sum(grid * np.prod([(m * k + i) / (k + i) for i in range(power)], axis=0))
+        assert weights @ (power * x ** (power - 1) * mixture.sf(x)) == pytest.approx(truth, abs=2e-7)
+    assert mixture.error < 1e-6
 
 
 def test_a_mixture_with_many_elements_and_some_piled_at_a_bound():

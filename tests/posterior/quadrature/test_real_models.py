@@ -112,7 +112,7 @@ def test_a_trend_over_years_that_are_not_centred(rng, heavy_tailed):
         x = posterior[name].ppf(0.1)
         assert grid.weights @ stats.norm.cdf(
             x, means[:, column], variances[:, column] ** 0.5
-        ) == pytest.approx(0.1, abs=1e-5)
+        ) == pytest.approx(0.1, abs=1e-6)
 
 
 def test_flat_priors_give_the_classical_student_t_and_no_evidence(rng):

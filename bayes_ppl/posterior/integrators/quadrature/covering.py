@@ -151,9 +151,12 @@ class Cover:
             own = [i for i, patch in enumerate(patches) if tuple(patch.density.ranges) == box]
             known = [peak for i in own for peak in patches[i].peaks]
             density = replace(self._density, ranges=box, sound=patches[own[0]].density.sound)
-            # Small first steps keep a climber on a narrow peak.
-            frame = np.diag(np.min([peak.widths for peak in known], axis=0) / 1000)
-            peaks = climb(density, density.free(points[np.isin(owners, own)]), frame, known, NEGLIGIBLE)
+            # A frame grows much faster than it shrinks onto a spike, so it starts tiny.
+            starts = density.free(points[np.isin(owners, own)])
+            widths = np.maximum(
+                1e-8 * np.min([peak.widths for peak in known], axis=0), 1e-12 * np.abs(starts)
+            )
+            peaks = climb(density, starts, widths[..., None] * np.eye(len(box)), known, NEGLIGIBLE)
             if set(peaks) <= set(known):
                 laid += [patches[i] for i in own]
             else:

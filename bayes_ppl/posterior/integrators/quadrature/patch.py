@@ -21,11 +21,12 @@ _MOST_PATCHES = 24
 _LEAST_DEPTH = 22
 # A lattice of more cells is refined at one spot if that will do: by this factor, and at most so often.
 _MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
+_FACTORS = np.array([1, 1.25, 1.55, 2, 2.5])
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Patch:
     """The part of a density that belongs to some of its peaks, on a lattice."""
 
@@ -86,9 +87,24 @@ class Patch:
 
     def refined(self, factors: Array) -> "Patch":
         """The patch with ``factors`` times as many cells along each axis, or more at just one spot."""
+        # Moments and marginals ask for much the same, so factors are rounded up and the answers are kept.
+        rounded = tuple(_FACTORS[np.searchsorted(_FACTORS[:-1], factors / 1.03)])
+        if rounded not in self._finer:
+            self._finer[rounded] = self._refined(np.array(rounded))
+        return self._finer[rounded]
+
+    @cached_property
+    def _finer(self) -> dict[tuple[float, ...], "Patch"]:
+        return {}
+
+    def _refined(self, factors: Array) -> "Patch":
         axis, lattice = int(factors.argmax()), self.lattice
         # The first lattices are too coarse everywhere to show a spot.
-        may_zoom = lattice.refinements and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
+        may_zoom = (
+            lattice.refinements
+            and factors[axis] >= 2
+            and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
+        )
         spot = lattice.rough_spot(axis) if may_zoom and len(lattice.cells) > _MANY_CELLS else None
         if spot is not None:
             chart = self.chart.zoomed(axis, spot, _ZOOM)

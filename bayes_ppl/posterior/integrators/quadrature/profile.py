@@ -98,7 +98,7 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             if previous / 2 < error < 1 and not is_own.all():
                 axes = ~axes
             previous = error
-            factor = 1.4 if error < 30 * tolerance else 2
+            factor = 1.5 if error < 30 * tolerance else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
     except TooManyNodes:
         name = patch.density.names[axis]

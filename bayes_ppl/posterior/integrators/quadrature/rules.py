@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import comb
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -31,6 +32,8 @@ _PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
 # (Richardson). The first leaves a step of exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
 _ADDED = 0.75 * np.arange(1, 6)
 _EXTRAPOLATION, _EXTRAPOLATION_ERROR = np.array([5, -10, 10, -5, 1]), np.array([1, -4, 6, -4, 1]) / 2
+# Every variable asks for the same thin rules.
+_MATCHED: WeakKeyDictionary[Patch, dict[int, tuple[Array, Array]]] = WeakKeyDictionary()
 
 
 def lattice_rule(patches: Sequence[Patch], branches: Branches) -> tuple[ComponentSum, float]:
@@ -154,13 +157,20 @@ def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> Finite
             # The difference is the error of the previous rule, and this one is several degrees better.
             if (error := np.abs(errors).max()) < 3 * TOLERANCE:
                 return mixture
-            if not error < 0.01 / degree:
+            if not error < 0.1 / degree**3:
                 break
         previous = densities, moments
     return None
 
 
 def _matching_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
+    known = _MATCHED.setdefault(patch, {})
+    if degree not in known:
+        known[degree] = _match_moments(patch, degree)
+    return known[degree]
+
+
+def _match_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
     """A subset of the nodes, with positive weights that keep all moments up to ``degree``.
 
     Carathéodory's theorem says that one node a moment is enough; non-negative least squares finds them.
