@@ -120,6 +120,39 @@ def test_independent_scalars(laws):
         assert_matches(integral.marginal(axis), law)
 
 
+def skewed_and_dependent(seed):
+    """Random marginals, joined by a Gaussian copula."""
+    rng = np.random.default_rng(seed)
+    choices = [
+        (stats.gamma(10 ** rng.uniform(-0.2, 1.5)), POSITIVE),
+        (stats.beta(*10 ** rng.uniform(0, 1.3, 2)), UNIT),
+        (stats.invgamma(rng.uniform(3, 20)), POSITIVE),
+        (stats.gumbel_r(), REAL),
+        (stats.halfnorm(), POSITIVE),
+        (stats.logistic(), REAL),
+    ]
+    laws, axes = zip(*(choices[i] for i in rng.permutation(6)[: 2 + seed % 2]), strict=True)
+    loadings = rng.uniform(-0.9, 0.9, len(laws))
+    copula = stats.multivariate_normal(cov=np.outer(loadings, loadings) + np.diag(1 - loadings**2))
+
+    def log_density(x):
+        pairs = list(zip(laws, x.T, strict=True))
+        tails = np.array([(law.cdf(at), law.sf(at)) for law, at in pairs])
+        z = (np.sign(tails[:, 1] - tails[:, 0]) * special.ndtri(tails.min(axis=1))).T.clip(-37, 37)
+        joint = copula.logpdf(z) - norm.logpdf(z).sum(axis=1)
+        return np.where(np.abs(z).max(axis=1) < 37, joint + sum(law.logpdf(at) for law, at in pairs), -np.inf)
+
+    return integrate(log_density, axes), laws
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_skewed_and_dependent_scalars(seed):
+    integral, laws = skewed_and_dependent(seed)
+    assert abs(integral.log_mass) < 1e-6
+    for axis, law in enumerate(laws):
+        assert_matches(integral.marginal(axis), law)
+
+
 def test_strong_correlation():
     centre, sd = np.array([1e4, 3, -5]), np.array([30, 0.01, 1])
     joint = stats.multivariate_normal(cov=0.9999 + 0.0001 * np.eye(3))

@@ -12,7 +12,8 @@ from math import prod
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
+from bayes_ppl.progress import with_progress
 
 MAX_CELLS = 750_000
 # By dimension: the first spacing, in standard deviations of the peak.
@@ -27,6 +28,8 @@ _SHIFT = np.array([0.5, 0.25, 0.375])
 # The first lattice fills a ball of this many standard deviations.
 _RADIUS = 5.5
 _MOST_ROUNDS = 300
+# One step of the progress bar evaluates this many points.
+_SHOWN = 4096
 # The periods, in cells, of the waves under which the copies are compared.
 _PERIODS = (10, 4)
 
@@ -270,6 +273,12 @@ class Lattice:
         half = self._half_range
         return (keys[:, None] + half * self._units.sum()) // self._units % (2 * half) - half
 
+    def _evaluate(self, points: Array) -> Array:
+        if len(points) <= _SHOWN:
+            return self.integrand(points)
+        steps = list(batches(len(points), 1, _SHOWN))
+        return np.concatenate([self.integrand(points[rows]) for rows in with_progress(steps, "Quadrature")])
+
     def _grown(self, cells: Array) -> "Lattice":
         """Add cells and those around the seeds, then further ones until all that hold mass are surrounded."""
         d, moves = len(self.step), np.concatenate([self._units, -self._units])
@@ -287,7 +296,7 @@ class Lattice:
             if len(seen) > MAX_CELLS or done > _MOST_ROUNDS:
                 raise TooManyNodes
             points = self._points(self._cells(added))
-            found = self.integrand(points)
+            found = self._evaluate(points)
             top = np.fmax(top, np.fmax.reduce(found))
             self.watch(points[found > top - self.depth])
             keys.append(added)
