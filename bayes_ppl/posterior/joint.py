@@ -19,6 +19,17 @@ from bayes_ppl.progress import with_progress
 _PROPER, ACCURATE = 1e-14, 1e-12
 
 
+class _SampledDiscrete(Discrete):
+    """Probabilities averaged over weighted draws."""
+
+    def __init__(self, values: Array, p: Array, ess: float = np.inf) -> None:
+        super().__init__(values, p)
+        self.ess = ess
+
+    def mcse(self) -> Array:
+        return self.std() / np.sqrt(self.ess)
+
+
 class JointPosterior:
     """The posterior of a factorized model given statistics, which may hold more rows than its model does."""
 
@@ -133,7 +144,8 @@ class JointPosterior:
         # Adding one makes the tolerance absolute: a probability of 1e-30 need not be known to six digits.
         found = self.integral.expect(lambda nodes: 1 + given(nodes)[name].params["p"])
         p = np.maximum(found.value - 1, 0)
-        return Discrete(given(self.integral.heaviest)[name].params["values"][0], p / p.sum(-1, keepdims=True))
+        kind = Discrete if self.integral.ess == np.inf else partial(_SampledDiscrete, ess=self.integral.ess)
+        return kind(given(self.integral.heaviest)[name].params["values"][0], p / p.sum(-1, keepdims=True))
 
     def _marginals(self, block: Block, nodes: Array) -> dict[str, Distribution]:
         """The marginals of all of a block's variables at each node, which share most of the work."""

@@ -42,6 +42,8 @@ def find_structure(view: ModelView) -> Structure:
     is_cheap = _size(view, structure.nonconjugate) <= _FEW_SCALARS and not any(
         view.support(x).is_discrete or view.support(x).constraint for x in structure.nonconjugate
     )
+    # Keeping a discrete prediction would cost its parents their closed form.
+    is_cheap &= not any(view.support(x).is_discrete for x in predictions)
     return structure if is_cheap or len(predictions) == len(imputed) else search(view, predictions)
 
 

@@ -96,19 +96,18 @@ class ComponentSum:
         ``u`` has the axes (element, place), ``weights`` (component, sum), and the result
         (element, place, sum).
         """
-        sums = np.empty((*u.shape, weights.shape[1]))
-        for part in batches(len(u), u.shape[1] * len(weights), _CACHED):
-            log_densities = self._log_densities(u[part], elements[part])
-            # Exponentials that underflow are slow to compute.
-            sums[part] = (
-                np.exp(np.maximum(log_densities, -500, out=log_densities), out=log_densities) @ weights
-            )
+        sums = np.zeros((*u.shape, weights.shape[1]))
+        for some in batches(len(weights), u.shape[1], _CACHED):
+            for part in batches(len(u), u.shape[1] * (some.stop - some.start), _CACHED):
+                logs = self._log_densities(u[part], elements[part], some)
+                # Exponentials that underflow are slow to compute.
+                sums[part] += np.exp(np.maximum(logs, -500, out=logs), out=logs) @ weights[some]
         return sums
 
-    def _log_densities(self, u: Array, elements: Array) -> Array:
+    def _log_densities(self, u: Array, elements: Array, some: slice) -> Array:
         """With the axes (element, place, component). For an exponential family it is a matrix product."""
         if self._natural is None:
-            chosen = transformed(lambda values: values.T[elements, None], self.components)
+            chosen = transformed(lambda values: values[some].T[elements, None], self.components)
             return chosen.logpdf(self.range.bounded(u)[..., None]) + self.range.log_slope(u)[..., None]
         match self.components:
             case Normal():
@@ -119,7 +118,7 @@ class ComponentSum:
             case c:
                 first = u if isinstance(c, Gamma) else -u
                 second = np.exp(np.minimum(first, 600))
-        return np.stack([np.ones_like(u), first, second], axis=-1) @ self._natural[elements]
+        return np.stack([np.ones_like(u), first, second], axis=-1) @ self._natural[elements, :, some]
 
     @cached_property
     def narrowest(self) -> tuple[Array, Array]:

@@ -1,9 +1,11 @@
 """A table of each element's density, so that many values of a mixture cost little more than a few."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.components import ComponentSum
 from bayes_ppl.progress import with_progress
@@ -44,7 +46,7 @@ class DensityTable:
             if self.converged.all() or 2 * self._heights.size > _MOST_VALUES:
                 break
         self._step = (self._last - self._first) / (len(self._heights) - 1)
-        masses = np.array([self._mass(cell, 0, 1) for cell in range(len(self._heights) - 1)])
+        masses = self._by_cell(lambda cells: self._mass(cells, np.zeros(cells.shape), 1))
         # Beyond each end the density falls at the rate seen there.
         falls = np.maximum(self._heights[[1, -2]] - self._heights[[0, -1]], self._step / 10)
         tails = np.exp(self._heights[[0, -1]]) * self._step / falls
@@ -97,26 +99,29 @@ class DensityTable:
     def _double(self, size: int) -> None:
         """Add the places halfway between, and see whether the others predict them."""
         actual = self._log_densities(np.linspace(0, 1, size)[1::2])
-        predicted = np.array([self._interpolate(cell, np.array([[0.5]]))[0] for cell in range(len(actual))])
+        predicted = self._by_cell(lambda cells: self._interpolate(cells, np.full((1, 1, 1), 0.5))[0])
         misfit = np.abs(np.exp(predicted) - np.exp(actual)).sum(axis=0) / np.exp(actual).sum(axis=0)
         self.converged = misfit < _MISFIT
         self._heights = np.insert(self._heights, np.arange(1, len(self._heights)), actual, axis=0)
 
-    def _interpolate(self, cells: Array | int, shares: Array) -> Array:
+    def _by_cell(self, function: Callable[[Array], Array]) -> Array:
+        cells = np.arange(len(self._heights) - 1)[:, None]
+        return np.concatenate(
+            [function(cells[rows]) for rows in batches(len(cells), _ORDER * len(self._elements))]
+        )
+
+    def _interpolate(self, cells: Array, shares: Array) -> Array:
         """The log density at some ``shares`` of the way across cells; shares have an extra first axis."""
         first = np.clip(cells - _ORDER // 2 + 1, 0, len(self._heights) - _ORDER)
-        if np.ndim(cells):
-            near = self._heights[np.add.outer(np.arange(_ORDER), first), self._elements]
-        else:
-            near = self._heights[first : first + _ORDER]
+        near = self._heights[np.add.outer(np.arange(_ORDER), first), self._elements]
         places, values = shares + (cells - first + _OFFSETS[0]), 0
         for coefficient in np.tensordot(_TO_POWERS, near, 1):
             values = values * places + coefficient
         return np.asarray(values)
 
-    def _mass(self, cells: Array | int, start: Array | float, stop: Array | float) -> Array:
+    def _mass(self, cells: Array, start: Array | float, stop: Array | float) -> Array:
         """The mass between two shares of the way across cells."""
-        half = np.atleast_1d((stop - start) / 2)
+        half = (stop - start) / 2
         heights = self._interpolate(cells, start + np.multiply.outer(1 + _GAUSS_POINTS, half))
         return half * self._step * np.tensordot(_GAUSS_WEIGHTS, np.exp(heights), 1)
 

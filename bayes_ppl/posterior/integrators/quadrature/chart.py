@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import PPoly, make_interp_spline
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.newton import Peak
@@ -94,7 +94,8 @@ class PeakedWarp(Warp):
         z = coordinate(plain)
         plain = np.interp(np.linspace(z[0], z[-1], int(3 * np.ptp(z))), z, plain)
         self._knots, self._plain = coordinate(plain), plain
-        self._spline = make_interp_spline(self._knots, plain, k=7)
+        # As a piecewise polynomial it is many times faster at unsorted points.
+        self._spline = PPoly.from_spline(make_interp_spline(self._knots, plain, k=7))
 
     def _within(self, z: Array) -> Array:
         return np.clip(z, self._knots[0], self._knots[-1])

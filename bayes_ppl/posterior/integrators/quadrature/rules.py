@@ -23,8 +23,8 @@ type Branches = Callable[[Array], tuple[Array, Distribution]]
 
 # In nodes times the numbers that one takes: worth thinning. In components times elements: too many to refine.
 _LARGE, _MOST = 2_000_000, 20_000_000
-# Components with less weight are left out.
-_LIGHTEST = 1e-13
+# Components lighter than the first are left out; of more than so many, the lightest that add up to the last.
+_LIGHTEST, _MANY, _LEFT_OUT = 1e-13, 2000, TOLERANCE / 100
 # Rules are compared at these numbers of standard deviations from each element's centre.
 _PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
 # A component narrower than the distance to its neighbour makes a step in the CDF. It is replaced by five with
@@ -42,7 +42,10 @@ def lattice_rule(patches: Sequence[Patch], branches: Branches) -> tuple[Componen
     for patch, share in zip(patches, shares(patches), strict=True):
         tolerance = min(TOLERANCE / len(patches) / max(share, 1e-100), 0.01)
         rule, own_error = _refined(patch, branches, max(tolerance, patch.noise))
-        kept = np.abs(share * rule.weights) > _LIGHTEST
+        sizes = np.abs(share * rule.weights)
+        ordered = np.sort(sizes)
+        kept = sizes >= ordered[min(np.searchsorted(np.cumsum(ordered), _LEFT_OUT), len(sizes) - 1)]
+        kept |= (sizes > _LIGHTEST) & (len(sizes) < _MANY)
         weights.append(share * rule.weights[kept])
         components.append(select(rule.components, kept))
         error += share * own_error
