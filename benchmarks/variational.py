@@ -49,7 +49,6 @@ def verdicts(name):
     ]
     result = bp.check(model, draws)
     return {
-        "model": name,
         "least sd, as a share of NUTS's": np.concatenate(ratios).min(),
         "method": result.method,
         "verdict": result.verdict,
@@ -58,4 +57,5 @@ def verdicts(name):
 
 
 if __name__ == "__main__":
-    show("Mean-field ADVI", [verdicts(name) for name in sys.argv[1:] or DECLARATIONS])
+    for name in sys.argv[1:] or DECLARATIONS:
+        show(f"Mean-field ADVI on {name}", [verdicts(name)])

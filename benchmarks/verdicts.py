@@ -16,7 +16,6 @@ from scipy import stats
 
 from benchmarks import verdict_cases as cases
 from benchmarks.chains import autoregressive, rho_for
-from benchmarks.timing import show
 from benchmarks.verdict_cases import first_changed, marginal, normals, ridges
 
 SHIFTED, NARROW = first_changed(shift=0.15), first_changed(scale=0.88)
@@ -79,12 +78,12 @@ def share_of_runs(name):
 
 
 def rates(name, runs, seed):
-    start = time.process_time()
+    """A row of the manual's table."""
     run, rng = CASES[name](), np.random.default_rng([seed, *name.split(":")[1].encode()])
     runs = max(1, round(runs * share_of_runs(name)))
     verdicts = Counter(run(rng).verdict for _ in range(runs))
-    shares = {verdict: f"{verdicts[verdict] / runs:.1%}" for verdict in ("agree", "disagree", "inconclusive")}
-    return {"case": name, "runs": runs, **shares, "CPU (s)": time.process_time() - start}
+    shares = (f"{verdicts[verdict] / runs:.1%}" for verdict in ("agree", "disagree", "inconclusive"))
+    return f"| {name} | {runs} | {' | '.join(shares)} |"
 
 
 if __name__ == "__main__":
@@ -93,6 +92,8 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    chosen = [name for name in CASES if any(text in name for text in args.only)]
-    for tier in dict.fromkeys(name.split(",")[0] for name in chosen):
-        show(tier, [rates(name, args.runs, args.seed) for name in chosen if name.startswith(tier)])
+    print("| Case | Runs | agree | disagree | inconclusive |\n|---|---|---|---|---|")
+    for name in CASES:
+        if any(text in name for text in args.only):
+            print(rates(name, args.runs, args.seed), flush=True)
+    print(f"\n{time.process_time():.0f} CPU seconds")
