@@ -14,13 +14,14 @@ from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.model.bambi import BambiModel, in_bambi_terms
 from bayes_ppl.model.data.binding import with_data, without_missing
 from bayes_ppl.model.data.limits import check_observed
 from bayes_ppl.model.layout import check_dims, check_layout, check_trace_names
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
-from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.model.view import Fitted, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw, if_readable, read_parameters
@@ -30,7 +31,7 @@ from bayes_ppl.tables import is_chunked
 
 
 def sample(
-    model: pm.Model | ModelView | None = None,
+    model: pm.Model | BambiModel | Fitted | ModelView | None = None,
     draws: int = 1000,
     *,
     chains: int | None = 4,
@@ -45,7 +46,7 @@ def sample(
     Parameters
     ----------
     model
-        By default, that of the enclosing ``with`` block. It is left unchanged.
+        A PyMC model, a ``bambi.Model`` or a posterior; by default the model of the enclosing ``with`` block.
     draws, chains
         How many draws each chain keeps after tuning, and how many chains run.
     data
@@ -76,6 +77,7 @@ def sample(
     """
     # A step method that the user built holds the log density of their own variables, as written.
     has_step, view = options.get("step") is not None, None
+    is_pymc = isinstance(model, pm.Model | ModelView)
     if isinstance(model, ModelView):
         view, model = model, model.model
     else:
@@ -109,7 +111,7 @@ def sample(
             del trace[group][name]
     if problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
-    return trace
+    return trace if is_pymc else in_bambi_terms(trace, model)
 
 
 def _kept_names(model: pm.Model, var_names: str | Sequence[str] | None) -> list[str]:

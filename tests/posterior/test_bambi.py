@@ -99,3 +99,12 @@ def test_a_table_needs_the_trials_of_a_binomial_and_not_its_successes():
     posterior = bp.exact(bmb.Model("p(k, n) ~ 1", counts, family="binomial"))
     found = posterior.predict({"n": [10, 1000]}, 500, 1).predictions["p(k, n)"]
     np.testing.assert_allclose(found.mean(["chain", "draw"]), [3, 300], rtol=0.1)
+
+
+@pytest.mark.parametrize("fitted", ["y ~ x"], indirect=True)
+def test_sample_gives_a_trace_like_bambis(fitted):
+    model, _, trace, _ = fitted
+    sampled = bp.sample(model, random_seed=1, progressbar=False)
+    assert set(sampled.posterior.data_vars) == set(trace.posterior.data_vars)
+    assert bp.check(model, sampled).verdict == "agree"
+    assert bp.check(model, random_seed=1, progressbar=False).verdict == "agree"
