@@ -82,7 +82,7 @@ def sample(
         view, model = model, model.model
     else:
         model = pm.modelcontext(model) if has_step else given_model(model)
-    assert not isinstance(model, ModelView)
+    assert isinstance(model, pm.Model)
     if not model.free_RVs:
         raise InputError("The model has no free variables to sample.")
     check_trace_names(model)
