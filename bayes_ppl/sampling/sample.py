@@ -77,9 +77,11 @@ def sample(
     """
     # A step method that the user built holds the log density of their own variables, as written.
     has_step, view = options.get("step") is not None, None
-    is_pymc = isinstance(model, pm.Model | ModelView)
+    is_pymc = isinstance(model, pm.Model | ModelView | None)
     if isinstance(model, ModelView):
         view, model = model, model.model
+    elif has_step and not is_pymc:
+        raise InputError("step= holds the variables of a pm.Model, so pass that model itself.")
     else:
         model = pm.modelcontext(model) if has_step else given_model(model)
     assert isinstance(model, pm.Model)
