@@ -25,6 +25,12 @@ def read_draws_for(model: pm.Model, trace: Trace) -> dict[str, DataArray]:
                 "The trace is Bambi's, and reports the intercept where the predictors are zero, but Bambi's "
                 "PyMC model holds it at their means. Pass the bambi.Model itself, not its backend.model."
             )
+        absent = [x.name for x in model.deterministics if x.name not in draws]
+        if absent and "inference_library" not in attrs and bambi.has_centred_predictors(model):
+            raise InputError(
+                "These draws may be Bambi's, whose intercept is not that of Bambi's PyMC model. If so, pass "
+                f"the bambi.Model itself; if they are of this PyMC model, include {absent} in them."
+            )
     elif not is_marked and "inference_library" in attrs and any(x.endswith(bambi.CENTRED) for x in lacking):
         raise InputError(
             "The trace was not made by Bambi, so its intercept may be the centred one of Bambi's PyMC model. "

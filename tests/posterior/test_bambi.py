@@ -67,6 +67,9 @@ def test_a_regression_is_close_to_least_squares_and_is_not_mixed_up_with_its_gra
     assert "mcse_mean" not in table
     with pytest.raises(ValueError, match=r"Pass the bambi\.Model itself"):
         bp.check(model.backend.model, trace)
+    with pytest.raises(ValueError, match="may be Bambi's"):
+        bp.check(model.backend.model, {name: x.values for name, x in trace.posterior.data_vars.items()})
+    assert bp.check(model.backend.model, bare).verdict == "agree"
     bare.posterior.attrs["inference_library"] = "pymc"
     with pytest.raises(ValueError, match="not made by Bambi"):
         bp.check(model, bare)
