@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.variable import TensorVariable
 
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import is_tensor, op_of, upstream_values, value_inputs
@@ -18,7 +19,7 @@ def find_predictor(
     Returns it with those of the ``normals`` that reach ``logp`` in no other way.
     """
     graph, parts = forms.graph, set(upstream_values([logp]))
-    candidates = [node.outputs[0] for node in toposort([logp]) if node.outputs[0] in parts]
+    candidates = [x for node in toposort([logp]) for x in node.outputs if x in parts]
     best, most = None, 0
     for candidate in reversed(candidates):
         if not (is_tensor(candidate) and candidate.ndim == logp.ndim and candidate.dtype == "float64"):
@@ -26,8 +27,11 @@ def find_predictor(
         held = graph.sources(candidate).intersection(normals)
         if sum(map(graph.size, held)) <= most or graph.shape(candidate) != graph.shape(logp):
             continue
+        # A residual is linear too, but holds the outcome, which only this density's evaluator knows.
+        if any(type(x) is TensorVariable and x.owner is None for x in upstream_values([candidate])):
+            continue
         around = walk([logp], lambda x, skipped=candidate: [] if x is skipped else value_inputs(x))
-        linear = _linear_in(forms, candidate, held.difference(around))
+        linear = _linear_in(forms, candidate, held - (set(around) - {candidate}))
         if (size := sum(map(graph.size, linear))) > most:
             best, most = (candidate, linear), size
     return best

@@ -21,7 +21,7 @@ from bayes_ppl.posterior.structure import read_structure
 MOST_OUTER = 120
 # Up to here one proposal for all scalars is the first choice, since only it searches all of them for peaks.
 _FEW_OUTER = 10
-_LEAST_GROUPS, _MOST_BESIDE_GROUPS = 6, 30
+_LEAST_GROUPS, _MANY_GROUPS, _MOST_BESIDE_GROUPS = 6, 100, 30
 _IMPROPER = "The posterior is improper"
 
 
@@ -40,7 +40,7 @@ class ReferenceSolver:
 
     def __call__(self, factorized: FactorizedModel) -> JointPosterior:
         budget, view, structure = Budget(self.ess, self.max_seconds), factorized.view, factorized.structure
-        cause = f"{structure.cause}, so there is no exact posterior. "
+        cause = f"{structure.cause}. "
         if self.prefers_exact or not view.model.free_RVs:
             try:
                 joint = JointPosterior(factorized, factorized.summarise())
@@ -99,12 +99,11 @@ def _targets(factorized: FactorizedModel) -> Iterator[Callable[[], Target]]:
     effects = [x for x in free if view.graph.size(x) >= _LEAST_GROUPS and not op_of(x).ndim_supp]
     rests = {x: total - view.graph.size(x) for x in sorted(effects, key=view.graph.size, reverse=True)[:2]}
     if not kept:
-        yield from (partial(Grouped, whole, x) for x, rest in rests.items() if rest <= _FEW_OUTER)
+        # A Laplace draw costs an eighth of a rule for each group, but its errors add up over the groups.
+        first = [x for x, rest in rests.items() if rest <= _FEW_OUTER and total - rest >= _MANY_GROUPS]
+        later = [x for x, rest in rests.items() if rest <= _MOST_BESIDE_GROUPS and x not in first]
+        yield from (partial(Grouped, whole, x) for x in first)
         yield partial(Laplace, whole)
-        yield from (
-            partial(Grouped, whole, x)
-            for x, rest in rests.items()
-            if _FEW_OUTER < rest <= _MOST_BESIDE_GROUPS
-        )
+        yield from (partial(Grouped, whole, x) for x in later)
     if _FEW_OUTER < size <= MOST_OUTER:
         yield collapsed

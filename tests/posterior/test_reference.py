@@ -64,8 +64,10 @@ def test_long_runs_of_nuts_are_matched(shared, name):
         np.testing.assert_allclose(posterior[variable].std(), run["sd"], rtol=0.15)
 
 
+@pytest.mark.parametrize("many_groups", [10, 100], ids=["a rule for each group", "laplace"])
 @pytest.mark.parametrize("centred", [False, True])
-def test_group_effects_match_a_grid(centred):
+def test_group_effects_match_a_grid(centred, many_groups, monkeypatch):
+    monkeypatch.setattr("bayes_ppl.posterior.weighting._MANY_GROUPS", many_groups)
     hits = np.random.default_rng(1).binomial(4, special.expit(np.random.default_rng(2).normal(size=40)))
     sd, z = np.linspace(0.005, 5, 500)[:, None], np.linspace(-7, 7, 281)
     by_node = stats.binom.pmf(hits[:, None, None], 4, special.expit(sd * z)) * stats.norm.pdf(z) * 0.05

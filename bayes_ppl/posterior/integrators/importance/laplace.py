@@ -55,7 +55,7 @@ class _Likelihood:
     rv: Variable
     expression: Variable
     predictor: VectorizedFunction
-    #: From the predictor and then all variables, to the log likelihood of each row.
+    #: From all variables and then the predictor, which may be one of them, to the log likelihood of each row.
     by_row: VectorizedFunction
     outcome: Array | float = 0.0
     precision: Array | float = 1.0
@@ -64,20 +64,20 @@ class _Likelihood:
         """The parabola through three points about one value of the predictor, a Gauss-Hermite rule's."""
         [centre] = self.predictor(*values)
         step = np.sqrt(3) * np.where(spread > 0, spread, _FIRST_SPREAD * (1 + abs(centre[0])))
-        [(down, middle, up)] = self.by_row(
-            np.concatenate([centre - step, centre, centre + step]), *(np.repeat(x, 3, axis=0) for x in values)
-        )
+        down, middle, up = self._along(values, np.concatenate([centre - step, centre, centre + step]))
         self.precision = (
             np.maximum(np.nan_to_num(2 * middle - up - down, posinf=0), _LEAST_PRECISION) / step**2
         )
         self.outcome = centre[0] + np.nan_to_num(up - down, posinf=0, neginf=0) / (2 * step * self.precision)
 
+    def _along(self, values: Sequence[Array], predictors: Array) -> Array:
+        return self.by_row(*(np.repeat(x, len(predictors), axis=0) for x in values), predictors)[0]
+
     def is_concave(self, values: Sequence[Array], spread: Array) -> bool:
         """Whether each row's log likelihood bends down, far to both sides of the predictor's value."""
         [centre] = self.predictor(*values)
         for scale in (spread, 10 * spread, _FIRST_SPREAD * 10):
-            grid = np.concatenate([centre + step * scale for step in range(-4, 5)])
-            [heights] = self.by_row(grid, *(np.repeat(x, len(grid), axis=0) for x in values))
+            heights = self._along(values, np.concatenate([centre + step * scale for step in range(-4, 5)]))
             # Far down, PyMC's arithmetic is noise.
             heights = np.where(heights > heights[4] - _DEEPEST, heights, np.nan)
             if np.any(np.diff(heights, 2, axis=0) > _MOST_CONVEX):
@@ -87,7 +87,7 @@ class _Likelihood:
     def log_ratio(self, values: Sequence[Array]) -> Array:
         """The true log likelihood less the stand-in's, at each point."""
         [predictor] = self.predictor(*values)
-        [true] = self.by_row(predictor, *values, summed=True)
+        [true] = self.by_row(*values, predictor, summed=True)
         residuals = (predictor - self.outcome).reshape(len(predictor), -1)
         return (
             true
@@ -114,7 +114,7 @@ class Laplace(Target):
             density = LogDensity(view, [term], free)
             [logp] = density.expressions
             if found := find_predictor(Forms(density.graph), logp, normals):
-                by_row = VectorizedFunction(density.graph, [found[0], *free], [logp])
+                by_row = VectorizedFunction(density.graph, [*free, found[0]], [logp])
                 self._likelihoods.append(_Likelihood(rv, found[0], density.function([found[0]]), by_row))
                 self._forced |= set(view.parents[rv]) - set(found[1])
                 self._offset += offset

@@ -48,10 +48,8 @@ def find_peaks(density: LogDensityFunction, centre: Array, starts: Callable[[int
         if peaks and not rare and len(peaks) <= _MOST_PEAKS:
             return peaks
         if tried >= _MOST_STARTS / max(1, d / 12) or len(peaks) > _MOST_PEAKS:
-            if not peaks:
-                raise NotConjugateError(
-                    "no peak was found; the data may be impossible, or the posterior improper"
-                )
+            if len(peaks) < 2:
+                raise NotConjugateError("no peak was found twice; the posterior may be improper, or a funnel")
             raise FinalRefusal(
                 f"the search kept finding new peaks ({len(peaks)} so far), so some may be missing, or the "
                 "posterior improper. Ordering interchangeable components, or proper priors, would help"
