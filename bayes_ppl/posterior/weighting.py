@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.graph.nodes import op_of
+from bayes_ppl.graph.nodes import Variable, distribution_name, op_of
 from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.guard import verify
 from bayes_ppl.posterior.integrators.importance.grouped import Grouped
@@ -22,6 +22,7 @@ MOST_OUTER = 120
 # Up to here one proposal for all scalars is the first choice, since only it searches all of them for peaks.
 _FEW_OUTER = 10
 _LEAST_GROUPS, _MANY_GROUPS, _MOST_BESIDE_GROUPS = 6, 100, 30
+_ONE_PARAMETER = ("Bernoulli", "Binomial", "Exponential", "Poisson")
 _IMPROPER = "The posterior is improper"
 
 
@@ -99,11 +100,18 @@ def _targets(factorized: FactorizedModel) -> Iterator[Callable[[], Target]]:
     effects = [x for x in free if view.graph.size(x) >= _LEAST_GROUPS and not op_of(x).ndim_supp]
     rests = {x: total - view.graph.size(x) for x in sorted(effects, key=view.graph.size, reverse=True)[:2]}
     if not kept:
-        # A Laplace draw costs an eighth of a rule for each group, but its errors add up over the groups.
-        first = [x for x, rest in rests.items() if rest <= _FEW_OUTER and total - rest >= _MANY_GROUPS]
-        later = [x for x, rest in rests.items() if rest <= _MOST_BESIDE_GROUPS and x not in first]
-        yield from (partial(Grouped, whole, x) for x in first)
-        yield partial(Laplace, whole)
-        yield from (partial(Grouped, whole, x) for x in later)
+        yield from _with_effects(whole, rests)
     if _FEW_OUTER < size <= MOST_OUTER:
         yield collapsed
+
+
+def _with_effects(whole: FactorizedModel, rests: Mapping[Variable, int]) -> Iterator[Callable[[], Target]]:
+    """``rests`` gives, for each vector of effects, the number of other scalars."""
+    few = [x for x, rest in rests.items() if rest <= _FEW_OUTER]
+    more = [x for x, rest in rests.items() if _FEW_OUTER < rest <= _MOST_BESIDE_GROUPS]
+    # A Laplace draw costs an eighth of a rule for each group. But its errors add up over the groups, and it
+    # is fitted at one value of the likelihood's other parameters, such as cutpoints.
+    is_small = all(whole.view.graph.size(x) < _MANY_GROUPS for x in few)
+    is_plain = all(distribution_name(x) in _ONE_PARAMETER for x in whole.view.observed)
+    ordered = [None, *few, *more] if is_small and is_plain else [*few, None, *more]
+    yield from (partial(Laplace, whole) if x is None else partial(Grouped, whole, x) for x in ordered)
