@@ -22,7 +22,7 @@ class FactorizedModel:
 
     def __init__(self, view: ModelView, structure: Structure) -> None:
         self.view, self.structure, self.model = view, structure, view.model
-        self.blocks = self.solvers = structure.blocks
+        self.blocks = structure.blocks
         unknowns, terms = set(structure.nonconjugate), structure.nonconjugate_terms
         #: Terms that depend on no unknown, as in a point-null model, and those on nonconjugate ones alone.
         self.fixed = [x for x in terms if x not in unknowns and not view.parents[x]]

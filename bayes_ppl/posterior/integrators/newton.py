@@ -80,7 +80,7 @@ def newton_step(
     points = np.concatenate([centres[:, None], around, ahead], axis=1)
     values = np.concatenate([heights[:, None], values, heights_at(density, ahead)], axis=1)
     best = np.arange(count), values.argmax(axis=1)
-    # Resizing ever more gently ends the swinging between a wall and a plateau.
+    # A stalled frame is resized less and less, or it could alternate between too wide and too narrow.
     power = -0.5 / np.maximum(1, stalls[:, None] / 2)
     resized = turned * (np.minimum(bends, 1e6) ** power)[:, None, :]
     return points[best], resized, values[best], (np.abs(np.log(bends)) < 0.7).all(axis=1)

@@ -5,16 +5,21 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
+# The points of the first scan, and of each closer look. More breaks than the last are taken for noise.
 _SCAN, _ZOOM, _MAX_BREAKS = 400, 68, 12
+# In log units below the peak: how far the scan reaches, how deep a break still counts, and where values are
+# cut off so that the end of the support is a finite jump.
+_REACH, _DEEPEST, _FLOOR = 20, 22, 60
 
 
 def find_breaks(patch: Patch, axis: int) -> list[float]:
     """The values of one scalar at which the log density is not smooth, where it holds mass."""
     span, lattice = patch.density.ranges[axis], patch.lattice
     through = patch.chart.free(lattice.points[lattice.weights.argmax()])
-    # A line through the peak alone could mistake a slanted break for one across this axis.
+    # A line through the peak alone could mistake a slanted break for one across this axis, so
+    # a second one runs a fraction of a standard deviation aside.
     aside = through + 0.37 * np.linalg.norm(patch.chart.peak.frame, axis=1) * _tightness(patch)
-    extent = lattice.points[lattice.below_peak < 20, axis]
+    extent = lattice.points[lattice.below_peak < _REACH, axis]
     # The margins differ so that no place falls on the peak itself.
     z = np.linspace(extent.min() - 0.81, extent.max() + 0.83, max(_SCAN, int(4 * np.ptp(extent))))
     places = np.clip(
@@ -22,11 +27,13 @@ def find_breaks(patch: Patch, axis: int) -> list[float]:
         *span.reach,
     )
     values = _along(patch, through, axis, places)
-    floor = values.max() - 60
+    floor = values.max() - _FLOOR
     spikes = _spikes(np.maximum(values, floor))
     # Beside a bound, rounding makes steps of its own.
     resolved = ~span.is_remote(places)
-    spikes = [i for i in spikes if values[i : i + 5].max() > floor + 38 and resolved[i : i + 5].all()]
+    spikes = [
+        i for i in spikes if values[i : i + 5].max() > values.max() - _DEEPEST and resolved[i : i + 5].all()
+    ]
     found = []
     for i in spikes if len(spikes) <= _MAX_BREAKS else []:
         bracket = places[i], places[i + 4]

@@ -25,7 +25,7 @@ class Density:
     def __call__(self, u: Array) -> Array:
         values = self._continued(u, self._reach if self.sound is None else self.sound)
         if self.sound is not None:
-            # Where the tail is no power law, a little noise is better than nothing.
+            # A tail that is no power law cannot be continued, so up to 11 units on the noisy values are used.
             retried = np.isnan(values) & (np.abs(u - np.clip(u, *self.sound)) < 11).all(axis=1)
             if retried.any():
                 values[retried] = self._continued(u[retried], self._reach)
@@ -68,7 +68,7 @@ class Density:
         distances = np.add.outer(2e-3 * np.arange(5), np.arange(6, 42, 2))
         lines = origin + distances[..., None] * steps[:, None, None]
         values = self(lines.reshape(-1, len(origin))).reshape(lines.shape[:-1])
-        # A fourth difference over so short a stretch is rounding alone.
+        # Five points 0.002 apart, at 6 to 40 units out. Their fourth difference is rounding alone.
         at, noise = values[:, 0], np.abs(np.diff(values, 4, axis=1)[:, 0])
         first_noise = (noise > 3e-5 + 1e-8 * np.abs(at)).argmax(axis=1)
         sound = (self._reach if self.sound is None else self.sound).copy()
@@ -161,7 +161,7 @@ def _continue_tail(span: Range, anchors: Array, values: Array, beyond: Array) ->
         places = span.free(span.bounded(anchors))
         outer, inner = np.diff(values, axis=0) / np.diff(places, axis=0)
         slope = np.where(np.abs(outer) < 1e-9, 0, outer)
-        # A rise may turn later on. Level is enough to show that the highest tail does not fall off.
+        # A rising tail is continued level, which is enough to show that its mass does not fall off.
         change = np.minimum(slope * (beyond + anchors[0] - places[0]), 0)
         # The flatter the tail, the more mass rests on its slope.
         allowed = 1e-3 * np.minimum(np.abs(outer), np.abs(outer) ** 3) + 1e-9

@@ -56,9 +56,9 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
         sums = _add_up(patch, function, len(floor))
         nearest = sums.outer if nearest is None else nearest
         size = sums.magnitude + floor + 1e-300
-        # Mass that lies far out is no sign of divergence; only a function that grows to offset it is.
+        # A heavy outer rim is no sign of divergence, unless the function is 1,000 times its usual size there.
         outer = np.where(sums.outer > 1e3 * sums.outer_mass * size, sums.outer, 0)
-        # However light, a tail that has not shrunk on the way down never will.
+        # A rim whose contribution has not halved by the greatest depth will never die out.
         persists = (outer > tolerance / 10 * size) & (outer > nearest / 2) & (patch.lattice.depth >= _DEEPEST)
         endless = (outer > 0.01 * size) | persists | ~np.isfinite(sums.outer)
         tail = np.where(np.isfinite(size), outer.sum(axis=0), 0)

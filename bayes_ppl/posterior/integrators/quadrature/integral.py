@@ -63,7 +63,6 @@ class LatticeIntegral(Integral):
 
     @property
     def log_mass(self) -> float:
-        """The logarithm of the integral."""
         return float(special.logsumexp([patch.lattice.log_mass for patch in self.patches]))
 
     @property

@@ -21,6 +21,7 @@ _MOST_PATCHES = 24
 _LEAST_DEPTH = 22
 # A lattice of more cells is refined at one spot if that will do: by this factor, and at most so often.
 _MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
+# The factors by which an axis may be refined.
 _FACTORS = np.array([1, 1.25, 1.55, 2, 2.5])
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6

@@ -21,10 +21,14 @@ from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 #: distribution given each node and state, of shape ``(m * s, *shape)``. Without such unknowns, ``s`` is one.
 type Branches = Callable[[Array], tuple[Array, Distribution]]
 
-# In nodes times the numbers that one takes: worth thinning. In components times elements: too many to refine.
-_LARGE, _MOST = 2_000_000, 20_000_000
-# Components lighter than the first are left out; of more than so many, the lightest that add up to the last.
-_LIGHTEST, _MANY, _LEFT_OUT = 1e-13, 2000, TOLERANCE / 100
+# A rule is worth thinning if all its nodes take more numbers than this.
+_LARGE = 2_000_000
+# A rule with more components times elements is not refined further.
+_MOST = 20_000_000
+# Lighter components are left out.
+_LIGHTEST = 1e-13
+# Of more than so many components, the lightest are left out until they add up to this much.
+_MANY, _LEFT_OUT = 2000, TOLERANCE / 100
 # Rules are compared at these numbers of standard deviations from each element's centre.
 _PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
 # A component narrower than the distance to its neighbour makes a step in the CDF. It is replaced by five with

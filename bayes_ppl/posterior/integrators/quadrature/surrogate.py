@@ -11,6 +11,8 @@ from bayes_ppl.posterior.integrators.quadrature.density import Density
 
 # The fit holds within this many standard deviations of the peak, beyond which there is no mass.
 _RADIUS = 11.0
+# The degrees that are tried in turn, and how far the log density must have fallen near the radius.
+_DEGREES, _LEAST_FALL = (5, 7, 10), 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ def fit_surrogate(density: Density, peak: Peak, tolerance: float) -> Density:
     """A surrogate that matches at twice as many points as it has coefficients, or else ``density``."""
     d, rng = len(peak.centre), np.random.default_rng(0)
     y, heights = np.empty((0, d)), np.empty(0)
-    for degree in (5, 7, 10):
+    for degree in _DEGREES:
         powers = np.array([p for p in product(range(degree + 1), repeat=d) if sum(p) <= degree]).T
         more = rng.standard_normal((2 * powers.shape[1] + 8 - len(y), d))
         more *= np.sin(np.pi / 2 * rng.random((len(more), 1))) / np.linalg.norm(more, axis=1, keepdims=True)
@@ -52,7 +54,7 @@ def fit_surrogate(density: Density, peak: Peak, tolerance: float) -> Density:
         is_close = np.abs(design @ coefficients - heights).max() < tolerance / 5 + 20 * np.spacing(
             abs(peak.height)
         )
-        if is_close and heights[np.linalg.norm(y, axis=1) > 0.9].max(initial=-np.inf) < -30:
+        if is_close and heights[np.linalg.norm(y, axis=1) > 0.9].max(initial=-np.inf) < -_LEAST_FALL:
             fields = (density.log_density, density.names, density.ranges)
             return Surrogate(*fields, peak=peak, powers=powers, coefficients=coefficients)
     return density
