@@ -5,7 +5,16 @@ from difflib import get_close_matches
 
 
 class BayesPPLError(Exception):
-    """Base of every error raised by bayes_ppl."""
+    """Base of every error raised by bayes_ppl.
+
+    Examples
+    --------
+    >>> try:
+    ...     bp.bayes_rule({"ill": -1, "well": 2}, {"ill": 0.9, "well": 0.1})
+    ... except bp.BayesPPLError as error:
+    ...     isinstance(error, ValueError)
+    True
+    """
 
 
 class InputError(BayesPPLError, ValueError):
@@ -13,11 +22,28 @@ class InputError(BayesPPLError, ValueError):
 
 
 class NotConjugateError(BayesPPLError):
-    """The model has no exact posterior that bayes_ppl can vouch for."""
+    """The model has no exact posterior, or no reference, that bayes_ppl can vouch for.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Bernoulli("y", logit_p=pm.Normal("b", shape=4), observed=[0, 1, 1, 0])
+    ...     bp.exact()
+    Traceback (most recent call last):
+    bayes_ppl.errors.NotConjugateError: No exact posterior: ...
+    """
 
 
 class ImpossibleEvidenceError(InputError):
-    """The evidence has probability zero."""
+    """The evidence has probability zero.
+
+    Examples
+    --------
+    >>> coins = bp.BayesianNetwork({"a": ["H", "T"], "b": ["H", "T"]}, {}, {"a": [1, 0], "b": [0.5, 0.5]})
+    >>> coins.marginals({"a": "T"})
+    Traceback (most recent call last):
+    bayes_ppl.errors.ImpossibleEvidenceError: ...
+    """
 
 
 class UnknownNameError(InputError, KeyError):

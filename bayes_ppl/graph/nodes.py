@@ -14,11 +14,8 @@ from pytensor.tensor.type import TensorType
 
 from bayes_ppl.graph.pymc_internals import distribution_name as distribution_name
 
-
-@cache
-def _is_a(kind: type, base: type | tuple[type, ...]) -> bool:
-    """``isinstance`` is slow on PyTensor's abstract classes, and every walk asks it of every node."""
-    return issubclass(kind, base)
+# ``isinstance`` is slow on PyTensor's abstract classes, and every walk asks it of every node.
+_is_a: Callable[[type, Any], bool] = cache(issubclass)
 
 
 def op_of(variable: Variable) -> Any:

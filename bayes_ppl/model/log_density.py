@@ -18,6 +18,8 @@ type Points = Mapping[str, Array] | Array
 
 # A relative change of about a hundred units in the last place.
 _LAST_DIGITS = 2e-14
+# One random nudge may run along a ridge, where it changes nothing.
+_NUDGES = 4
 
 
 @dataclass(frozen=True)
@@ -150,13 +152,15 @@ class LogDensity:
             x.name: nudged(values) for x, values in self._view.observed.items() if "int" not in x.dtype
         }
         other = LogDensity(self._view.with_outcomes(outcomes), self.terms, self._given)
-        moved = other._function(*map(nudged, arguments))
-        with np.errstate(invalid="ignore"):
-            changes = [_finite_size(after - before) for before, after in zip(logps, moved, strict=True)]
+        change = np.zeros(len(logps[0]))
+        for _ in range(_NUDGES):
+            with np.errstate(invalid="ignore"):
+                pairs = zip(logps, other._function(*map(nudged, arguments)), strict=True)
+                change = np.maximum(change, sum(_finite_size(after - before) for before, after in pairs))
         rows = max(logp[0].size for logp in logps)
         gammas = self.function(log_gammas(self.expressions))(*arguments)
         cancelled = [rows / x[0].size * _finite_size(x) for x in gammas if x.size]
-        return np.asarray(sum(changes) + _LAST_DIGITS / 2 * sum(cancelled))
+        return np.asarray(change + _LAST_DIGITS / 2 * sum(cancelled))
 
 
 def _by_point(values: Array) -> Array:

@@ -46,7 +46,10 @@ class Fitted(Protocol):
     has_rows: bool
 
 
-def given_model(model: pm.Model | BambiModel | Fitted | None) -> pm.Model:
+type AnyModel = pm.Model | BambiModel | Fitted
+
+
+def given_model(model: AnyModel | None) -> pm.Model:
     """A plain PyMC model for any that a user passes; by default that of the enclosing ``with`` block."""
     model = pm.Model.get_context(error_if_none=False) if model is None else model
     if not isinstance(model, pm.Model):
@@ -72,9 +75,9 @@ def given_model(model: pm.Model | BambiModel | Fitted | None) -> pm.Model:
         return model
 
 
-def listed(view: Iterable[Variable]) -> str:
+def listed(variables: Iterable[Variable]) -> str:
     """Names for a message."""
-    names = [f"'{variable.name}'" for variable in view]
+    names = [f"'{variable.name}'" for variable in variables]
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 

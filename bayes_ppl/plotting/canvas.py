@@ -44,7 +44,8 @@ class Canvas(Artist):
         size = np.array([width, height]) + 2 * _MARGIN
         if ax is None:
             ax = plt.figure(figsize=size * min(1, *(_MAX_FIGURE / size))).add_axes((0, 0, 1, 1))
-        room = ax.get_position(original=True).transformed(ax.figure.transSubfigure).size / ax.figure.dpi
+        box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+        room = np.array(box.size) / ax.figure.dpi
         x, y = _MARGIN + (max(1, min(room / size) / _MAX_SCALE) - 1) * size / 2
         ax.set(xlim=(-x, width + x), ylim=(height + y, -y), aspect="equal")
         ax.set_axis_off()

@@ -41,7 +41,7 @@ class Placement:
 def place(sizes: Array, edges: Sequence[tuple[int, int]], layer_gap: float) -> Placement:
     """Choose layers for boxes of these (across, along) sizes, order each, and pull neighbours together."""
     breadths = sizes[:, 0] + _BOX_GAP
-    square_side = np.sqrt(breadths @ (sizes[:, 1] + layer_gap))
+    square_side = float(np.sqrt(breadths @ (sizes[:, 1] + layer_gap)))
     layer = _wrapped(_shortest_layers(len(sizes), edges), edges, breadths, max(square_side, _LEAST_BREADTH))
     depths = np.zeros(max(layer) + 1)
     np.maximum.at(depths, layer, sizes[:, 1])

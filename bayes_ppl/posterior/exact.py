@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-import pymc as pm
 
 from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError
 from bayes_ppl.files import PathLike
-from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.posterior import fitting, storage
 from bayes_ppl.posterior.chunks import ChunkStatistics
 from bayes_ppl.posterior.result import ExactPosterior as ExactPosterior
@@ -20,14 +19,14 @@ from bayes_ppl.tables import Source
 
 
 def exact(
-    model: pm.Model | ModelView | None = None, *, data: Source | ChunkStatistics | None = None
+    model: AnyModel | ModelView | None = None, *, data: Source | ChunkStatistics | None = None
 ) -> ExactPosterior:
     """The exact posterior: in closed form, with a few unknowns integrated or summed numerically.
 
     Parameters
     ----------
     model
-        By default, that of the enclosing ``with`` block.
+        A PyMC or Bambi model; by default that of the enclosing ``with`` block.
     data
         Replaces the model's ``pm.Data``, by name: a DataFrame, a mapping, an iterable of either, or a Dask
         DataFrame.
@@ -54,7 +53,7 @@ def exact(
 
 
 def reference(
-    model: pm.Model | ModelView | None = None,
+    model: AnyModel | ModelView | None = None,
     data: Source | ChunkStatistics | None = None,
     random_seed: Seed = None,
     *,
@@ -114,7 +113,7 @@ def reference(
     )
 
 
-def load(path: PathLike, model: pm.Model | None = None) -> Posterior:
+def load(path: PathLike, model: AnyModel | None = None) -> Posterior:
     """Read what ``posterior.save`` wrote.
 
     Parameters

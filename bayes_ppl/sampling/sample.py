@@ -14,14 +14,14 @@ from bayes_ppl.arrays import Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.bambi import BambiModel, in_bambi_terms
+from bayes_ppl.model.bambi import in_bambi_terms
 from bayes_ppl.model.data.binding import with_data, without_missing
 from bayes_ppl.model.data.limits import check_observed
 from bayes_ppl.model.layout import check_dims, check_layout, check_trace_names
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
-from bayes_ppl.model.view import Fitted, ModelView, given_model
+from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw, if_readable, read_parameters
@@ -31,7 +31,7 @@ from bayes_ppl.tables import is_chunked
 
 
 def sample(
-    model: pm.Model | BambiModel | Fitted | ModelView | None = None,
+    model: AnyModel | ModelView | None = None,
     draws: int = 1000,
     *,
     chains: int | None = 4,

@@ -114,5 +114,5 @@ def test_bad_data_are_an_error_that_names_the_cause(message):
 
 
 def test_something_other_than_a_model():
-    with pytest.raises(ValueError, match=r"pm\.Model, got dict"):
+    with pytest.raises(ValueError, match=r"pm\.Model, .* got dict"):
         bp.exact({})
