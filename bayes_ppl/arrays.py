@@ -56,7 +56,8 @@ def distinct_rows(columns: Iterable[Array], n_rows: int, most: float = np.inf) -
             keys, distinct = pd.factorize(keys)
             if (room := len(distinct)) > most:
                 break
-    numbers, distinct = pd.factorize(keys)
+    # A hash table no larger than needed stays in the cache.
+    numbers, distinct = pd.factorize(keys, size_hint=min(room, n_rows))
     example = np.empty(len(distinct), np.intp)
     example[numbers] = np.arange(n_rows)
     return numbers, example

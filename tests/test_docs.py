@@ -55,7 +55,9 @@ def test_examples_give_what_they_show(page, tmp_path, monkeypatch):
         for statement in ast.parse("\n" * text.count("\n", 0, block.start(1)) + block[1]).body:
             output = run(statement, page, namespace)
             beside = lines[statement.end_lineno - 1].encode()[statement.end_col_offset :].decode()
-            below = takewhile(lambda line: line.startswith("#"), lines[statement.end_lineno :])
+            below = list(takewhile(lambda line: line.startswith("#"), lines[statement.end_lineno :]))
+            if lines[statement.end_lineno + len(below)] not in ("", "```"):  # They introduce the next line.
+                below = []
             comment = " ".join(line.strip(" #") for line in (beside, *below)).strip()
             if output and SHOWS_A_VALUE.search(comment) and not is_shown_in(comment, output):
                 wrong.append(f"line {statement.end_lineno} shows {comment!r}, but gives {output!r}")
