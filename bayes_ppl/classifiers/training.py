@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import BATCH_VALUES, Array
 from bayes_ppl.classifiers.choosing import NUMBERS, FamilyChoice, choose_families
 from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families import FAMILIES
@@ -111,8 +111,9 @@ def _collect(family: str, features: Features, columns: FeatureNames, targets: Ta
         return kind.collect(block, labels)
 
     width = features.row_cells(columns, keeps_sparse=family != "categorical")
-    # Adding two blocks' moments takes about ten passes over them.
-    fixed_cells = len(targets.classes) * len(columns) * (10 if kind is FAMILIES["gaussian"] else 2)
+    cells = len(targets.classes) * len(columns)
+    # Adding two blocks' moments takes about ten passes over them, and a block takes many small calls.
+    fixed_cells = max(10 * cells, BATCH_VALUES) if kind is FAMILIES["gaussian"] else 2 * cells
     return reduce(operator.add, map_blocks(of_block, len(features), width, fixed_cells))
 
 

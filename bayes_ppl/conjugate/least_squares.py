@@ -138,12 +138,12 @@ def _project_out(rows: Array, cell: Array) -> Array:
 
 def _renumbered(ordered: Array) -> Array:
     """Close the gaps in a sorted array of numbers."""
-    return np.cumsum(np.diff(ordered, prepend=ordered[:1]) > 0)
+    return (np.bincount(ordered) > 0).cumsum()[ordered] - 1
 
 
 def _nearest_zero(columns: Array) -> Array:
     """The point of each column's range nearest zero: subtracting it makes no value larger."""
-    return np.clip(0, columns.min(axis=0), columns.max(axis=0))
+    return np.maximum(columns.min(axis=0), np.minimum(columns.max(axis=0), 0))
 
 
 def sum_by_group(values: Array, index: Array, size: int) -> Array:

@@ -45,7 +45,7 @@ class LinearFit:
     def has_large_offset(self) -> bool:
         """Whether the fitted values so dwarf the residuals that rounding the former blurs the latter."""
         fitted = abs(self._border[:, :-1, -1]).max(axis=-1, initial=0)
-        return bool(np.any(fitted**2 > 1e8 * self.squares) and np.all(self.pivots))
+        return bool((fitted**2 > 1e8 * self.squares).any() and self.pivots.all())
 
     @cached_property
     def mean(self) -> Array:
@@ -75,13 +75,14 @@ class LinearFit:
 
     def independence(self, lengths: Array) -> Array:
         """For one matrix, the share of each column's length that the other columns leave unexplained."""
-        if not np.all(self.pivots):
+        if not self.pivots.all():
             return (self.pivots[self.plan.position[:-1], 0] > 0) * 1.0
-        every = np.arange(self.size)
-        variances = self.variances(
-            ScaledMatrix.of((self.size, self.size + 1), every, every, 1), np.ones((1, 1))
-        )
-        return 1 / np.maximum(np.sqrt(variances[:, 0]) * lengths[:-1], 1)
+        early = np.arange(self.plan.n_sparse)
+        units = ScaledMatrix.of((len(early), self.size + 1), early, early, 1)
+        white = np.concatenate([self._slopes[early, :, 0] @ self._inverse[0], self._inverse[0]])
+        variances = np.vecdot(white, white)
+        variances[early] += self._given_border(units, np.ones((1, 1))).ravel()
+        return 1 / np.maximum(np.sqrt(variances[self.plan.position[:-1]]) * lengths[:-1], 1)
 
     def means(self, matrix: ScaledMatrix, scales: Array) -> Array:
         """The mean of each element of ``matrix @ θ``."""
@@ -147,7 +148,7 @@ class LinearFit:
     @cached_property
     def _triangle(self) -> Array:
         """The border's unknowns. A singular matrix becomes NaN, so that it does not stop the batch."""
-        is_regular = np.all(self.pivots[self.plan.n_sparse :], axis=0)
+        is_regular = self.pivots[self.plan.n_sparse :].all(axis=0)
         return np.where(is_regular[:, None, None], self._border[:, :-1, :-1], np.nan)
 
     @cached_property

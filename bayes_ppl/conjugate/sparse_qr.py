@@ -9,6 +9,7 @@ quicker, but lose twice the digits, and all of them as a group's sd nears zero.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,8 @@ from bayes_ppl.errors import NotConjugateError
 MOST_DENSE = 3000
 # Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
 _NARROW = 40
+# Up to this many dense rows, the rotations save less time than Numba takes to load them.
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +49,8 @@ class ScaledMatrix:
         positions, values = np.empty((3, *extent), np.int64), np.full(extent, value, float).ravel()
         positions[0], positions[1], positions[2] = row, column, scale
         kept = slice(None) if values.all() else np.flatnonzero(values)
-        row, column, scale = (x[kept] for x in positions.reshape(3, len(values)))
-        return cls(shape, row, column, values[kept], scale)
+        positions = positions.reshape(3, len(values))
+        return cls(shape, positions[0][kept], positions[1][kept], values[kept], positions[2][kept])
 
     @classmethod
     def total(cls, shape: tuple[int, int], parts: Sequence["ScaledMatrix"]) -> "ScaledMatrix":
@@ -61,13 +64,13 @@ class ScaledMatrix:
     @classmethod
     def stack(cls, parts: Sequence["ScaledMatrix"], n_columns: int) -> "ScaledMatrix":
         """The rows of each matrix in turn."""
-        starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        starts = [0, *accumulate(part.shape[0] for part in parts)]
         moved = [replace(part, row=part.row + start) for part, start in zip(parts, starts, strict=False)]
         return cls.total((int(starts[-1]), n_columns), moved)
 
     def __getitem__(self, entries: Array | slice) -> "ScaledMatrix":
         return ScaledMatrix(
-            self.shape, *(x[entries] for x in (self.row, self.column, self.value, self.scale))
+            self.shape, self.row[entries], self.column[entries], self.value[entries], self.scale[entries]
         )
 
     @cached_property
@@ -132,7 +135,7 @@ class Elimination:
         #: The numbers in one factor.
         self.width = len(self._columns) + self.n_border**2
         #: Whether a batch of borders is rotated too. LAPACK is quick enough for a few dense rows.
-        self.is_narrow = self.n_border <= _NARROW and bool(self.n_sparse or matrix.shape[0] > 3 * _NARROW)
+        self.is_narrow = self.n_border <= _NARROW and bool(self.n_sparse or matrix.shape[0] > _FEW_ROWS)
 
     def split(self, matrix: ScaledMatrix) -> tuple[ScaledMatrix, ScaledMatrix]:
         """Other rows in the order of elimination: their sparse part, and their border but its last column."""
@@ -219,7 +222,7 @@ def _order_columns(matrix: ScaledMatrix, last: Array) -> tuple[Array, Array]:
         rows, columns = matrix.row[kept], matrix.column[kept]
         lengths = np.bincount(rows, minlength=1)
         # A row makes all its columns depend on each other.
-        longest = len(np.unique(columns[rows == lengths.argmax()]))
+        longest = int(np.count_nonzero(np.bincount(columns[rows == lengths.argmax()])))
         if longest > MOST_DENSE:
             raise too_dense(longest)
         if longest == int(is_early.sum()) or longest > max(int(is_early.sum()) // 2, _NARROW):

@@ -97,3 +97,27 @@ def test_compressed_rows_keep_every_product_of_columns(pattern):
     factor = dense(total.matrix, np.ones((1, 1)))[0] + np.outer(total.weights, total.origin)
     assert len(factor) <= n + 3 and total.origin[1] not in shared
     assert_allclose(factor.T @ factor, rows.T * weights**2 @ rows, atol=1e-7)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(12, 1), (400, 4), (60, 30)])
+def test_a_small_dense_matrix_needs_no_compiled_loop(rows, size, monkeypatch):
+    for module in ("sparse_qr", "linear"):
+        monkeypatch.setattr(f"bayes_ppl.conjugate.{module}.run", lambda kernel, _: pytest.fail(str(kernel)))
+    rng = np.random.default_rng(0)
+    matrix = random_matrix(rng, np.tile(np.arange(size + 1), (rows, 1)), size)
+    scales = np.r_[np.ones((1, 50)), rng.gamma(5, 0.2, (2, 50))]
+    fit, a = LinearFit(Elimination(matrix, np.array([size])), scales), dense(matrix, scales)[..., :-1]
+    assert_allclose(fit.variances(matrix, scales).T, np.vecdot(a, np.linalg.pinv(a).mT))
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_independence_is_what_a_regression_on_the_other_columns_leaves(pattern):
+    rng, n, scales = np.random.default_rng(2), 30, np.ones((3, 1))
+    priors = ScaledMatrix.of((n, n + 1), np.arange(n), np.arange(n), 1)
+    data = random_matrix(rng, rng.permutation(n)[PATTERNS[pattern](rng, n)], n)
+    matrix = ScaledMatrix.stack([data, priors], n + 1)
+    [whole] = dense(matrix, scales)
+    a, lengths = whole[:, :-1], np.linalg.norm(whole, axis=0)
+    left = [np.linalg.lstsq(np.delete(a, j, axis=1), a[:, j])[1][0] for j in range(n)]
+    fit = LinearFit(Elimination(matrix, np.array([n])), scales)
+    assert_allclose(fit.independence(lengths), np.sqrt(left) / lengths[:-1])

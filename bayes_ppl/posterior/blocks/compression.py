@@ -14,6 +14,8 @@ from bayes_ppl.posterior.statistics import SufficientStats
 
 # Rows are compressed in runs of about this many numbers, which fit the cache.
 _VALUES_AT_ONCE = 200_000
+# Merging the factors of two runs costs about as much for each column as compressing this many numbers.
+_VALUES_PER_COLUMN = 100
 
 
 def compresses(equation: Equation) -> bool:
@@ -84,7 +86,8 @@ class Compression:
             repeats = np.repeat(repeats, equation.rows // len(repeats))
         sd, summands = equation.noise.coefficient, 1 + sum(term.index.shape[1] for term in equation.terms)
         # A run much shorter than the factor is wide would not shrink.
-        runs = batches(count, summands, max(_VALUES_AT_ONCE, 4 * self._width * summands))
+        shortest = self._width * max(4 * summands, _VALUES_PER_COLUMN)
+        runs = batches(count, summands, max(_VALUES_AT_ONCE, shortest))
         weights = np.sqrt(repeats) / sd
         parts = [self._compress(run if rows is None else rows[run], weights) for run in runs]
         chosen = slice(None) if rows is None else rows
@@ -100,7 +103,7 @@ class Compression:
         columns, values = [np.zeros((count, 0), int)], [np.zeros((count, 0))]
         for term, start in self._starts.items():
             index, coefficient = start + _pick(term.index, rows), _pick(term.coefficient, rows)
-            if np.all(index == index[:1]):
+            if (index == index[:1]).all():
                 for column, value in zip(index[0].tolist(), coefficient.T, strict=True):
                     shared[column] = shared[column] + value if column in shared else value
             else:

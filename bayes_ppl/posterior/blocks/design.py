@@ -128,12 +128,13 @@ class Residuals:
         numbers = {term: number(term.factors) for term in equation.terms}
         noise = number(_reciprocal(equation.noise.factors))
         # The origin goes through the same change of columns, as a last row.
-        rows, width = statistic.matrix.shape
+        factor = statistic.matrix
+        rows, width = factor.shape
         origin = ScaledMatrix.of((1, width), 0, np.arange(width), statistic.origin)
-        stored = ScaledMatrix.stack([statistic.matrix, origin], width)
-        stored, parts = stored[np.argsort(stored.column, kind="stable")], []
+        stored = ScaledMatrix.stack([factor, origin], width)
+        stored, parts = stored[stored.column.argsort(kind="stable")], []
         for band, term, sums in compression.bands:
-            part = stored[slice(*np.searchsorted(stored.column, [band.start, band.stop]))]
+            part = stored[slice(*stored.column.searchsorted([band.start, band.stop]))]
             part = replace(part, column=part.column - band.start, scale=part.scale + numbers[term])
             parts.append(coordinates.place(term.variable, sums, part))
         whole = ScaledMatrix.total((rows, coordinates.size + 1), parts)

@@ -91,11 +91,12 @@ def read_equations(
     normals = [variable for variable in group if has_normal_prior(view, variable)]
     linear = set(normals)
     others = [variable for variable in group if variable not in linear]
-    priors = [read_prior(view, variable, group) for variable in others]
     if (key := tuple(group)) not in view.priors_read:
+        priors = [read_prior(view, variable, group) for variable in others]
         proper = (variable for variable in normals if type(op_of(variable)) is not pm.Flat.rv_type)
-        view.priors_read[key] = [e for x in proper for e in _read_variable(view, x, linear, others)]
-    equations = view.priors_read[key] + [e for x in children for e in _read_variable(view, x, linear, others)]
+        view.priors_read[key] = priors, [e for x in proper for e in _read_variable(view, x, linear, others)]
+    priors, of_priors = view.priors_read[key]
+    equations = of_priors + [e for x in children for e in _read_variable(view, x, linear, others)]
     for variance in others:
         if unscaled := list(
             dict.fromkeys(view.model[e.name] for e in equations if e.variance is not variance)
@@ -145,9 +146,9 @@ def _read_equation(
             culprits,
         )
     terms = [x for term in rows.residuals.terms for x in linear_terms(view, variable, term, normals, others)]
-    if not all(np.all(np.isfinite(term.coefficient)) for term in terms):
+    if not all(np.isfinite(term.coefficient).all() for term in terms):
         raise InputError(f"The mean of '{variable.name}' is missing or infinite in some row.")
-    if not np.all(np.isfinite(noise.coefficient) & (noise.coefficient > 0)):
+    if not (np.isfinite(noise.coefficient) & (noise.coefficient > 0)).all():
         raise InputError(f"The sd of '{variable.name}' must be positive and finite in every row.")
     factors = tuple(replace(power, index=power.index[:, 0]) for power in noise.powers if power not in held)
     return Equation(
