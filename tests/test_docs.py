@@ -17,8 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 
 
-# A comment shows a value if it holds a decimal number or does not start as a phrase does, in lower case.
-SHOWS_A_VALUE = re.compile(r"^[^a-z]|\d\.\d")
+# A comment shows a value if it holds a decimal number or does not start as a phrase does.
+SHOWS_A_VALUE = re.compile(r"^[^a-zA-Z]|^(True|False|\w+\()|\d\.\d")
 TOKEN = re.compile(r"-?\d[\d,]*\d(?:\.\d+)?(?:e[-+]?\d+)?|-?\d(?:\.\d+)?(?:e[-+]?\d+)?|[^\W\d]\w*")
 
 

@@ -724,7 +724,17 @@ class Posterior(Mapping[str, Distribution]):
 
 
 class ExactPosterior(Posterior):
-    """A posterior whose parameters and evidence rest on no draws, and are accurate to 1e-6."""
+    """A posterior whose parameters and evidence rest on no draws, and are accurate to 1e-6.
+
+    It has the members of ``Posterior``.
+
+    Examples
+    --------
+    >>> with pm.Model():
+    ...     _ = pm.Poisson("calls", pm.Gamma("rate", 1, 1), observed=[2, 4])
+    ...     isinstance(bp.reference(), bp.ExactPosterior)
+    True
+    """
 
 
 def _require_count(option: str, value: object) -> None:
