@@ -15,7 +15,8 @@ import numpy as np
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.progress import with_progress
 
-MAX_CELLS = 750_000
+# The most cells. With over so many peaks twice as many are allowed, as the size is then no sign of trouble.
+_MOST_CELLS, _MANY_PEAKS = 750_000, 8
 # By dimension: the first spacing, in standard deviations of the peak.
 _STEP = {1: 0.4, 2: 0.66, 3: 0.72}
 #: By dimension: how far below its peak the density is followed, in log units.
@@ -35,7 +36,7 @@ _PERIODS = (10, 4)
 
 
 class TooManyNodes(Exception):
-    """The lattice would outgrow ``MAX_CELLS``."""
+    """The lattice would have too many cells."""
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,7 @@ class Lattice:
     def scaled(self, factors: Array, copies: int = 2) -> "Lattice":
         """The lattice with ``factors`` times as many cells along each axis."""
         kept = self.cells[self._massive_cells]
-        if len(kept) * factors.prod() > MAX_CELLS:
+        if len(kept) * factors.prod() > self._most_cells:
             raise TooManyNodes
         for axis, factor in enumerate(factors):
             first, stop = (np.ceil((kept[:, axis] + side) * factor).astype(int) for side in (-0.5, 0.5))
@@ -242,6 +243,10 @@ class Lattice:
         """The positions of the cells before and after each cell along ``axis``; its own where it has none."""
         places, found = _locate(self._keys + np.array([[-1], [1]]) * self._units[axis], self._keys)
         return np.where(found, places, np.arange(len(self.cells)))
+
+    @property
+    def _most_cells(self) -> int:
+        return _MOST_CELLS * (2 if len(self.seeds) > _MANY_PEAKS else 1)
 
     @cached_property
     def _massive_cells(self) -> Array:
@@ -293,7 +298,7 @@ class Lattice:
             if not len(added):
                 break
             seen = np.insert(seen, np.searchsorted(seen, added), added)
-            if len(seen) > MAX_CELLS or done > _MOST_ROUNDS:
+            if len(seen) > self._most_cells or done > _MOST_ROUNDS:
                 raise TooManyNodes
             points = self._points(self._cells(added))
             found = self._evaluate(points)

@@ -111,7 +111,13 @@ class Patch:
             chart = self.chart.zoomed(axis, spot, _ZOOM)
             patch = Patch.lay(self.density, chart, self.peaks, self.rivals, lattice.depth, lattice.step)
             return patch.on(replace(patch.lattice, refinements=lattice.refinements))
-        return self.on(lattice.scaled(factors))
+        try:
+            return self.on(lattice.scaled(factors))
+        except TooManyNodes:
+            # The factors are generous, so among many peaks a smaller step may still do.
+            if len(self.peaks) == 1 or factors.prod() <= _FACTORS[2]:
+                raise
+            return self.on(lattice.scaled(np.where(np.arange(len(factors)) == axis, _FACTORS[2], 1.0)))
 
     @property
     def rim(self) -> float:
