@@ -16,7 +16,7 @@ _FOLDS = 3.0
 # Around each further peak it is even within this many of that peak's standard deviations.
 _PEAK_CORE = 3.0
 # Weaker correlation is left alone, since every marginal can be read off a lattice that is not sheared.
-_WEAK = 0.75
+_WEAK = 0.55
 # ``stretch`` reaches the largest floats at this coordinate.
 _END = 66
 
