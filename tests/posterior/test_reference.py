@@ -179,3 +179,12 @@ def test_weighted_draws_describe_their_distribution():
     assert marginal.mode() == pytest.approx(2, abs=0.3)
     [(lower, upper)] = marginal.hdi(0.9)
     assert truth.cdf(upper) - truth.cdf(lower) == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_moment_that_does_not_exist_is_not_given():
+    with pm.Model():
+        pm.Potential("unread", 0 * pm.HalfCauchy("wide", 1) + 0 * pm.HalfNormal("narrow"))
+        posterior = bp.reference(random_seed=0, method="importance sampling")
+    assert np.isnan(posterior["wide"].std())
+    assert posterior["wide"].ppf(0.5) == pytest.approx(1, abs=0.06)
+    assert_near(posterior["narrow"], stats.halfnorm.mean(), stats.halfnorm.std())

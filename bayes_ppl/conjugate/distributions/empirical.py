@@ -12,10 +12,18 @@ from bayes_ppl.conjugate.distributions.base import Distribution
 
 # Density estimates take this many equally weighted quantiles in place of the draws.
 _QUANTILES = 4000
+# A tail of Pareto shape k has moments of order under 1 / k. Both limits leave room for the error of its
+# estimate; the first is ArviZ's.
+_HEAVIEST_WITH_MEAN, _HEAVIEST_WITH_VARIANCE = 0.7, 0.4
+# Unless some draw lies this many sds out, no tail is heavy enough to be worth a fit.
+_FAR_OUT = 6
 
 
 class Empirical(Distribution):
-    """``draws`` has the draw as its first axis. The density, mode and HDI are ArviZ's estimates."""
+    """``draws`` has the draw as its first axis. The density, mode and HDI are ArviZ's estimates.
+
+    A moment is NaN where the tail is so heavy that it may not exist.
+    """
 
     def __init__(
         self,
@@ -41,10 +49,24 @@ class Empirical(Distribution):
     def _moments(self) -> Array:
         """The mean, the variance and the variance of the mean, of each element."""
         moments = np.empty((3, self._draws.shape[1]))
-        for columns in batches(self._draws.shape[1], len(self._draws)):
-            moments[0, columns] = self._weights @ self._draws[:, columns]
-            squares = (self._draws[:, columns] - moments[0, columns]) ** 2
-            moments[1:, columns] = np.array([self._weights, self._weights**2]) @ squares
+        with np.errstate(all="ignore"):
+            for columns in batches(self._draws.shape[1], len(self._draws)):
+                moments[0, columns] = self._weights @ self._draws[:, columns]
+                squares = (self._draws[:, columns] - moments[0, columns]) ** 2
+                moments[1:, columns] = np.array([self._weights, self._weights**2]) @ squares
+                scores = squares / moments[1, columns]
+                far_share = self._weights @ np.where(scores > _FAR_OUT**2, scores, 0)
+                # Less than half of one far draw's share is a chance hit of the proposal's heavy tails.
+                for k in columns.start + np.flatnonzero(
+                    far_share > _FAR_OUT**2 / 2 * (self._weights @ self._weights)
+                ):
+                    heaviness = _pareto_shape(self._draws[:, k], self._weights)
+                    if not heaviness < _HEAVIEST_WITH_VARIANCE:
+                        moments[:, k] = (
+                            moments[0, k] if heaviness < _HEAVIEST_WITH_MEAN else np.nan,
+                            np.nan,
+                            np.inf,
+                        )
         return moments.reshape(3, *self.shape)
 
     def mean(self) -> Array:
@@ -133,3 +155,21 @@ class Empirical(Distribution):
         from arviz_stats.base import array_stats
 
         return array_stats.hdi(self._even, Interval.resolve(ci_prob, "hdi").prob).reshape(*self.shape, 2)
+
+
+def _pareto_shape(draws: Array, weights: Array) -> float:
+    """ArviZ's estimate for the heavier tail, or zero for a tail that is a few repeated values."""
+    from arviz_stats.base import array_stats
+
+    count, order = round(1 / (weights @ weights)), np.argsort(draws)
+    # As many equally weighted values as the draws are worth.
+    ordered = draws[order[np.searchsorted(np.cumsum(weights[order])[:-1], (np.arange(count) + 0.5) / count)]]
+    length = int(3 * np.sqrt(count))
+    tails = {"left": ordered[:length], "right": ordered[-length:]}
+    with np.errstate(all="ignore"):
+        shapes = [
+            float(array_stats.pareto_khat(ordered[None], r_eff=1, tail=side))
+            for side, tail in tails.items()
+            if len(np.unique(tail)) > length // 20 and np.ptp(tail) > ordered.std()
+        ]
+    return float(np.nanmax([0, *shapes]))

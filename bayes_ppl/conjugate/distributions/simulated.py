@@ -9,12 +9,6 @@ from numpy.typing import ArrayLike
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions.empirical import Empirical
 
-# A tail of Pareto shape k has moments of order under 1 / k. Both limits leave room for the error of its
-# estimate; the first is ArviZ's.
-_HEAVIEST_WITH_MEAN, _HEAVIEST_WITH_VARIANCE = 0.7, 0.4
-# Unless some draw lies this many sds out, no tail is heavy enough to be worth a fit.
-_FAR_OUT = 6
-
 
 class Simulated(Empirical):
     """Independent ``draws`` of a posterior that is itself worth ``source_ess`` draws.
@@ -31,20 +25,12 @@ class Simulated(Empirical):
 
     @cached_property
     def _moments(self) -> Array:
-        with np.errstate(all="ignore"):
-            mean, variance = self._draws.mean(axis=0), self._draws.var(axis=0)
-            variance[np.ptp(self._draws, axis=0) == 0] = 0
-            reach = np.maximum(self._draws.max(axis=0) - mean, mean - self._draws.min(axis=0))
-        heaviness = np.where(self._has_pole | self._is_undefined, np.inf, 0).ravel()
-        for k in np.flatnonzero((reach > _FAR_OUT * np.sqrt(variance)) & (variance > 0) & (heaviness == 0)):
-            heaviness[k] = _pareto_shape(self._draws[:, k])
-        has_variance = heaviness < _HEAVIEST_WITH_VARIANCE
-        moments = [
-            np.where(heaviness < _HEAVIEST_WITH_MEAN, mean, np.nan),
-            np.where(has_variance, variance, np.nan),
-            np.where(has_variance, variance / self.ess, np.inf),
-        ]
-        return np.reshape(moments, (3, *self.shape))
+        mean, variance, _ = super()._moments
+        # A constant would otherwise get the variance of its rounding.
+        variance = np.where(np.ptp(self._draws, axis=0).reshape(self.shape) == 0, 0, variance)
+        moments = np.array([mean, variance, np.where(np.isnan(variance), np.inf, variance / self.ess)])
+        unknown = np.reshape([np.nan, np.nan, np.inf], (3, *[1] * len(self.shape)))
+        return np.where(self._has_pole | self._is_undefined, unknown, moments)
 
     @property
     def error(self) -> float:
@@ -74,18 +60,3 @@ class SimulatedCounts(Simulated):
     def mode(self) -> Array:
         counted = (np.unique(column, return_counts=True) for column in self._draws.T)
         return np.reshape([levels[counts.argmax()] for levels, counts in counted], self.shape)[()]
-
-
-def _pareto_shape(draws: Array) -> float:
-    """ArviZ's estimate for the heavier tail, or zero for a tail that is a few repeated values."""
-    from arviz_stats.base import array_stats
-
-    ordered, length = np.sort(draws), int(3 * np.sqrt(len(draws)))
-    tails = {"left": ordered[:length], "right": ordered[-length:]}
-    with np.errstate(all="ignore"):
-        shapes = [
-            float(array_stats.pareto_khat(ordered[None], r_eff=1, tail=side))
-            for side, tail in tails.items()
-            if len(np.unique(tail)) > length // 20 and np.ptp(tail) > ordered.std()
-        ]
-    return float(np.nanmax([0, *shapes]))
