@@ -2,7 +2,7 @@
 
 python -m benchmarks.verdicts [--only TEXT ...] [--runs 500] [--seed 0]
 
-All cases take about ten CPU minutes. A name starts with its tier: exact, weighted or gradient.
+All cases take about eight CPU minutes. A name starts with its tier: exact, weighted or gradient.
 """
 
 import argparse
