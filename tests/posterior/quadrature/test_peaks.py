@@ -66,6 +66,12 @@ def test_problems_of_the_benchmark(seed):
     assert peaks.judge(seed)["error"] < peaks.ALLOWED
 
 
+def test_a_spike_that_only_a_larger_noise_reaches():
+    problem = peaks.spikes(np.random.default_rng(10077), 2, with_sigma=True)
+    x, p = peaks.brute_force(problem)[1][1]
+    assert bp.exact(problem.model)["b1"].std() == pytest.approx(np.sqrt(p @ (x - p @ x) ** 2), rel=1e-6)
+
+
 def test_a_density_too_rough_to_search_is_refused():
     with pytest.raises(bp.NotConjugateError, match="too quickly with 'x'"):
         integrate(

@@ -34,6 +34,8 @@ _EXCESS = 1.0
 _NOTICEABLE, _SERIOUS = 1e-11, 1e-6
 # The most unexplained points that climb at once, and how often the patches are laid again.
 _MOST_CLIMBERS, _MOST_PASSES = 400, 8
+# The grid for the top of a shoulder, in standard deviations, and how far in log units it may fall short.
+_SHOULDER_STEPS, _SHOULDER_MARGIN = [0, -1.5, 1.5, -3, 3, -6, 6, -12, 12], 10
 
 
 class Cover:
@@ -117,11 +119,15 @@ class Cover:
             width = float(width / np.exp(span.log_slope(place)))
             is_resolved = any(abs(x.centre[axis] - place) + x.widths[axis] < 3 * width for x in peaks)
             if np.isfinite(place) and 0 < width < main.widths[axis] / 2 and not is_resolved:
-                # The other scalars go to where they are most likely, given this one.
-                centre = main.centre + main.frame @ main.frame[axis] * (place - main.centre[axis]) / sd**2
-                frame = np.diag(np.where(np.arange(len(centre)) == axis, width, main.widths))
-                found.append(Peak(centre, frame, float(heights_at(density, centre[None])[0])))
-        return [peak for peak in found if peak.log_importance(main) > -NEGLIGIBLE]
+                frame = np.diag(np.where(np.arange(len(main.centre)) == axis, width, main.widths))
+                # The other scalars go to where they are most likely given this one. Far from the peak its
+                # Gaussian is a poor guide to that, so a grid around its guess is searched.
+                guess = main.centre + main.frame @ main.frame[axis] * (place - main.centre[axis]) / sd**2
+                steps = [[0] if i == axis else _SHOULDER_STEPS for i in range(len(guess))]
+                points = guess + np.array(list(product(*steps))) @ frame
+                heights = heights_at(density, points)
+                found.append(Peak(points[heights.argmax()], frame, float(heights.max())))
+        return [peak for peak in found if peak.log_importance(main) > -NEGLIGIBLE - _SHOULDER_MARGIN]
 
     def _completed(self, patches: Sequence[Patch]) -> Sequence[Patch]:
         """Climb from the unexplained points, and lay or refine the patches again, until none is left."""
