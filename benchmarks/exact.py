@@ -1,4 +1,4 @@
-"""bp.exact in closed form, guards included, against a warm pm.sample of the same model."""
+"""bp.exact in closed form and its summary, against a warm pm.sample on all cores and az.summary."""
 
 import logging
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 
 import bayes_ppl as bp
-from benchmarks.timing import process_seconds, seconds, show
+from benchmarks.timing import process_seconds, sampled_summary, seconds, show
 
 # pm.sample takes minutes on more rows than this, so there only bp.exact is timed.
 PEER_ROWS = 10_000
@@ -41,6 +41,10 @@ def peak_megabytes(job) -> float:
     return peak / 1e6
 
 
+def summarise(model: pm.Model) -> None:
+    bp.exact(model).summary()
+
+
 def main() -> None:
     logging.getLogger("pymc").setLevel(logging.ERROR)
     commands = {
@@ -56,7 +60,7 @@ def main() -> None:
         for rows in (100, 10_000, 100_000, 1_000_000):
             with pm.Model() as model:
                 declare(rows, np.random.default_rng(rows))
-            exact = partial(bp.exact, model)
+            exact = partial(summarise, model)
             row = {
                 "model": declare.__name__,
                 "rows": rows,
@@ -65,7 +69,7 @@ def main() -> None:
             }
             row["MB"] = peak_megabytes(exact)
             if rows <= PEER_ROWS:
-                peer = partial(pm.sample, model=model, chains=4, random_seed=1, progressbar=False)
+                peer = partial(sampled_summary, model)
                 row["pm.sample s"] = seconds(peer, 2)
                 row["ratio"] = row["pm.sample s"] / row["exact s"]
             results.append(row)
