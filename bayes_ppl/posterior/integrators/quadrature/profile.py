@@ -92,7 +92,8 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
         while True:
             rows, heights = _rows(patch, axis)
             error = _error(rows, heights) if len(rows) > 2 * _DEGREE + 3 else 1.0
-            if error < tolerance:
+            # The estimate can fall a little short, so one just inside the tolerance is refined if it can be.
+            if error < max(tolerance / 2, patch.noise):
                 return patch
             # The rows are too far apart or, if closer ones did not help, each is summed too coarsely.
             if previous / 2 < error < 1 and not is_own.all():
@@ -101,6 +102,8 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             factor = 1.5 if error < 30 * tolerance else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
     except TooManyNodes:
+        if error < tolerance:
+            return patch
         name = patch.density.names[axis]
         raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
 
