@@ -53,6 +53,12 @@ class UnknownNameError(InputError, KeyError):
     __str__ = BaseException.__str__
 
 
+def listed_names(names: Iterable[str]) -> str:
+    """Quoted names for a message: the first six, and how many more there are."""
+    quoted = [f"'{name}'" for name in names]
+    return ", ".join(quoted[:6]) + (f" and {len(quoted) - 6} more" if len(quoted) > 6 else "")
+
+
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> UnknownNameError:
     """Build the error for a failed look-up, listing near matches or else the first known names."""
     by_text = {str(item).casefold(): item for item in known}

@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 import pymc as pm
 
-import bayes_ppl as bp
-from benchmarks.timing import process_seconds, sampled_summary, seconds, show
+from benchmarks.timing import exact_summary, process_seconds, sampled_summary, seconds, show
 
 # pm.sample takes minutes on more rows than this, so there only bp.exact is timed.
 PEER_ROWS = 10_000
@@ -41,10 +40,6 @@ def peak_megabytes(job) -> float:
     return peak / 1e6
 
 
-def summarise(model: pm.Model) -> None:
-    bp.exact(model).summary()
-
-
 def main() -> None:
     logging.getLogger("pymc").setLevel(logging.ERROR)
     commands = {
@@ -60,7 +55,7 @@ def main() -> None:
         for rows in (100, 10_000, 100_000, 1_000_000):
             with pm.Model() as model:
                 declare(rows, np.random.default_rng(rows))
-            exact = partial(summarise, model)
+            exact = partial(exact_summary, model)
             row = {
                 "model": declare.__name__,
                 "rows": rows,

@@ -6,14 +6,13 @@ import logging
 import sys
 from functools import partial
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 
 import bayes_ppl as bp
 from benchmarks.exact import peak_megabytes
-from benchmarks.timing import SHARED, seconds, show
+from benchmarks.timing import SHARED, exact_summary, sampled_summary, seconds, show
 
 
 def grouped_rows(groups: int, each: int = 10) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -97,19 +96,10 @@ def summed_steps(steps: int) -> pm.Model:
     return model
 
 
-def summarise(model: pm.Model) -> None:
-    bp.exact(model).summary(var_names=[variable.name for variable in model.free_RVs])
-
-
 def moments(model: pm.Model) -> None:
     posterior = bp.exact(model)
     for name in posterior.parameters:
         posterior[name].std()
-
-
-def sample(model: pm.Model) -> None:
-    trace = pm.sample(model=model, chains=4, cores=2, random_seed=1, progressbar=False)
-    az.summary(trace, var_names=[variable.name for variable in model.free_RVs])
 
 
 def against_sampling() -> None:
@@ -120,7 +110,8 @@ def against_sampling() -> None:
     results = []
     for name, model in models.items():
         first, ours, peer = (
-            seconds(partial(f, model), n) for f, n in ((summarise, 1), (summarise, 1), (sample, 2))
+            seconds(partial(f, model), n)
+            for f, n in ((exact_summary, 1), (exact_summary, 1), (sampled_summary, 2))
         )
         results.append(
             {"model": name, "first s": first, "exact s": ours, "pm.sample s": peer, "ratio": peer / ours}

@@ -11,8 +11,7 @@ import numpy as np
 import pymc as pm
 
 from benchmarks import posteriordb
-from benchmarks.gaussian_models import summarise
-from benchmarks.timing import SHARED, sampled_summary, seconds, show
+from benchmarks.timing import SHARED, exact_summary, sampled_summary, seconds, show
 
 
 def regression(rows: int, columns: int = 10) -> pm.Model:
@@ -94,7 +93,7 @@ def change_point(days: int) -> pm.Model:
 
 
 def compare(name: str, model: pm.Model) -> dict[str, object]:
-    first, ours = (seconds(partial(summarise, model), repeats) for repeats in (1, 2))
+    first, ours = (seconds(partial(exact_summary, model), repeats) for repeats in (1, 2))
     sampled_summary(model, steps=20)  # Fills the compile cache.
     peer = seconds(partial(sampled_summary, model), repeats=1)
     return {"model": name, "first s": first, "exact s": ours, "pm.sample s": peer, "ratio": peer / ours}

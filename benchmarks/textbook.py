@@ -9,17 +9,12 @@ import warnings
 import pymc as pm
 from scipy import stats
 
-import bayes_ppl as bp
 from benchmarks import textbook_models
-from benchmarks.timing import sampled_summary, seconds, show
+from benchmarks.timing import exact_summary, sampled_summary, seconds, show
 
 
 def compare(name: str, model: pm.Model) -> dict[str, object]:
-    def summarised() -> None:
-        posterior = bp.exact(model)
-        posterior.summary(var_names=posterior.parameters)
-
-    ours = seconds(summarised, repeats=2)
+    ours = seconds(lambda: exact_summary(model), repeats=2)
     sampled_summary(model, steps=5)  # Fills the compiler's cache on disk.
     theirs = seconds(lambda: sampled_summary(model), repeats=1)
     return {"model": name, "bp.exact": ours, "pm.sample": theirs, "ratio": theirs / ours}

@@ -32,6 +32,14 @@ def show(title: str, rows: list[dict[str, object]]) -> None:
     print(f"\n## {title}\n{table}", flush=True)
 
 
+def exact_summary(model: object) -> pd.DataFrame:
+    """Our side of every exact posterior: from the call to the summary of the free variables."""
+    import bayes_ppl as bp
+
+    posterior = bp.exact(model)
+    return posterior.summary(var_names=posterior.parameters)
+
+
 def sampled_summary(model: object, steps: int = 1000) -> pd.DataFrame:
     """The peer of every posterior: ``pm.sample`` on all cores, and ``az.summary`` of the free variables."""
     import arviz as az

@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.errors import InputError, NotConjugateError, listed_names
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import (
     Variable,
@@ -77,8 +77,7 @@ def given_model(model: AnyModel | None) -> pm.Model:
 
 def listed(variables: Iterable[Variable]) -> str:
     """Names for a message."""
-    names = [f"'{variable.name}'" for variable in variables]
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+    return listed_names(variable.name for variable in variables)
 
 
 class ModelView:

@@ -45,8 +45,8 @@ class ReferenceSolver:
         if self.prefers_exact or not view.model.free_RVs:
             try:
                 joint = JointPosterior(factorized, factorized.summarise())
-                if joint.integral is not None or not structure.nonconjugate:
-                    verify(joint)
+                verify(joint)
+                _ = joint.integral  # Its refusal must come here, also where no block has asked for it.
                 return joint
             except NotConjugateError as error:
                 # No sampler can repair these.

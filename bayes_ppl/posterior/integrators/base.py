@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import NotConjugateError, listed_names
 
 #: From ``(m, d)`` points to ``m`` log densities: -inf where the density is zero, NaN where it is unknown.
 type LogDensityFunction = Callable[[Array], Array]
@@ -35,8 +35,7 @@ class Coordinate:
 
 def listed_variables(coordinates: Sequence[Coordinate]) -> str:
     """The names of the variables that some coordinates belong to, for a message."""
-    names = list(dict.fromkeys(repr(x.name.partition("[")[0]) for x in coordinates))
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+    return listed_names(dict.fromkeys(x.name.partition("[")[0] for x in coordinates))
 
 
 def remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
