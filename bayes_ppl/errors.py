@@ -34,6 +34,10 @@ class NotConjugateError(BayesPPLError):
     """
 
 
+class ImproperPosteriorError(NotConjugateError):
+    """The posterior has no finite mass, so no other route to it is tried."""
+
+
 class ImpossibleEvidenceError(InputError):
     """The evidence has probability zero.
 

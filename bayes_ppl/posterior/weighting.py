@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of
 from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.guard import verify
@@ -23,7 +23,6 @@ MOST_OUTER = 120
 _FEW_OUTER = 10
 _LEAST_GROUPS, _MANY_GROUPS, _MOST_BESIDE_GROUPS = 6, 100, 30
 _ONE_PARAMETER = ("Bernoulli", "Binomial", "Exponential", "Poisson")
-_IMPROPER = "The posterior is improper"
 
 
 @dataclass
@@ -50,7 +49,7 @@ class ReferenceSolver:
                 return joint
             except NotConjugateError as error:
                 # No sampler can repair these.
-                if not structure.nonconjugate or str(error).startswith(_IMPROPER):
+                if not structure.nonconjugate or isinstance(error, ImproperPosteriorError):
                     raise
         else:
             cause = ""
@@ -69,9 +68,9 @@ def _solve_by_weighting(factorized: FactorizedModel, budget: Budget, seed: int, 
                     f"it needs a density, and {variable.name!r} puts mass on single values"
                 )
         target, integral = importance_sample(_targets(factorized), budget, np.random.default_rng(seed))
+    except ImproperPosteriorError:
+        raise
     except (NotConjugateError, NotImplementedError) as error:
-        if str(error).startswith(_IMPROPER):
-            raise
         raise NotConjugateError(
             f"No reference posterior: {cause}Importance sampling fails, as {str(error).rstrip('.')}. "
             "bp.sample takes any model."

@@ -16,7 +16,7 @@ from bayes_ppl.conjugate.distributions import Distribution, Gamma, Normal, Stude
 from bayes_ppl.conjugate.least_squares import CompressedRows, read_version_1
 from bayes_ppl.conjugate.row_stats import only
 from bayes_ppl.conjugate.sparse_qr import ScaledMatrix
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.blocks.base import (
@@ -275,11 +275,13 @@ class LinearPosterior(Conditional):
         # Rounding blurs a column in proportion to its length. A proper prior's rows take no part in that.
         weak = self.fit.independence(self.design.column_lengths(self._scales, is_flat)) < tolerance
         if names := [name for name, slot in slots.items() if weak[slot].any()]:
+            if block.flat:
+                raise ImproperPosteriorError(
+                    f"The posterior is improper: with flat priors on {block.flat}, the data do not determine "
+                    f"{names} (collinear columns, an empty group or too few rows). Use proper priors."
+                )
             raise NotConjugateError(
-                f"The posterior is improper: with flat priors on {block.flat}, the data do not "
-                f"determine {names} (collinear columns, an empty group or too few rows). Use proper priors."
-                if block.flat
-                else f"No exact posterior: the columns of {names} are collinear, and their priors too wide "
+                f"No exact posterior: the columns of {names} are collinear, and their priors too wide "
                 "to tell them apart in double precision. Drop a column or narrow the priors."
             )
 

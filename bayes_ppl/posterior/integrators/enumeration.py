@@ -10,7 +10,7 @@ from scipy import special
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.conjugate.distributions import Discrete, Distribution
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.posterior.integrators.base import (
     TOLERANCE,
     Components,
@@ -77,7 +77,7 @@ def _sum(integrand: Integrand) -> Integral | None:
         values = _in_steps(integrand.log_density, states, integrand.cost)
         if not np.all(values < np.inf):
             state = states[np.argmin(values < np.inf)].astype(int).tolist()
-            raise NotConjugateError(
+            raise ImproperPosteriorError(
                 f"The posterior is improper, or its density is not a number, where "
                 f"{listed_variables(coordinates)} is {state}. Proper priors would help."
             )

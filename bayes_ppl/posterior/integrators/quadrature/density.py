@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.posterior.integrators.base import LogDensityFunction
 from bayes_ppl.posterior.integrators.ranges import LOG_RUNAWAY, RUNAWAY, Range
 
@@ -131,14 +131,14 @@ class Density:
         for row, axis in np.argwhere(np.abs(u) > limits)[:1]:
             span = self.ranges[axis]
             end = span.upper if u[row, axis] > 0 else span.lower
-            raise NotConjugateError(
+            raise ImproperPosteriorError(
                 f"The posterior is improper: its mass does not fall off as {self.names[axis]!r} approaches "
                 f"{end:g}. Give it a proper prior, or data that pin it down."
             )
 
-    def ridge_error(self) -> NotConjugateError:
+    def ridge_error(self) -> ImproperPosteriorError:
         """The error for a density that is flat along some combination of the scalars."""
-        return NotConjugateError(
+        return ImproperPosteriorError(
             f"The posterior is improper: it is flat along a combination of {self._listed}. "
             "Give them proper priors, or drop one."
         )
