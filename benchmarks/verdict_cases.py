@@ -159,7 +159,7 @@ def cut_off():
 @cache
 def _sampled(name):
     """A model of ``models/``, and four chains of 1,000 draws by seed. The tiers share these runs."""
-    from bayes_ppl.sampling.refit import Refitter
+    from bayes_ppl.sampling.sample import Refitter
 
     model = import_module(f"models.{name}").model
     sampler = Refitter(model, draws=1000, chains=4)

@@ -18,7 +18,7 @@ from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView, listed
-from bayes_ppl.sampling.diagnostics import Diagnostics
+from bayes_ppl.sampling.convergence import Diagnostics
 from bayes_ppl.sampling.draws import by_element, labels_of
 
 SHORTEST_CHAIN = 50

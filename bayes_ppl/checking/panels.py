@@ -8,8 +8,7 @@ from xarray import DataArray
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
-from bayes_ppl.sampling.bins import SUPPORT_ATTRS
-from bayes_ppl.sampling.draws import by_element, labels_of
+from bayes_ppl.sampling.draws import SUPPORT_ATTRS, by_element, labels_of
 from bayes_ppl.sampling.histogram import Histogram, histogram
 from bayes_ppl.sampling.summary import interval_of
 

@@ -21,7 +21,7 @@ from bayes_ppl.checking.discrepancies import (
 from bayes_ppl.checking.display import Judged, Verdict
 from bayes_ppl.checking.simulation import posterior_draws, replicate
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.data.model_data import with_data
 from bayes_ppl.model.simulation import MOST_VALUES
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior.result import Posterior

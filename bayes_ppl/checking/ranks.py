@@ -18,7 +18,7 @@ from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.exact import exact
 from bayes_ppl.posterior.result import Posterior
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import effective_size
 from bayes_ppl.sampling.draws import by_element
 
 type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
@@ -115,7 +115,7 @@ def _inference(model: pm.Model, method: str | Inference, options: Mapping[str, A
     if method == "exact":
         posterior = exact(model)
         return lambda outcomes, seed: posterior.refit(outcomes)
-    from bayes_ppl.sampling.refit import Refitter  # The sampler takes seconds to import.
+    from bayes_ppl.sampling.sample import Refitter  # The sampler takes seconds to import.
 
     return Refitter(model, **{**SAMPLER_DEFAULTS, **options}).draw
 

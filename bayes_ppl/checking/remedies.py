@@ -10,8 +10,7 @@ from bayes_ppl.checking.reasons import Decision, poor_mixing, reference_name
 from bayes_ppl.checking.routes import Routes
 from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison
-from bayes_ppl.graph.nodes import Variable, distribution_name, parameters
-from bayes_ppl.graph.terms import before_broadcast, factor_pairs
+from bayes_ppl.graph.nodes import Variable, before_broadcast, distribution_name, factor_pairs, parameters
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.convergence import ENOUGH_ESS
 from bayes_ppl.sampling.draws import count_divergences, was_interrupted

@@ -16,7 +16,8 @@ from bayes_ppl.checking.panels import marginal_mode, panels_of
 from bayes_ppl.checking.reasons import poor_mixing
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Elementwise
 from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of
-from bayes_ppl.sampling.summary import describe_draws, modes_of
+from bayes_ppl.sampling.histogram import modes_of
+from bayes_ppl.sampling.summary import describe_draws
 
 if TYPE_CHECKING:
     import pymc as pm

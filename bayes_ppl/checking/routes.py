@@ -11,10 +11,10 @@ import pymc as pm
 from bayes_ppl.arrays import Seed
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED
 from bayes_ppl.errors import InputError, NotConjugateError
-from bayes_ppl.model.data.binding import BoundData, with_data, without_missing
+from bayes_ppl.model.data.binding import BoundData
 from bayes_ppl.model.data.chunks import ChunkBinder
 from bayes_ppl.model.data.copies import copy_model
-from bayes_ppl.model.data.model_data import ModelData
+from bayes_ppl.model.data.model_data import ModelData, with_data, without_missing
 from bayes_ppl.model.view import ModelView, given_model
 from bayes_ppl.posterior.chunks import ChunkStatistics, ChunkSummariser
 from bayes_ppl.posterior.exact import reference

@@ -13,8 +13,7 @@ from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import BayesPPLError, InputError
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
-from bayes_ppl.sampling.bins import SUPPORT_ATTRS
-from bayes_ppl.sampling.draws import align, by_element, labels_of, require_chains_first
+from bayes_ppl.sampling.draws import SUPPORT_ATTRS, align, by_element, labels_of, require_chains_first
 
 
 class Selection:

@@ -28,8 +28,7 @@ from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.bambi_traces import read_draws_for
-from bayes_ppl.sampling.convergence import keeping_diagnostics
-from bayes_ppl.sampling.diagnostics import Diagnostics
+from bayes_ppl.sampling.convergence import Diagnostics, keeping_diagnostics
 from bayes_ppl.sampling.draws import Trace, read_draws, was_interrupted
 from bayes_ppl.tables import Source, is_chunked
 

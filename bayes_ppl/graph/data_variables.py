@@ -13,7 +13,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import SpecifyShape
 
 from bayes_ppl.graph.axes import SameAxes
-from bayes_ppl.graph.nodes import before_cast, is_random, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import before_cast, data_behind, is_data, is_random, scalar_op, value_inputs
 from bayes_ppl.graph.row_wise import integer_indices
 from bayes_ppl.graph.static import StaticEvaluator
 
@@ -115,11 +115,6 @@ def read_data_variables(model: pm.Model) -> dict[str, DataVariable]:
     }
 
 
-def is_data(variable: Variable) -> bool:
-    """Whether this is a ``pm.Data``, or the length of a dim, whose value can be replaced."""
-    return isinstance(variable, SharedVariable)
-
-
 def computed_indices(model: pm.Model) -> Iterator[tuple[Variable, Variable, int]]:
     """Each index computed from ``pm.Data``, as ``g - 1`` is, with the array and axis that it indexes."""
     for node in toposort([*model.basic_RVs, *model.potentials]):
@@ -127,11 +122,6 @@ def computed_indices(model: pm.Model) -> Iterator[tuple[Variable, Variable, int]
             value = before_cast(index)
             if value.owner and value.type.ndim and data_behind(value):
                 yield value, node.inputs[0], position
-
-
-def data_behind(expression: Variable) -> list[Variable]:
-    """The ``pm.Data`` on which the value of an expression depends."""
-    return [x for x in walk([expression], value_inputs) if isinstance(x, SharedVariable)]
 
 
 def _is_function_of(expression: Variable, data: Variable) -> bool:

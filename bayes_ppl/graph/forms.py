@@ -15,7 +15,6 @@ from pytensor.compile.ops import ViewOp
 from pytensor.compile.rewriting import inline_ofg_node
 from pytensor.graph.basic import Variable
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join, MakeVector
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import Dot, Sum
@@ -25,7 +24,7 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, I
 
 from bayes_ppl.graph.cumulative import CumulativeSums
 from bayes_ppl.graph.evaluation import perform
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, upstream_values, value_inputs
+from bayes_ppl.graph.nodes import core_op, inputs_first, is_random, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.selection import is_discrete_only
@@ -40,12 +39,6 @@ _SHORT = 16
 
 _EXPONENTS = {scalar.Reciprocal: -1.0, scalar.Sqrt: 0.5, scalar.Sqr: 2.0}
 _SELECTIONS = (Subtensor, AdvancedSubtensor, Reshape, JoinDims, SplitDims, Repeat, ExtractDiag)
-
-
-def core_op(variable: Variable) -> object:
-    """The operation that makes a variable, without the wrapper that batches it."""
-    op = variable.owner.op if variable.owner else None
-    return op.core_op if isinstance(op, Blockwise) else op
 
 
 class Forms:

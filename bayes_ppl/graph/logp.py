@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Variable, clone_get_equiv
+from pytensor.compile.ops import ViewOp
+from pytensor.graph.basic import Apply, Variable, clone_get_equiv
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Exp, GammaLn, Pow, Sigmoid
+from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import random_generator_type
+from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.lkj import with_stable_variances
-from bayes_ppl.graph.lookup import as_lookup, looked_up_logp
-from bayes_ppl.graph.nodes import distribution_name, parameters, scalar_op, upstream_values
+from bayes_ppl.graph.nodes import distribution_name, op_of, operands, parameters, scalar_op, upstream_values
+from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import is_stock
 
@@ -75,3 +79,62 @@ def overflow_tests(graph: StaticEvaluator, model: pm.Model, unknowns: Sequence[V
 def without_rows(logp: Variable, rv: Variable, gaps: Array) -> Variable:
     """The log density of ``rv`` by row, with zero for each row that has a gap."""
     return pt.switch(gaps.any(axis=tuple(range(-rv.owner.op.ndim_supp, 0))), 0.0, logp)
+
+
+def with_stable_variances(logp: Variable, rv: Variable, packed: Variable) -> Variable:
+    """Sum each row's squares on its own.
+
+    PyMC takes differences of one cumulative sum, so an sd below 1e-8 of an earlier one is zero, and its log
+    density +inf.
+    """
+    size = operands(rv)[1]
+    rows = pt.repeat(pt.arange(size), pt.arange(1, size + 1))
+    variances = (pt.eq(rows, pt.arange(size)[:, None]) * packed**2).sum(axis=1)
+    squares = [operands(x)[0] for x in ancestors([logp], [packed]) if isinstance(scalar_op(x), Sqrt)]
+    found = [x for x in squares if isinstance(op_of(x), IncSubtensor)]
+    return graph_replace(logp, {x: x.type.filter_variable(variances) for x in found})
+
+
+def as_lookup(vectors: Variable) -> tuple[Variable, Variable] | None:
+    """A matrix and row numbers with ``matrix[numbers] == vectors``, if the vectors come from indexing."""
+    source, axis, steps = vectors, vectors.ndim - 1, []
+    while (earlier := _axis_before(source, axis)) is not None:
+        if isinstance(op_of(source), DimShuffle | Subtensor | AdvancedSubtensor):
+            steps.append(source.owner)
+        source, axis = source.owner.inputs[0], earlier
+    if not any(isinstance(step.op, AdvancedSubtensor) for step in steps):
+        return None
+    lengths = [1 if other == axis else source.shape[other] for other in range(source.ndim)]
+    numbers = pt.arange(pt.prod(lengths)).reshape(lengths)
+    for step in reversed(steps):
+        numbers = step.op(numbers, *step.inputs[1:])
+    return pt.moveaxis(source, axis, -1).reshape((-1, source.shape[axis])), numbers[..., 0]
+
+
+def looked_up_logp(matrix: Variable, numbers: Variable, value: Variable) -> Variable:
+    """PyMC's logp of ``Categorical(matrix[numbers])``, taken once for each row and category."""
+    categories = matrix.shape[-1]
+    table = pm.logp(pm.Categorical.dist(matrix[:, None, :]), pt.arange(categories), warn_rvs=False)
+    clipped = pt.clip(value, 0, categories - 1)
+    return pt.switch(pt.eq(value, clipped), table[numbers, clipped.astype("int64")], -np.inf)
+
+
+def _axis_before(x: Variable, axis: int) -> int | None:
+    """The axis of the first operand that becomes this one, whole and in order."""
+    op = op_of(x)
+    if isinstance(op, ViewOp | SpecifyShape) or isinstance(scalar_op(x), Identity):
+        return axis
+    if isinstance(op, DimShuffle):
+        return None if op.drop or op.new_order[axis] == "x" else op.new_order[axis]
+    return _unindexed_axis(x.owner, axis) if isinstance(op, Subtensor | AdvancedSubtensor) else None
+
+
+def _unindexed_axis(node: Apply, axis: int) -> int | None:
+    entries = indices(node)
+    used = [k for k, entry in enumerate(entries) if not (isinstance(entry, slice) and entry == slice(None))]
+    if not used or any(getattr(entry, "dtype", None) == "bool" for entry in entries):
+        return None
+    from_end = axis + node.inputs[0].ndim - node.outputs[0].ndim
+    # NumPy moves the axes of indices that are not adjacent to the front.
+    is_adjacent = len(used) == 1 or not any(isinstance(x, slice) for x in entries[used[0] : used[-1] + 1])
+    return from_end if from_end > used[-1] else axis if is_adjacent and axis < used[0] else None

@@ -4,10 +4,13 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cache
 from typing import Any
 
+from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Variable as Variable
 from pytensor.graph.traversal import ancestors, walk
-from pytensor.scalar import Cast, Second
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.scalar import Cast, Mul, Second
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
@@ -86,3 +89,44 @@ def inputs_first(
             stack += waiting
         else:
             yield stack.pop()
+
+
+def before_broadcast(expression: Variable) -> Variable:
+    """The expression behind any added axes."""
+    while expression.name is None and isinstance(op_of(expression), DimShuffle):
+        expression = operands(expression)[0]
+    return expression
+
+
+def data_parameters(rv: Variable, data: Collection[Variable]) -> Iterator[Variable]:
+    """In order, those of ``data`` that are whole parameters of a distribution or of its components."""
+    for operand in map(before_broadcast, operands(rv)):
+        if operand in data:
+            yield operand
+        elif operand.name is None and is_random(operand):
+            yield from data_parameters(operand, data)
+
+
+def factor_pairs(expressions: Iterable[Variable]) -> Iterator[tuple[Variable, Variable]]:
+    """The two factors of each product or matrix product upstream, in both orders."""
+    for x in upstream(expressions):
+        is_product = isinstance(scalar_op(x), Mul) or isinstance(getattr(op_of(x), "core_op", op_of(x)), Dot)
+        if is_product and len(operands(x)) == 2:
+            first, second = (before_broadcast(before_cast(factor)) for factor in operands(x))
+            yield from ((first, second), (second, first))
+
+
+def is_data(variable: Variable) -> bool:
+    """Whether this is a ``pm.Data``, or the length of a dim, whose value can be replaced."""
+    return isinstance(variable, SharedVariable)
+
+
+def data_behind(expression: Variable) -> list[Variable]:
+    """The ``pm.Data`` on which the value of an expression depends."""
+    return [x for x in walk([expression], value_inputs) if isinstance(x, SharedVariable)]
+
+
+def core_op(variable: Variable) -> object:
+    """The operation that makes a variable, without the wrapper that batches it."""
+    op = variable.owner.op if variable.owner else None
+    return op.core_op if isinstance(op, Blockwise) else op

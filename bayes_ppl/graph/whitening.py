@@ -11,8 +11,7 @@ from pytensor.tensor.linalg import MatrixInverse
 from pytensor.tensor.math import Dot
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.forms import core_op
-from bayes_ppl.graph.nodes import op_of, operands
+from bayes_ppl.graph.nodes import core_op, op_of, operands
 
 
 def inverted(matrix: Variable) -> Variable | None:

@@ -27,7 +27,7 @@ from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 from bayes_ppl.model.bambi import BambiModel, in_pymc, is_bambi
 from bayes_ppl.model.data.copies import count_left_out
-from bayes_ppl.model.layout import check_layout
+from bayes_ppl.model.validation import check_layout
 
 
 class Obstacle(Exception):

@@ -7,7 +7,8 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError
 from bayes_ppl.model.data.aggregation import Aggregator
-from bayes_ppl.model.data.binding import Binder, BoundData, with_bound
+from bayes_ppl.model.data.binding import Binder, BoundData
+from bayes_ppl.model.data.model_data import with_bound
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.state import Layouts, merge_layouts, read_layouts, why_not_additive

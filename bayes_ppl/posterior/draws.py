@@ -12,9 +12,9 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata, find_constants
 from bayes_ppl.graph.vectorized import VectorizedFunction
-from bayes_ppl.model.layout import check_trace_names
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.simulation import simulate
+from bayes_ppl.model.validation import check_trace_names
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.factorized import FactorizedModel
 

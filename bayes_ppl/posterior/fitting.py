@@ -14,9 +14,9 @@ from bayes_ppl.model.data.binding import Binder, BoundData
 from bayes_ppl.model.data.chunks import ChunkBinder
 from bayes_ppl.model.data.columns import find_columns
 from bayes_ppl.model.data.copies import copy_model
-from bayes_ppl.model.data.limits import check_observed
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.data.row_labels import find_labels, label_column, label_error, tidy, with_columns
+from bayes_ppl.model.validation import check_observed
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.chunks import ChunkStatistics, ChunkSummariser
 from bayes_ppl.posterior.factorized import FactorizedModel

@@ -18,7 +18,7 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
 from bayes_ppl.files import PathLike
 from bayes_ppl.model import bambi
-from bayes_ppl.model.data.limits import check_observed
+from bayes_ppl.model.validation import check_observed
 from bayes_ppl.posterior import fitting, storage
 from bayes_ppl.posterior.derived import DerivedMarginals
 from bayes_ppl.posterior.draws import GROUPS, ROW_GROUPS, as_tree, completed

@@ -11,9 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.files import PathLike, replacing
-from bayes_ppl.graph.nodes import Variable
-from bayes_ppl.graph.terms import data_parameters
-from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS
+from bayes_ppl.graph.nodes import Variable, data_parameters
+from bayes_ppl.sampling.convergence import FEWEST_DRAWS
 
 
 def write_report(result: CheckResult, path: PathLike, title: str = "Posterior check") -> None:

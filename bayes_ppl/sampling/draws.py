@@ -13,6 +13,7 @@ from bayes_ppl.arviz_conventions import element_labels, label_text
 from bayes_ppl.errors import InputError
 
 type Trace = DataTree | Mapping[str, Any] | pd.DataFrame
+SUPPORT_ATTRS = ("support_lower", "support_upper")
 
 
 def variables_of(trace: Trace, group: str = "posterior") -> dict[str, ArrayLike]:

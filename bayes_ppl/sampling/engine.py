@@ -19,8 +19,7 @@ from bayes_ppl.model.reduction.likelihoods import first_line, with_likelihoods
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.progress import is_watched
 from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity
-from bayes_ppl.sampling.nutpie_backend.nuts import Run, chains_to_keep, run_nuts
-from bayes_ppl.sampling.options import Settings
+from bayes_ppl.sampling.nutpie_backend.nuts import Run, Settings, chains_to_keep, run_nuts
 from bayes_ppl.sampling.trace import note_fallback, record_support, trace_of
 
 # How many starting points are tried in search of one with a finite log density.

@@ -10,22 +10,20 @@ import pymc as pm
 from pymc.exceptions import SamplingError
 from xarray import DataTree
 
-from bayes_ppl.arrays import Seed
+from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.bambi import in_bambi_terms
-from bayes_ppl.model.data.binding import with_data, without_missing
-from bayes_ppl.model.data.limits import check_observed
-from bayes_ppl.model.layout import check_dims, check_layout, check_trace_names
+from bayes_ppl.model.data.model_data import with_data, without_missing
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
+from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods, with_likelihoods
+from bayes_ppl.model.validation import check_dims, check_layout, check_observed, check_trace_names
 from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.engine import draw, if_readable, read_parameters
-from bayes_ppl.sampling.options import validate
 from bayes_ppl.sampling.trace import add_data, note_fallback
 from bayes_ppl.tables import is_chunked
 
@@ -217,3 +215,35 @@ def _record_convergence(trace: DataTree, model: pm.Model) -> tuple[str, ...]:
     attrs = trace["posterior"].attrs
     attrs.update(convergence.as_attrs())
     return (attrs["interrupted"], *convergence.problems) if "interrupted" in attrs else convergence.problems
+
+
+class Refitter:
+    """Takes the options of ``sample``, but checks no convergence. Can be pickled."""
+
+    def __init__(self, model: pm.Model, *, reduce: bool = True, **options: Any) -> None:
+        self._model, self._reduce = model, reduce and options.get("step") is None
+        self._options = {"draws": 1000, "chains": 4, **options, "progressbar": False}
+        validate(self._options)
+
+    def draw(self, outcomes: Mapping[str, Array], random_seed: Seed = None) -> dict[str, Array]:
+        """Draws of each free variable, by (chain, draw, ...), given new values of the observed ones."""
+        seed = int(np.random.default_rng(random_seed).integers(2**30))
+        model = with_likelihoods(self._model, outcomes=outcomes)
+        names = [rv.name for rv in model.free_RVs]
+        posterior = sample_rows(model, self._reduce, names, self._options, seed)["posterior"]
+        if "interrupted" in posterior.attrs:
+            raise KeyboardInterrupt  # The sampler caught it, but the loop of refits must stop too.
+        return {name: posterior.variables[name].values for name in names}
+
+
+def validate(options: Mapping[str, Any]) -> None:
+    """Refuse values that nutpie would answer with a panic."""
+    for name, least in (("draws", 1), ("chains", 1), ("cores", 1), ("tune", 0)):
+        value = options.get(name)
+        if value is not None and (not isinstance(value, int | np.integer) or value < least):
+            raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    target = options.get("target_accept", (options.get("nuts") or {}).get("target_accept"))
+    if target is not None and not 0 < target < 1:
+        raise InputError(f"target_accept must lie between 0 and 1, got {target!r}.")
+    if not options.get("return_inferencedata", True):
+        raise InputError("sample always returns a DataTree; return_inferencedata=False is not supported.")

@@ -11,9 +11,8 @@ from xarray import DataArray, Dataset, DataTree
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
-from bayes_ppl.sampling.diagnostics import FEWEST_DRAWS
 from bayes_ppl.sampling.draws import by_element, labels_of
-from bayes_ppl.sampling.histogram import histogram
+from bayes_ppl.sampling.histogram import modes_of
 
 
 def describe_draws(draws: Mapping[str, DataArray], interval: Interval) -> pd.DataFrame:
@@ -31,18 +30,6 @@ def describe_draws(draws: Mapping[str, DataArray], interval: Interval) -> pd.Dat
         table["probability"] = ours["probability"].to_numpy()
         table.loc[ours["probability"].notna().to_numpy(), ["sd", *interval.columns]] = np.nan
     return table
-
-
-def modes_of(variable: DataArray) -> Array:
-    """The histogram mode of each element, flat; NaN where the draws are too few or not finite."""
-    values = by_element(variable)
-    finite = np.isfinite(values).all(axis=(0, 1))
-    modes = np.full(len(finite), np.nan)
-    if values.shape[1] >= FEWEST_DRAWS and finite.any():
-        # The variable itself carries its support, where that was recorded.
-        kept = variable if finite.all() else DataArray(values[..., finite], dims=("chain", "draw", "element"))
-        modes[finite] = np.ravel(histogram({"draws": kept}).mode)
-    return modes
 
 
 def interval_of(values: Array, interval: Interval) -> Array:

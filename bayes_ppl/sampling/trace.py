@@ -15,7 +15,7 @@ from bayes_ppl.graph.pymc_internals import (
 )
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.sampling.bins import SUPPORT_ATTRS
+from bayes_ppl.sampling.draws import SUPPORT_ATTRS
 from bayes_ppl.sampling.nutpie_backend.nuts import Chains, Run
 
 # Longer attributes do not fit in a netCDF header.

@@ -4,7 +4,7 @@ import pytest
 
 import bayes_ppl as bp
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.layout import check_layout
+from bayes_ppl.model.validation import check_layout
 
 Y = np.arange(5.0)
 

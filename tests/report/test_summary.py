@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
-from bayes_ppl.sampling.diagnostics import diagnose
+from bayes_ppl.sampling.convergence import diagnose
 from models import product_reviews
 from tests.checking.cases import normal_chains, review_draws
 

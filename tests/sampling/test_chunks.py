@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.model.data.binding import with_data
+from bayes_ppl.model.data.model_data import with_data
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.chunks import reduce_chunks

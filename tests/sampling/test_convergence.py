@@ -3,8 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from bayes_ppl.sampling.convergence import assess
-from bayes_ppl.sampling.diagnostics import diagnose, effective_size
+from bayes_ppl.sampling.convergence import assess, diagnose, effective_size
 
 AXES = {"chain_axis": 0, "draw_axis": 1}
 

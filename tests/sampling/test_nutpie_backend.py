@@ -21,9 +21,8 @@ from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling import engine
 from bayes_ppl.sampling.convergence import ConvergenceWarning
 from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity, compile_skeletons
-from bayes_ppl.sampling.nutpie_backend.nuts import chains_to_keep, run_nuts
-from bayes_ppl.sampling.options import Settings
-from bayes_ppl.sampling.refit import Refitter
+from bayes_ppl.sampling.nutpie_backend.nuts import Settings, chains_to_keep, run_nuts
+from bayes_ppl.sampling.sample import Refitter
 
 
 def pairs(successes):

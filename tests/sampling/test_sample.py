@@ -10,11 +10,10 @@ from scipy import integrate, optimize, stats
 
 import bayes_ppl as bp
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood
-from bayes_ppl.sampling.convergence import ConvergenceWarning
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import ConvergenceWarning, effective_size
 from bayes_ppl.sampling.nutpie_backend.compiled import CACHE_SIZE, CompiledDensity, compile_skeletons
-from bayes_ppl.sampling.options import Settings
-from bayes_ppl.sampling.refit import Refitter
+from bayes_ppl.sampling.nutpie_backend.nuts import Settings
+from bayes_ppl.sampling.sample import Refitter
 
 short_runs = pytest.mark.filterwarnings("ignore::bayes_ppl.sampling.convergence.ConvergenceWarning")
 

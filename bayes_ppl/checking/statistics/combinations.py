@@ -23,7 +23,7 @@ from bayes_ppl.checking.statistics.significance import (
     p_value,
     unskewed,
 )
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import effective_size
 
 CLIPPED_AT = 3.5  # sds
 # A direction narrower than this, relative to the values, is a constraint such as the sum of a simplex.

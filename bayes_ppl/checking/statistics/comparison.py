@@ -15,7 +15,7 @@ from bayes_ppl.checking.statistics.dependence import compare_dependence, equal_c
 from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_marginal
 from bayes_ppl.checking.statistics.scores import PROBABILITIES
 from bayes_ppl.checking.statistics.significance import LEVEL, Finding
-from bayes_ppl.sampling.diagnostics import Diagnostics, diagnose
+from bayes_ppl.sampling.convergence import Diagnostics, diagnose
 from bayes_ppl.sampling.draws import by_element
 
 if TYPE_CHECKING:

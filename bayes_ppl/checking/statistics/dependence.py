@@ -19,7 +19,7 @@ from bayes_ppl.checking.statistics.significance import (
     degrees_of_freedom,
     p_value,
 )
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import effective_size
 
 MOST_ELEMENTS = 1200
 SUSPECTS = 40  # Pairs that get a test of their own.

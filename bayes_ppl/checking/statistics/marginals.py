@@ -23,8 +23,7 @@ from bayes_ppl.checking.statistics.significance import (
     unskewed,
 )
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.sampling.convergence import ENOUGH_ESS
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import ENOUGH_ESS, effective_size
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 # Neighbouring states of a discrete variable need not be alike, so more cuts are tested.

@@ -20,7 +20,7 @@ from bayes_ppl.checking.statistics.significance import (
     degrees_of_freedom,
     p_value,
 )
-from bayes_ppl.sampling.diagnostics import effective_size
+from bayes_ppl.sampling.convergence import effective_size
 
 # How the kinds of test share the chance of a false alarm.
 SHARES = {"mean": 0.3, "spread": 0.2, "tail": 0.2, "combined mean": 0.15, "dependence": 0.15}

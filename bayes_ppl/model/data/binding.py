@@ -9,14 +9,14 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, is_data, read_data_variables
+from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, read_data_variables
 from bayes_ppl.graph.evaluation import stored_value
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.columns import Columns, find_columns
-from bayes_ppl.model.data.copies import cannot_leave_out, copy_with
+from bayes_ppl.model.data.copies import cannot_leave_out
 from bayes_ppl.model.data.independence import rows_are_independent
-from bayes_ppl.model.data.limits import read_limits
 from bayes_ppl.model.data.row_labels import find_labels, has_spare_text, known_order, tidy
+from bayes_ppl.model.validation import read_limits
 from bayes_ppl.tables import Table
 from bayes_ppl.tables.labels import Labels
 
@@ -303,24 +303,3 @@ class Binder:
             self._require(table, columns, self.along(axis), axis.name)
         bound.labels[axis] = range(length) if labels is None else labels
         return bound
-
-
-def with_data(model: pm.Model, table: Table) -> pm.Model:
-    """A copy of the model with its data replaced by the table's, and missing outcomes left out."""
-    return with_bound(model, Binder(model)(table))
-
-
-def with_bound(model: pm.Model, bound: BoundData) -> pm.Model:
-    """As ``with_data``, for a table that is already matched."""
-    return copy_with(model, bound.values, bound.coords, bound.gaps, bound.n_dropped)
-
-
-def without_missing(model: pm.Model) -> pm.Model:
-    """A copy that leaves out the NaN outcomes that ``pm.set_data`` put in, or else the model itself."""
-    floats = [x for x in model.data_vars if is_data(x) and getattr(x, "dtype", "").startswith("float")]
-    if not any(np.isnan(stored_value(x)).any() for x in floats):
-        return model
-    if not any(variable.outcomes for variable in read_data_variables(model).values()):
-        return model
-    bound = Binder(model).own_rows()
-    return with_bound(model, bound) if bound.n_missing else model

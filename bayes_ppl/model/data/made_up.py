@@ -9,8 +9,8 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.graph.data_variables import DataVariable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import EXAMPLE_ROWS
-from bayes_ppl.model.data.limits import Limit, outcome_limits
 from bayes_ppl.model.data.model_data import ModelData
+from bayes_ppl.model.validation import Limit, outcome_limits
 
 #: By ``pm.Data``: a few made-up rows, and the shape that they are repeated to fill.
 type Patterns = Mapping[str, tuple[Array, tuple[int, ...]]]

@@ -9,10 +9,12 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, is_data, read_data_variables
+from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, read_data_variables
 from bayes_ppl.graph.evaluation import stored_value
+from bayes_ppl.graph.nodes import is_data
 from bayes_ppl.model.data.binding import Binder, BoundData
 from bayes_ppl.model.data.copies import copy_with
+from bayes_ppl.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,3 +91,24 @@ class ModelData:
         lengths = {axis: axis.length for variable in self.variables.values() for axis in variable.axes}
         examples = BoundData(dict(self.values), lengths).examples(self.variables, of_mixed=of_mixed)
         return replace(self.replaced(examples), supplied=self.supplied, made_up=self.made_up)
+
+
+def with_data(model: pm.Model, table: Table) -> pm.Model:
+    """A copy of the model with its data replaced by the table's, and missing outcomes left out."""
+    return with_bound(model, Binder(model)(table))
+
+
+def with_bound(model: pm.Model, bound: BoundData) -> pm.Model:
+    """As ``with_data``, for a table that is already matched."""
+    return copy_with(model, bound.values, bound.coords, bound.gaps, bound.n_dropped)
+
+
+def without_missing(model: pm.Model) -> pm.Model:
+    """A copy that leaves out the NaN outcomes that ``pm.set_data`` put in, or else the model itself."""
+    floats = [x for x in model.data_vars if is_data(x) and getattr(x, "dtype", "").startswith("float")]
+    if not any(np.isnan(stored_value(x)).any() for x in floats):
+        return model
+    if not any(variable.outcomes for variable in read_data_variables(model).values()):
+        return model
+    bound = Binder(model).own_rows()
+    return with_bound(model, bound) if bound.n_missing else model

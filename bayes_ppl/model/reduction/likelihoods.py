@@ -7,8 +7,8 @@ import numpy as np
 import pymc as pm
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.factors import with_known_shapes
 from bayes_ppl.graph.nodes import Variable, operands, upstream
+from bayes_ppl.graph.predictors import with_known_shapes
 from bayes_ppl.model.log_density import REDUCED, LogDensity, Points
 from bayes_ppl.model.reduction.rules import read_likelihood
 from bayes_ppl.model.view import ModelView

@@ -13,9 +13,9 @@ import pytensor.tensor as pt
 import pytensor.tensor.random.basic as families
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.factors import read_predictor, split_scale
 from bayes_ppl.graph.logp import family_logp, logp_expression
 from bayes_ppl.graph.nodes import Variable, op_of, parameters
+from bayes_ppl.graph.predictors import read_predictor, split_scale
 from bayes_ppl.graph.row_picking import RowPicker, placeholder
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.reduction.tables import CellSquares, CellSums

@@ -9,7 +9,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.row_stats import Link, RowStats
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.lookup import as_lookup
+from bayes_ppl.graph.logp import as_lookup
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
 from bayes_ppl.graph.polynomial import Form, Power, Term
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome, Rows, listed

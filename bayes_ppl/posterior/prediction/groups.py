@@ -9,9 +9,8 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.axes import SameAxes
-from bayes_ppl.graph.data_variables import is_data
 from bayes_ppl.graph.fractions import is_scaled_by_unknown
-from bayes_ppl.graph.nodes import Variable, is_random, is_tensor, op_of, operands, upstream
+from bayes_ppl.graph.nodes import Variable, is_data, is_random, is_tensor, op_of, operands, upstream
 from bayes_ppl.graph.pymc_internals import default_transform
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.vectorized import VectorizedFunction

@@ -10,9 +10,9 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, is_data, read_data_variables
+from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, read_data_variables
 from bayes_ppl.graph.evaluation import stored_value
-from bayes_ppl.graph.nodes import operands, upstream
+from bayes_ppl.graph.nodes import is_data, operands, upstream
 from bayes_ppl.model.data.columns import Columns, find_columns
 from bayes_ppl.model.data.copies import copy_model
 from bayes_ppl.model.data.row_labels import find_labels, label_column, tidy

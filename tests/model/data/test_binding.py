@@ -12,8 +12,9 @@ from scipy import stats
 
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.static import StaticEvaluator
-from bayes_ppl.model.data.binding import Binder, with_data
+from bayes_ppl.model.data.binding import Binder
 from bayes_ppl.model.data.copies import count_left_out
+from bayes_ppl.model.data.model_data import with_data
 
 
 def bind(model, table):

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
-from bayes_ppl.model.data.binding import Binder, without_missing
+from bayes_ppl.model.data.binding import Binder
+from bayes_ppl.model.data.model_data import without_missing
 from bayes_ppl.posterior import fitting
 
 # Each takes the array library, x and the number of rows.
