@@ -45,7 +45,9 @@ class Basis:
         if (huge := items.totals[:, 0 if columns.kind == "events" else slice(None)] > _LIMITS[1]).any():
             raise InputError(f"The counts of {items.labels[huge.nonzero()[0][0]]!r} exceed {_LIMITS[1]:g}.")
         if isinstance(prior, str) and prior == "pooled":
-            params, points, weights = _pooled(columns.kind, items.totals)
+            from bayes_ppl.decisions.pooling import pool  # SciPy's optimisers are slow to import.
+
+            params, points, weights = pool(items.totals, are_events=columns.kind == "events")
         else:
             params = _given_parameters(columns.kind, items.totals.shape[1], prior)
             points, weights = params[None], np.ones(1)
@@ -92,14 +94,6 @@ class Basis:
             return Ratings(updated, weights, np.array(self.levels))
         family = Beta if self.kind == "successes" else Gamma
         return Rates(family(updated[..., 0], updated[..., 1]), weights)
-
-
-def _pooled(kind: str, totals: Array) -> tuple[Array, Array, Array]:
-    if np.count_nonzero(totals.any(axis=1)) < 2:
-        raise InputError("A pooled prior needs at least two items with data.")
-    from bayes_ppl.decisions.pooling import pool
-
-    return pool(totals, are_events=kind == "events")
 
 
 def _given_parameters(kind: str, width: int, prior: Any) -> Array:

@@ -1,8 +1,8 @@
 """Comparing two items."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ class Contrast(pd.Series):
         before = Interval(**self.attrs["interval"])
         interval, found = revised(before, ci_prob, ci_kind), self.to_dict()
         if interval != before:
-            again = _measure(Basis.from_attrs(self.attrs), np.array(self.attrs["totals"]), interval, 0)
+            again = _of_totals(Basis.from_attrs(self.attrs), np.array(self.attrs["totals"]), interval, 0)
             found = {
                 name: value if name in ("mcse_interval", "mcse_lift") else found.get(name, value)
                 for name, value in again.items()
@@ -110,20 +110,21 @@ def contrast(
         if name in ("relative", "lift"):
             raise InputError(f"contrast needs no option {name!r}: its result always has the relative 'lift'.")
         raise unknown_name("option of contrast:", name, [*known, *(contrast.__kwdefaults__ or ())])
-    interval, title = Interval.resolve(ci_prob, ci_kind), f"{first} - {second}"
-    require_unused(is_posterior(table), var_name, columns, prior)
+    interval = Interval.resolve(ci_prob, ci_kind)
+    require_unused(table, var_name, columns, prior)
     if is_posterior(table):
         elements = ModelItems.of(table, var_name, draws, random_seed)
         found = _of_posterior(elements, _pair(elements.labels, first, second), interval, lower_is_better)
-        result = Contrast(found, dtype=float, name=title)
-        result.attrs = {"var_name": elements.name, "interval": asdict(interval), "prior": "the model's"}
-        return result
-    layout = DataColumns(**columns)
-    items = layout.add_up(table)
-    totals = items.totals[_pair(items.labels, first, second)]
-    basis = Basis.of(layout, items, prior, lower_is_better, draws)
-    result = Contrast(_measure(basis, totals, interval, random_seed), dtype=float, name=title)
-    result.attrs = asdict(basis) | {"interval": asdict(interval), "totals": totals.tolist()}
+        attrs = elements.attrs
+    else:
+        layout = DataColumns(**columns)
+        items = layout.add_up(table)
+        totals = items.totals[_pair(items.labels, first, second)]
+        basis = Basis.of(layout, items, prior, lower_is_better, draws)
+        found = _of_totals(basis, totals, interval, random_seed)
+        attrs = asdict(basis) | {"totals": totals.tolist()}
+    result = Contrast(found, dtype=float, name=f"{first} - {second}")
+    result.attrs = attrs | {"interval": asdict(interval)}
     return result
 
 
@@ -143,68 +144,65 @@ def _position(labels: pd.Index, name: Hashable) -> int:
     return matches[0]
 
 
-def _measure(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Any]:
+class _Intervals(NamedTuple):
+    """The ``bounds`` of the difference, the median and bounds of the ``lift``, and any Monte Carlo errors."""
+
+    bounds: Array
+    lift: Array
+    errors: dict[str, float]
+
+
+def _of_totals(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Any]:
     pair = basis.posterior(totals)
     if isinstance(pair, stars.Ratings):
         rng = np.random.default_rng(random_seed)
-        found = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
-        wins, losses = found["prob_best"], found["expected_loss"]
+        compared = stars.compare(pair, basis.lower_is_better, basis.draws, rng)
         means, variances = pair.means(), pair.variances()
-        bounds, lift, errors = _simulated(pair.draw(basis.draws, rng), interval)
-        errors["mcse_prob_better"] = found["mcse_prob_best"][0]
-        errors["mcse_expected_loss"] = found["mcse_expected_loss"][0]
-        if pair.levels.min() < 0:  # A share of a rating that can be negative means nothing.
-            lift, errors["mcse_lift"] = np.full(3, np.nan), np.nan
+        intervals = _simulated(pair.draw(basis.draws, rng), interval, has_lift=pair.levels.min() >= 0)
     else:
-        wins, losses = pair.compare(np.ones(2), basis.lower_is_better)
+        compared = pair.compare(np.ones(2), basis.lower_is_better)
         means, variances = pair.parts.mean(), pair.parts.var()
         if len(pair.weights) > 1:
-            bounds, lift, errors = _simulated(pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval)
+            intervals = _simulated(pair.draw(_POOLED_DRAWS, np.random.default_rng(0)), interval)
         else:
-            bounds, lift, errors = _integrated(pair.parts[0], interval)
+            intervals = _integrated(pair.parts[0], interval)
     gaps = means[:, 0] - means[:, 1]
     sd = np.sqrt(pair.weights @ (variances.sum(axis=1) + (gaps - pair.weights @ gaps) ** 2))
-    return _entries(wins, losses, pair.weights @ gaps, sd, (bounds, lift, errors), interval)
+    return _entries(compared, pair.weights @ gaps, sd, intervals, interval)
 
 
 def _of_posterior(
     items: ModelItems, pair: list[int], interval: Interval, lower_is_better: bool
 ) -> dict[str, Any]:
     marginal, draws = take(items.marginal, np.array(pair)), items.draws[pair]
-    found = items._replace(marginal=marginal, draws=draws).compare(lower_is_better)
-    bounds, lift, errors = _simulated(draws, interval)
-    errors = {name: error * np.sqrt(draws.shape[1] / items.ess) for name, error in errors.items()}
-    errors |= {
-        "mcse_prob_better": found["mcse_prob_best"][0],
-        "mcse_expected_loss": found["mcse_expected_loss"][0],
-    }
-    if draws[1].min() <= 0:  # A share of a baseline that can be negative means nothing.
-        lift, errors["mcse_lift"] = np.full(3, np.nan), np.nan
+    compared = items._replace(marginal=marginal, draws=draws).compare(lower_is_better)
+    intervals = _simulated(draws, interval, has_lift=draws[1].min() > 0)
+    for name in intervals.errors:
+        intervals.errors[name] *= np.sqrt(draws.shape[1] / items.ess)
     sd = np.std(draws[0] - draws[1]) if np.isfinite(marginal.var()).all() else np.nan
-    gap = marginal.mean() @ [1, -1]
-    return _entries(found["prob_best"], found["expected_loss"], gap, sd, (bounds, lift, errors), interval)
+    return _entries(compared, marginal.mean() @ [1, -1], sd, intervals, interval)
 
 
 def _entries(
-    wins: Array, losses: Array, gap: ArrayLike, sd: ArrayLike, intervals: "_Intervals", interval: Interval
+    compared: Mapping[str, Array], gap: ArrayLike, sd: ArrayLike, intervals: _Intervals, interval: Interval
 ) -> dict[str, Any]:
-    bounds, lift, errors = intervals
+    """``compared`` holds the columns that ``rank`` would give the two items."""
     # A lift's interval is equal-tailed, so that it means the same whichever item is the baseline.
-    central = Interval(interval.prob, "eti")
-    return {
-        "prob_better": wins[0],
+    lift_names = ["lift", *(f"lift_{name}" for name in Interval(interval.prob, "eti").columns)]
+    entries = {
+        "prob_better": compared["prob_best"][0],
         "difference": gap,
         "sd": sd,
-        **dict(zip(interval.columns, bounds, strict=True)),
-        "expected_loss_first": losses[0],
-        "expected_loss_second": losses[1],
-        **dict(zip(["lift", *(f"lift_{name}" for name in central.columns)], lift, strict=True)),
-        **errors,
+        **dict(zip(interval.columns, intervals.bounds, strict=True)),
+        "expected_loss_first": compared["expected_loss"][0],
+        "expected_loss_second": compared["expected_loss"][1],
+        **dict(zip(lift_names, intervals.lift, strict=True)),
+        **intervals.errors,
     }
-
-
-#: The bounds of the difference, the median and bounds of the lift, and their Monte Carlo errors.
-type _Intervals = tuple[Array, Array, dict[str, float]]
+    if "mcse_prob_best" in compared:
+        entries["mcse_prob_better"] = compared["mcse_prob_best"][0]
+        entries["mcse_expected_loss"] = compared["mcse_expected_loss"][0]
+    return entries
 
 
 def _integrated(pair: Beta | Gamma, interval: Interval) -> _Intervals:
@@ -212,15 +210,18 @@ def _integrated(pair: Beta | Gamma, interval: Interval) -> _Intervals:
     bounds = (difference.hdi if interval.kind == "hdi" else difference.eti)(interval.prob)
     # Under a tiny prior an item may lie closer to zero than a float can, and then has no ratio.
     if pair.cdf(1e-300).max() > 1e-6:
-        return bounds, np.full(3, np.nan), {}
+        return _Intervals(bounds, np.full(3, np.nan), {})
     levels = 0.5 + np.array([0, -0.5, 0.5]) * interval.prob
-    return bounds, np.expm1(LogRatio(pair[0], pair[1]).ppf(levels)), {}
+    return _Intervals(bounds, np.expm1(LogRatio(pair[0], pair[1]).ppf(levels)), {})
 
 
-def _simulated(draws: Array, interval: Interval) -> _Intervals:
+def _simulated(draws: Array, interval: Interval, has_lift: bool = True) -> _Intervals:
+    """A baseline that can be negative has no lift, since a share of it means nothing."""
     *bounds, error = stars.bounds(draws[:1] - draws[1], interval)[:, 0]
-    with np.errstate(all="ignore"):  # Under a tiny prior, draws underflow to zero.
-        lifts = np.nan_to_num(draws[:1] / draws[1] - 1)
-        *lift_bounds, lift_error = stars.bounds(lifts, Interval(interval.prob, "eti"))[:, 0]
-        lift = np.array([np.median(lifts), *lift_bounds])
-    return np.array(bounds), lift, {"mcse_interval": error, "mcse_lift": lift_error}
+    lift, lift_error = np.full(3, np.nan), np.nan
+    if has_lift:
+        with np.errstate(all="ignore"):  # Under a tiny prior, draws underflow to zero.
+            lifts = np.nan_to_num(draws[:1] / draws[1] - 1)
+            *lift_bounds, lift_error = stars.bounds(lifts, Interval(interval.prob, "eti"))[:, 0]
+            lift = np.array([np.median(lifts), *lift_bounds])
+    return _Intervals(np.array(bounds), lift, {"mcse_interval": error, "mcse_lift": lift_error})

@@ -20,14 +20,12 @@ def is_posterior(table: object) -> TypeGuard["Posterior"]:
     return isinstance(table, Mapping) and hasattr(type(table), "draw_values")
 
 
-def require_unused(
-    posterior_given: bool, var_name: str | None, columns: Mapping[str, object], prior: object
-) -> None:
+def require_unused(table: object, var_name: str | None, columns: Mapping[str, object], prior: object) -> None:
     """Refuse the options of a table beside a posterior, and the other way round."""
-    if not posterior_given and var_name is not None:
+    if not is_posterior(table) and var_name is not None:
         raise InputError("var_name= picks a variable of a posterior, but a table was given.")
     options = {**columns, "prior": None if isinstance(prior, str) and prior == "uniform" else prior}
-    if posterior_given and (given := [name for name, value in options.items() if value is not None]):
+    if is_posterior(table) and (given := [name for name, value in options.items() if value is not None]):
         raise InputError(f"A posterior has its own prior and data, so it takes no {given[0]}=.")
 
 
@@ -58,17 +56,20 @@ class ModelItems(NamedTuple):
             raise InputError(f"Some draws of {name!r} are not finite, so its elements cannot be compared.")
         return cls(name, labels, marginal, values.T, 1 / (1 / draws + 1 / posterior.ess))
 
+    @property
+    def attrs(self) -> dict[str, object]:
+        """What a result records of these items."""
+        return {"var_name": self.name, "prior": "the model's"}
+
     def compare(self, lower_is_better: bool) -> dict[str, Array]:
         """Each item's probability of being best and its expected loss, with their Monte Carlo errors."""
         worth = -self.draws if lower_is_better else self.draws
         losses = worth.max(axis=0) - worth
         wins = ((losses == 0) / (losses == 0).sum(axis=0)).mean(axis=1)  # Ties share the win.
-        has_mean = np.isfinite(np.sum(self.marginal.mean()))
+        has_mean, has_variance = np.isfinite([self.marginal.mean().sum(), self.marginal.var().sum()])
         return {
             "prob_best": wins,
             "expected_loss": np.where(has_mean, losses.mean(axis=1), np.nan),
             "mcse_prob_best": stars.share_error(wins * self.ess, self.ess),
-            "mcse_expected_loss": np.where(
-                np.isfinite(np.sum(self.marginal.var())), losses.std(axis=1) / np.sqrt(self.ess), np.inf
-            ),
+            "mcse_expected_loss": np.where(has_variance, losses.std(axis=1) / np.sqrt(self.ess), np.inf),
         }

@@ -2,27 +2,30 @@
 
 The items share a Beta, Dirichlet or Gamma prior whose mean and strength are unknown. Their posterior is found
 by importance sampling on a fixed Sobol sequence, and reduced to a few weighted priors with the same moments.
-Whatever holds for the items under one prior is then averaged over these.
+Among thousands of items it is narrow and nearly Normal, so Laplace's approximation gives those priors.
+Whatever holds for the items under one prior is then averaged over them.
 """
 
 from collections.abc import Callable
 from itertools import combinations_with_replacement, count, islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
-from scipy.stats import qmc
+from scipy import linalg, optimize, special
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.conjugate.special import log_gamma_kernel, log_rising
 from bayes_ppl.errors import InputError
 
 _LOG_STRENGTHS = (-12.0, 30.0)  # The hyperprior holds under 1e-5 outside these.
-_GRID = 85  # Points of log strength, at first half a unit apart.
-_MOST_ZOOMS = 5
+_SEARCH_POINTS, _PROPOSAL_POINTS = 29, 85  # Of a grid of log strengths.
+_MOST_ZOOMS = 6
 _NEGLIGIBLE = 14  # A log density this far below the highest holds no mass that matters.
 # With this sd of the log strength, which takes thousands of items, the best prior alone stands for all:
 # the others would add about 0.1% to an item's variance.
 _KNOWN = 0.03
+# Up to this sd, priors with the right mean and covariance are as accurate as the importance sampling.
+_NARROW = 0.08
 _POINTS = 2**12  # Of the Sobol sequence.
 _NEWTON_STEPS = 30
 _SETTLED = 1e-3  # The squared length, in sds, of a Newton step that ends the search.
@@ -43,15 +46,14 @@ class _Counts:
 
     def log_density(self, strength: Array, logits: Array) -> Array:
         levels = self._by_level(log_rising, self.parameters(strength, logits))
-        return (levels + special.log_softmax(logits, axis=1)).sum(1) - _total(
-            log_rising, strength, *self._sizes
-        )
+        hyperprior = special.log_softmax(logits, axis=1)
+        return (levels + hyperprior).sum(axis=1) - _total(log_rising, strength, *self._sizes)
 
     def newton(self, strength: Array, logits: Array) -> tuple[Array, Array]:
         """A step towards the best logits, and the Dirichlet parameters that have the same curvature."""
         a = self.parameters(strength, logits)
         slope = 1 + a * self._by_level(lambda a, n: special.psi(a + n) - special.psi(a), a)
-        curvature = 1 + a**2 * self._by_level(lambda a, n: special.zeta(2, a) - special.zeta(2, a + n), a)
+        curvature = 1 + a**2 * self._by_level(lambda a, n: _trigamma(a) - _trigamma(a + n), a)
         # A Lagrange multiplier keeps the strength as it is.
         multiplier = np.vecdot(a / curvature, slope) / np.vecdot(a / curvature, a)
         return (slope - multiplier[:, None] * a) / curvature, curvature
@@ -106,44 +108,124 @@ class _Events:
         return np.outer(slope / curvature, [0, 1]), np.outer(np.maximum(curvature, 0.2), [2, 2])
 
 
+def _trigamma(x: Array) -> Array:
+    """Right to 2%, which is enough for a curvature, and twenty times as quick as SciPy's."""
+    return 1 / x**2 + 1 / (x + 0.5)
+
+
 def _total(term: Callable[[Array, Array], Array], a: Array, counts: Array, rows: Array) -> Array:
     """For each ``a``, the sum of ``term(a, count)`` over the rows that hold each of the distinct counts."""
     return np.concatenate([term(a[some, None], counts) @ rows for some in batches(len(a), len(counts))])
 
 
+class _Profile(NamedTuple):
+    """At each log strength of an even ``grid``: the best logits, their curvature, and the log posterior."""
+
+    grid: Array
+    logits: Array
+    curvature: Array
+    density: Array
+
+    def at(self, log_strength: Array, values: Array) -> Array:
+        """Interpolate ``values``, which have a row for each point of the grid."""
+        return np.stack([np.interp(log_strength, self.grid, column) for column in values.T], axis=1)
+
+    def marginal(self) -> Array:
+        """The log posterior of the log strength alone, by Laplace's approximation."""
+        return self.density - _log_proposal(self.curvature, self.curvature)
+
+    def refined(self, items: _Counts | _Events, first: int, last: int, points: int) -> "_Profile":
+        """The profile on a new grid between two points of this one."""
+        grid = np.linspace(self.grid[first], self.grid[last], points)
+        return _profile(items, grid, self.at(grid, self.logits))
+
+
 def pool(totals: Array, are_events: bool) -> tuple[Array, Array, Array]:
     """The most probable prior's parameters, those of some priors that stand for all, and their weights."""
+    if np.count_nonzero(totals.any(axis=1)) < 2:
+        raise InputError("A pooled prior needs at least two items with data.")
     items = _Events(totals) if are_events else _Counts(totals)
-    grid, logits, curvature, density = _scan(items)
-    # The peak lies where the slope, taken between grid points, crosses zero.
-    best = np.clip(density.argmax(), 1, _GRID - 2)
-    peak = np.interp(
-        [0], -np.diff(density[best - 1 : best + 2]), grid[best - 1 : best + 1] + np.diff(grid)[0] / 2
-    )
-    mode = items.parameters(np.exp(peak), _between(peak, grid, logits))[0]
-    shares = special.softmax(density)
-    if shares @ (grid - shares @ grid) ** 2 < _KNOWN**2:
-        return mode, mode[None], np.ones(1)
+    profile = _search(items)
+    shares = special.softmax(profile.marginal())
+    mean = shares @ profile.grid
+    sd = np.sqrt(shares @ (profile.grid - mean) ** 2)
+    if sd < _KNOWN:
+        log_strength, offsets, weights = _peak(profile), np.zeros(1), np.ones(1)
+    elif sd < _NARROW:
+        log_strength, offsets, weights = _simplex(profile, mean, sd)
+    else:
+        profile = profile.refined(items, 0, -1, _PROPOSAL_POINTS)
+        # With more items the posterior is nearer to a Normal, and each prior costs more.
+        size = 66 if len(totals) <= 200 else 28 if len(totals) <= 1000 else 15  # Degree 10, 6, 4 in two axes.
+        log_strength, offsets, weights = _importance_sample(items, profile, size)
+    peak = _peak(profile)
+    [mode] = items.parameters(np.exp(peak), profile.at(peak, profile.logits))
+    logits = profile.at(log_strength, profile.logits) + offsets
+    return mode, items.parameters(np.exp(log_strength), logits), weights
+
+
+def _profile(items: _Counts | _Events, grid: Array, logits: Array) -> _Profile:
+    """Find the best logits at each log strength, by Newton's method from the given ones."""
+    for _ in range(_NEWTON_STEPS):
+        step, curvature = items.newton(np.exp(grid), logits)
+        logits = special.log_softmax(logits + step.clip(-1, 1), axis=1)
+        if (step**2 * curvature).max() < _SETTLED:
+            break
+    return _Profile(grid, logits, curvature, _log_density(items, grid, logits))
+
+
+def _search(items: _Counts | _Events) -> _Profile:
+    """Scan all strengths, since there may be two peaks, and zoom until the posterior fills half the grid."""
+    grid = np.linspace(*_LOG_STRENGTHS, _SEARCH_POINTS)
+    profile = _profile(items, grid, np.tile(items.start, (len(grid), 1)))
+    for _ in range(_MOST_ZOOMS):
+        held = np.flatnonzero(profile.density >= profile.density.max() - _NEGLIGIBLE)
+        first, last = max(held[0] - 1, 0), min(held[-1] + 1, len(grid) - 1)
+        if last - first > len(grid) / 2:
+            break
+        profile = profile.refined(items, first, last, len(grid))
+    return profile
+
+
+def _peak(profile: _Profile) -> Array:
+    """The most probable log strength: where the slope, taken between grid points, crosses zero."""
+    best = np.clip(profile.density.argmax(), 1, len(profile.grid) - 2)
+    grid, density = profile.grid[best - 1 : best + 2], profile.density[best - 1 : best + 2]
+    return np.interp([0], -np.diff(density), (grid[1:] + grid[:-1]) / 2)
+
+
+def _simplex(profile: _Profile, mean: float, sd: float) -> tuple[Array, Array, Array]:
+    """The fewest points with the posterior's mean and covariance, as ``_importance_sample`` gives them."""
+    [variances] = 1 / profile.at(np.array([mean]), profile.curvature)
+    corners = len(variances) + 1
+    scores = linalg.helmert(corners)[::-1].T * np.sqrt(corners)
+    # Only the differences from the first logit matter.
+    offsets = scores[:, :-1] @ linalg.cholesky(np.diag(variances[1:]) + variances[0])
+    return mean + sd * scores[:, -1], np.insert(offsets, 0, 0, axis=1), np.full(corners, 1 / corners)
+
+
+def _importance_sample(items: _Counts | _Events, profile: _Profile, size: int) -> tuple[Array, Array, Array]:
+    """About ``size`` points: their log strengths, their offsets from the best logits, and their weights."""
+    from scipy.stats import qmc  # Slow to import.
 
     # Propose a log strength by Laplace's approximation, and then a mean from a Dirichlet about the best one.
-    laplace = density - _log_proposal(curvature, curvature)
+    grid, laplace = profile.grid, profile.marginal()
     heights = np.exp(_WIDEN * (laplace - laplace.max()))
     heights = (heights[1:] + heights[:-1]) / 2
     cumulative = np.append(0, (heights * np.diff(grid)).cumsum())
-    uniform = qmc.Sobol(1 + logits.shape[1], rng=0).random(_POINTS)
+    uniform = qmc.Sobol(1 + len(items.start), rng=0).random(_POINTS)
     log_strength = np.interp(uniform[:, 0] * cumulative[-1], cumulative, grid)
-    centre, shape = _between(log_strength, grid, logits), _between(log_strength, grid, _WIDEN * curvature)
+    shape = profile.at(log_strength, _WIDEN * profile.curvature)
     gammas = np.maximum(special.gammaincinv(shape, uniform[:, 1:]), 1e-30)
     offsets = np.log(gammas / shape)
-    log_weights = _log_density(items, log_strength, centre + offsets) - _log_proposal(shape, gammas)
+    logits = profile.at(log_strength, profile.logits) + offsets
+    log_weights = _log_density(items, log_strength, logits) - _log_proposal(shape, gammas)
     weights = special.softmax(log_weights - np.log(heights[np.searchsorted(grid[1:-1], log_strength)]))
 
     scaled = (offsets[:, 1:] - offsets[:, :1]) / np.sqrt(1 / shape[:, 1:] + 1 / shape[:, :1])
-    # With more items the posterior is nearer to a Normal, and each prior costs more.
-    size = 66 if len(totals) <= 200 else 28 if len(totals) <= 1000 else 15  # Degree 10, 6 and 4 in two axes.
     weights = _thin(np.column_stack([log_strength, scaled]), weights, size)
     kept = weights > 0
-    return mode, items.parameters(np.exp(log_strength), centre + offsets)[kept], weights[kept]
+    return log_strength[kept], offsets[kept], weights[kept]
 
 
 def _log_density(items: _Counts | _Events, log_strength: Array, logits: Array) -> Array:
@@ -158,29 +240,6 @@ def _log_proposal(shape: Array, gammas: Array) -> Array:
     total = shape.sum(axis=1, keepdims=True)
     kernels = log_gamma_kernel(shape, total * gammas / gammas.sum(axis=1, keepdims=True))
     return kernels.sum(axis=1) - log_gamma_kernel(total, total)[:, 0]
-
-
-def _scan(items: _Counts | _Events) -> tuple[Array, Array, Array, Array]:
-    """Log strengths that span the posterior, and at each the best logits, their curvature and log density."""
-    grid, logits = np.linspace(*_LOG_STRENGTHS, _GRID), np.tile(items.start, (_GRID, 1))
-    for zooms in count():
-        for _ in range(_NEWTON_STEPS):
-            step, curvature = items.newton(np.exp(grid), logits)
-            logits = special.log_softmax(logits + step.clip(-1, 1), axis=1)
-            if (step**2 * curvature).max() < _SETTLED:
-                break
-        density = _log_density(items, grid, logits)
-        held = np.flatnonzero(density >= density.max() - _NEGLIGIBLE)
-        first, last = max(held[0] - 1, 0), min(held[-1] + 1, _GRID - 1)
-        if last - first > _GRID / 2 or zooms == _MOST_ZOOMS:
-            break
-        finer = np.linspace(grid[first], grid[last], _GRID)
-        grid, logits = finer, _between(finer, grid, logits)
-    return grid, logits, curvature, density
-
-
-def _between(points: Array, grid: Array, values: Array) -> Array:
-    return np.stack([np.interp(points, grid, column) for column in values.T], axis=1)
 
 
 def _thin(points: Array, weights: Array, size: int) -> Array:
@@ -200,7 +259,6 @@ def _thin(points: Array, weights: Array, size: int) -> Array:
         np.cos(each[:, None] * angles).prod(axis=0) for each in islice(powers, max(size - 1, 2 * len(angles)))
     ]
     system = np.array([np.ones(len(weights)), *moments]) * np.sqrt(weights)
-    thinned = optimize.nnls(system, system @ np.sqrt(weights), maxiter=100 * len(system))[0] * np.sqrt(
-        weights
-    )
+    factors, _ = optimize.nnls(system, system @ np.sqrt(weights), maxiter=100 * len(system))
+    thinned = factors * np.sqrt(weights)
     return thinned / thinned.sum()

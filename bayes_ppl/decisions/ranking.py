@@ -42,8 +42,7 @@ class Ranking(pd.DataFrame):
         Examples
         --------
         >>> reviews = pd.DataFrame({"good": [2, 60], "bad": [1, 40]}, index=["A", "B"])
-        >>> ranking = bp.rank(reviews, successes="good", failures="bad")
-        >>> ranking.note()
+        >>> bp.rank(reviews, successes="good", failures="bad").note()
         'Prior: Beta(1, 1), uniform.'
         """
         if "var_name" in self.attrs:
@@ -90,7 +89,7 @@ class Ranking(pd.DataFrame):
             self._require(*basis.total_names)
             totals = table[basis.total_names].to_numpy(float)
             table = table.rename(columns=dict(zip(before.columns, interval.columns, strict=True)))
-            table = table.assign(**_describe(basis, totals, interval, random_seed=0))
+            table = table.assign(**_measure(basis, totals, interval, np.random.default_rng(0), compare=False))
             table.attrs["interval"] = asdict(interval)
         return table
 
@@ -219,28 +218,21 @@ def rank(
     interval = Interval.resolve(ci_prob, ci_kind)
     given: Any = (label, successes, failures, trials, success_value, events, exposure, stars, levels)
     named = {field.name: value for field, value in zip(fields(DataColumns), given, strict=True)}
-    require_unused(is_posterior(table), var_name, named, prior)
+    require_unused(table, var_name, named, prior)
     if is_posterior(table):
-        return _of_posterior(ModelItems.of(table, var_name, draws, random_seed), interval, lower_is_better)
-    columns = DataColumns(**named)
-    items = columns.add_up(table)
-    basis = Basis.of(columns, items, prior, lower_is_better, draws)
-    found = _measure(basis, items.totals, interval, np.random.default_rng(random_seed))
-    totals = {
-        name: values if name == "exposure" else values.astype(np.int64)
-        for name, values in zip(basis.total_names, items.totals.T, strict=True)
-    }
-    ranking = Ranking(found | totals, items.labels).sort_values(
-        "mean", ascending=lower_is_better, kind="stable"
-    )
-    ranking.attrs = asdict(basis) | {"interval": asdict(interval)}
-    return ranking
-
-
-def _of_posterior(items: ModelItems, interval: Interval, lower_is_better: bool) -> Ranking:
-    table = Ranking(items.marginal.describe(interval) | items.compare(lower_is_better), items.labels)
-    ranking = table.sort_values("mean", ascending=lower_is_better, kind="stable")
-    ranking.attrs = {"var_name": items.name, "interval": asdict(interval), "prior": "the model's"}
+        elements = ModelItems.of(table, var_name, draws, random_seed)
+        found = elements.marginal.describe(interval) | elements.compare(lower_is_better)
+        labels, attrs = elements.labels, elements.attrs
+    else:
+        columns = DataColumns(**named)
+        items = columns.add_up(table)
+        basis = Basis.of(columns, items, prior, lower_is_better, draws)
+        found = _measure(basis, items.totals, interval, np.random.default_rng(random_seed))
+        for name, values in zip(basis.total_names, items.totals.T, strict=True):
+            found[name] = values if name == "exposure" else values.astype(np.int64)
+        labels, attrs = items.labels, asdict(basis)
+    ranking = Ranking(found, labels).sort_values("mean", ascending=lower_is_better, kind="stable")
+    ranking.attrs = attrs | {"interval": asdict(interval)}
     return ranking
 
 
@@ -249,23 +241,21 @@ def revised(interval: Interval, ci_prob: float | None, ci_kind: str | None) -> I
     return Interval.resolve(interval.prob if ci_prob is None else ci_prob, ci_kind or interval.kind)
 
 
-def _measure(basis: Basis, totals: Array, interval: Interval, rng: np.random.Generator) -> dict[str, Array]:
-    """Every column that the posterior gives, with the Monte Carlo errors last."""
-    found = _describe(basis, totals, interval, rng)
+def _measure(
+    basis: Basis, totals: Array, interval: Interval, rng: np.random.Generator, compare: bool = True
+) -> dict[str, Array]:
+    """The columns that describe each item and, with ``compare``, those that hold it against the others."""
+    # Items with the same totals are worked out once.
     which, examples = distinct_rows(totals.T, len(totals))
-    if isinstance(posterior := basis.posterior(totals[examples]), stars.Ratings):
-        ratings = replace(posterior, a=posterior.a[:, which])
-        found |= stars.compare(ratings, basis.lower_is_better, basis.draws, rng)
+    posterior = basis.posterior(totals[examples])
+    if isinstance(posterior, stars.Ratings):
+        found = {name: x[which] for name, x in stars.describe(posterior, interval, basis.draws, rng).items()}
+        if compare:
+            everyone = replace(posterior, a=posterior.a[:, which])
+            found |= stars.compare(everyone, basis.lower_is_better, basis.draws, rng)
         return dict(sorted(found.items(), key=lambda column: column[0].startswith("mcse")))
-    wins, loss = posterior.compare(np.bincount(which), basis.lower_is_better)
-    return found | {"prob_best": wins[which], "expected_loss": loss[which]}
-
-
-def _describe(basis: Basis, totals: Array, interval: Interval, random_seed: Seed) -> dict[str, Array]:
-    """The columns that describe each item alone, worked out once for items with the same totals."""
-    which, examples = distinct_rows(totals.T, len(totals))
-    if isinstance(posterior := basis.posterior(totals[examples]), stars.Ratings):
-        found = stars.describe(posterior, interval, basis.draws, random_seed)
-    else:
-        found = posterior.describe(interval)
+    rates = posterior.simplified()
+    found = rates.describe(interval)
+    if compare:
+        found |= rates.compare(np.bincount(which), basis.lower_is_better)
     return {name: values[which] for name, values in found.items()}

@@ -12,6 +12,9 @@ from bayes_ppl.decisions import best
 # A very strong prior gives a spike, where the priors around it would together give a smooth density.
 # So for the mode no part is narrower than this share of the whole's sd.
 _NARROWEST = 0.6
+# If no prior moves any item's mean by this many sds, one distribution with the mixture's mean and variance
+# stands for the mixture.
+_SLIGHT = 0.2
 
 
 class Rates(Distribution):
@@ -51,6 +54,17 @@ class Rates(Distribution):
     def _is_split(self, lower: Array, upper: Array) -> Array:
         return np.isnan(self.parts.mode()).T @ self.weights > 0.5
 
+    def simplified(self) -> "Rates":
+        """With one part for each item, if the priors give nearly the same posterior."""
+        mean, variance = self.mean(), self.var()
+        if len(self.weights) == 1 or np.any((self.parts.mean() - mean) ** 2 >= _SLIGHT**2 * variance):
+            return self
+        if isinstance(self.parts, Gamma):
+            return Rates(Gamma([mean**2 / variance], [mean / variance]), np.ones(1))
+        rest = self.weights @ Beta(self.parts.beta, self.parts.alpha).mean()  # 1 - mean would lose digits.
+        strength = mean * rest / variance - 1
+        return Rates(Beta([strength * mean], [strength * rest]), np.ones(1))
+
     def describe(self, interval: Interval) -> dict[str, Array]:
         return self.parts[0].describe(interval) if len(self.weights) == 1 else super().describe(interval)
 
@@ -58,9 +72,10 @@ class Rates(Distribution):
         """Joint draws, a row an item."""
         return self.parts[rng.choice(len(self.weights), draws, p=self.weights)].rvs(random_seed=rng).T
 
-    def compare(self, copies: Array, lower_is_better: bool) -> Array:
+    def compare(self, copies: Array, lower_is_better: bool) -> dict[str, Array]:
         """Each item's probability of being best and its expected loss, where ``copies`` items are like it."""
         found = [
             best.compare(self.parts[prior], copies, lower_is_better) for prior in range(len(self.weights))
         ]
-        return np.tensordot(self.weights, found, 1)
+        wins, loss = np.tensordot(self.weights, found, 1)
+        return {"prob_best": wins, "expected_loss": loss}

@@ -88,3 +88,35 @@ def test_the_best_prior_stands_for_all_among_thousands_of_items(monkeypatch):
     averaged = bp.rank(table, successes="good", trials="n", prior="pooled").sort_index()
     for name in ("mean", "sd", "eti89_lb"):
         assert 0 < (abs(alone[name] - averaged[name]) / averaged["sd"]).max() < 0.002
+
+
+@pytest.mark.parametrize("kind", ["successes", "events"])
+def test_a_narrow_posterior_of_the_prior_matches_a_sum_over_a_grid(kind):
+    rng = np.random.default_rng(1)
+    n = rng.integers(1, 12, 8000)
+    good = (
+        rng.poisson(n * rng.gamma(4, 0.1, 8000))
+        if kind == "events"
+        else rng.binomial(n, rng.beta(4, 6, 8000))
+    )
+    ranking = bp.rank({"good": good, "bad": n - good, "n": n}, **LAYOUTS[kind], prior="pooled")
+    assert len(ranking.attrs["prior_weights"]) == 3
+    (n, good), first, copies = np.unique([n, good], axis=1, return_index=True, return_counts=True)
+    grid = np.meshgrid(np.linspace(-0.5, 0.5, 41), np.linspace(0.38, 0.42, 41))
+    log_ratio, mean = (axis.reshape(-1, 1) for axis in grid)
+    strength = np.exp(log_ratio) * (4 if kind == "events" else 10)
+    if kind == "events":
+        a, b = strength, strength / mean
+        log_p, parts = stats.nbinom.logpmf(good, a, b / (b + n)), stats.gamma(a + good, scale=1 / (b + n))
+    else:
+        a, b = strength * mean, strength * (1 - mean)
+        log_p, parts = stats.betabinom.logpmf(good, n, a, b), stats.beta(a + good, b + n - good)
+    hyperprior = strength / (1 + strength) ** 1.5 / (mean if kind == "events" else 1)
+    weights, found = special.softmax(log_p @ copies + np.log(hyperprior[:, 0])), ranking.loc[first]
+    assert_allclose((weights @ parts.mean() - found["mean"]) / found["sd"], 0, atol=0.001)
+    assert_allclose(
+        found["sd"] ** 2,
+        weights @ (parts.var() + parts.mean() ** 2) - (weights @ parts.mean()) ** 2,
+        rtol=0.001,
+    )
+    assert_allclose(weights @ parts.cdf(found["eti89_lb"].to_numpy()), 0.055, atol=3.3e-4)  # 0.003 sd
