@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.classifiers.families.bernoulli import Bernoulli
 from bayes_ppl.classifiers.families.categorical import Categorical
 from bayes_ppl.classifiers.families.multinomial import Multinomial
 from bayes_ppl.classifiers.families.poisson import Poisson
 from bayes_ppl.classifiers.features import Features
-from bayes_ppl.classifiers.matrices import dense, map_blocks
+from bayes_ppl.classifiers.matrices import dense
 from bayes_ppl.classifiers.model import FittedModel, log_probabilities
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.plotting.boundary import FeatureAxis, plot_regions
@@ -71,14 +71,8 @@ def _axis(model: FittedModel, column: Features) -> tuple[FeatureAxis, Array]:
 
 def _log_probabilities(model: FittedModel, grid: pd.DataFrame) -> Array:
     """The prediction with every other column empty, a few grid lines at a time for a wide table."""
-    log_p = np.empty((len(grid), len(model.classes)))
-
-    def fill(rows: slice) -> None:
-        table = grid.iloc[rows].reindex(columns=model.names)
-        model.predict(Features.of(table).matched_to(model.names), log_probabilities, log_p[rows])
-
-    list(map_blocks(fill, len(grid), len(model.names)))
-    return log_p.T
+    tables = (grid.iloc[rows].reindex(columns=model.names) for rows in batches(len(grid), len(model.names)))
+    return np.vstack([model.predict(model.features(table), log_probabilities) for table in tables]).T
 
 
 def _codes(labels: Array, position_of: Callable[[Any], int]) -> Array:

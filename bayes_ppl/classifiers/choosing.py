@@ -64,14 +64,17 @@ def choose_families(features: Features, choice: FamilyChoice) -> dict[str, Featu
 
 def fit_numbers(stats: ClassStats, estimate: FitSettings) -> Iterator[FeatureFamily]:
     """The families that suit some columns of numbers, fitted."""
-    numbers, moments, (lowest, highest) = stats.values, stats.values.moments, stats.values.extremes()
-    rows = np.maximum(moments.count.sum(axis=0), np.finfo(float).tiny)
-    sums = moments.count * (moments.mean + moments.rounding)
+    numbers, moments = stats.values, stats.values.moments
+    lowest, highest, sums = numbers.lowest, numbers.highest, moments.count * (moments.mean + moments.rounding)
+    rows, total, nonzero = moments.count.sum(axis=0), sums.sum(axis=0), numbers.nonzero.sum(axis=0)
+    above_lowest, rows = (
+        remainder(rows, numbers.at_lowest.sum(axis=0)),
+        np.maximum(rows, np.finfo(float).tiny),
+    )
     # Values that differ by less than a few roundings are a constant.
-    mean, varies = sums.sum(axis=0) / rows, highest - lowest > 1e-14 * np.abs(lowest)
-    above_lowest = remainder(moments.count, numbers.at_lowest)
+    mean, varies = total / rows, highest - lowest > 1e-14 * np.abs(lowest)
     with np.errstate(invalid="ignore", divide="ignore"):  # A column of gaps has no shares and no extremes.
-        nonzero_share, above_share = numbers.nonzero.sum(axis=0) / rows, above_lowest.sum(axis=0) / rows
+        nonzero_share, above_share = nonzero / rows, above_lowest / rows
         step = (mean - lowest) / above_share  # From the lowest value to the mean of the others.
         is_two_valued = varies & (step > (1 - _ROUNDING) * (highest - lowest))
         is_binary = is_two_valued & (lowest == 0) & (highest == 1)
@@ -86,14 +89,15 @@ def fit_numbers(stats: ClassStats, estimate: FitSettings) -> Iterator[FeatureFam
 
     if is_word.any():
         # Counts average 1 or more where they occur, but for rounding; weights are scaled up to that.
-        unit = sums[:, is_word].sum() / numbers.nonzero[:, is_word].sum()
+        unit = total[is_word].sum() / nonzero[is_word].sum()
         words = replace(stats, values=sums).where(is_word)
         yield InferredMultinomial(words, estimate, unit if unit < 1 - _ROUNDING else 1)
     if is_flag.any():
         yield InferredBernoulli(trials(numbers.nonzero, is_flag), estimate)
     if is_centred.any():
         thresholds = lowest[is_centred] + (step * np.where(is_two_valued, 0.5, _ROUNDING))[is_centred]
-        yield InferredBernoulli(trials(above_lowest, is_centred), estimate, thresholds)
+        above = trials(remainder(moments.count, numbers.at_lowest), is_centred)
+        yield InferredBernoulli(above, estimate, thresholds)
     if (rest := ~(is_word | is_flag | is_centred)).any():
         yield Gaussian(stats.where(rest), estimate)
 
@@ -101,12 +105,11 @@ def fit_numbers(stats: ClassStats, estimate: FitSettings) -> Iterator[FeatureFam
 def _words(mean: Array, nonzero_share: Array, lowest: Array, highest: Array, is_binary: Array) -> Array:
     """The columns that form a bag of words. There are none unless most columns look like rare words."""
     is_rare = (lowest >= 0) & (nonzero_share <= 0.5) & (mean <= _WORD_COUNT * nonzero_share)
-    seen = np.count_nonzero(is_rare & (highest > 0))
+    if (seen := np.count_nonzero(is_rare & (highest > 0))) < _MANY_WORDS:
+        return np.zeros(len(mean), bool)
     # One-hot columns and flags are rare too, but they hold only 0 and 1.
     counted = seen - np.count_nonzero(is_rare & is_binary)
-    if seen < max(_MANY_WORDS, np.count_nonzero(lowest < highest) / 2) or counted < min(
-        _MANY_WORDS, seen / 10
-    ):
+    if seen < np.count_nonzero(lowest < highest) / 2 or counted < min(_MANY_WORDS, seen / 10):
         return np.zeros(len(mean), bool)
     # A frequent word joins them. A length, an age or a price would outweigh them all.
     is_slight = mean <= nonzero_share * mean[is_rare].sum() / 2

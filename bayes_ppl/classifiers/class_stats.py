@@ -19,7 +19,8 @@ class ClassStats:
     classes: Array
     #: Column names, or (column name, category) pairs.
     keys: FeatureNames
-    #: An array, or a record of arrays from ``conjugate``. Zeros stand for no rows.
+    #: An array, or a record of arrays. Zero stands for no rows, unless a field names its
+    #: own ``empty`` value.
     values: Any
 
     def __add__(self, other: "ClassStats") -> "ClassStats":
@@ -34,11 +35,11 @@ class ClassStats:
         if len(classes) == len(self.classes) and keys == self.keys:
             return ClassStats(classes, keys, self.values)
         rows = np.searchsorted(classes, self.classes.astype(classes.dtype))
-        cells = np.ix_(rows, _positions(self.keys, keys))
+        columns = _positions(self.keys, keys)
 
-        def widen(array: Array) -> Array:
-            wide = np.zeros((len(classes), len(keys)))
-            wide[cells] = array
+        def widen(array: Array, empty: float) -> Array:
+            wide = np.full((len(classes), len(keys))[-array.ndim :], empty)
+            wide[np.ix_(*(rows, columns)[-array.ndim :])] = array
             return wide
 
         return ClassStats(classes, keys, _on_arrays(widen, self.values))
@@ -49,7 +50,7 @@ class ClassStats:
             return self
         keys = tuple(compress(self.keys, keep.tolist()))
         return ClassStats(
-            self.classes, keys, _on_arrays(lambda array: array.compress(keep, axis=1), self.values)
+            self.classes, keys, _on_arrays(lambda array, _: array.compress(keep, -1), self.values)
         )
 
 
@@ -60,7 +61,8 @@ def _positions(some: FeatureNames, keys: FeatureNames) -> Array:
     return np.fromiter(map(position_of.__getitem__, some), np.intp, len(some))
 
 
-def _on_arrays(change: Callable[[Array], Array], values: Any) -> Any:
+def _on_arrays(change: Callable[[Array, float], Array], values: Any, empty: float = 0.0) -> Any:
     if isinstance(values, np.ndarray):
-        return change(values)
-    return type(values)(*(_on_arrays(change, getattr(values, field.name)) for field in fields(values)))
+        return change(values, empty)
+    parts = [(getattr(values, field.name), field.metadata.get("empty", 0.0)) for field in fields(values)]
+    return type(values)(*(_on_arrays(change, *part) for part in parts))

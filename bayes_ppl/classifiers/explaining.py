@@ -32,11 +32,10 @@ def probability_intervals(
     if not isinstance(draws, int | np.integer) or not 2 <= draws <= _MAX_DRAWN_CELLS // n_classes:
         raise InputError(f"draws must be from 2 to {_MAX_DRAWN_CELLS // n_classes:,}, got {draws!r}.")
     table = np.empty((n_rows, n_classes, 3))
-    model.predict(features, probabilities, table[..., 0])
+    table[..., 0] = model.predict(features, probabilities)
     # Every block sees the same draws, so a row's interval does not depend on the other rows.
     seed = np.random.default_rng(random_seed).integers(2**63)
-    width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in model.families)
-    for rows in batches(n_rows, draws * n_classes + round(width), _DRAWN_CELLS):
+    for rows in batches(n_rows, draws * n_classes + model.row_cells(features), _DRAWN_CELLS):
         table[rows, :, 1:] = _bounds(_draw_probabilities(model, features.take(rows), draws, seed), interval)
     index = _extended(pd.Index(features.rows).repeat(n_classes), {"class": np.tile(model.classes, n_rows)})
     return pd.DataFrame(table.reshape(-1, 3), index, ["probability", *interval.columns])
@@ -65,8 +64,7 @@ def contributions(
     names = model.names if names is None else list(names)
     if len(names) != len(model.names):
         raise InputError(f"feature_names has {len(names)} names, but X has {len(model.names)} features.")
-    is_sparse = sparse.issparse(features.data)
-    width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in model.families)
+    is_sparse, width = sparse.issparse(features.data), model.row_cells(features)
     if len(features) * (width if is_sparse else len(names)) > _MAX_CONTRIBUTIONS:
         raise InputError(
             f"{len(features):,} rows of {len(names):,} features make more than {_MAX_CONTRIBUTIONS:,} "
@@ -76,7 +74,7 @@ def contributions(
     position_of = {name: position for position, name in enumerate(model.names)}
     positions = [np.array([position_of[name] for name in family.columns]) for family in model.families]
 
-    def gaps(rows: slice) -> Iterator[tuple[Array, Array, Array]]:
+    def of_block(rows: slice) -> Iterator[tuple[Array, Array, Array]]:
         """For each family, some rows and columns that broadcast together, and their contributions."""
         block = features.take(rows)
         where: tuple[Array, ...]
@@ -90,9 +88,7 @@ def contributions(
             terms = family.terms(values)
             yield row, columns, terms[first[row], *where] - terms[second[row], *where]
 
-    parts = (
-        part for rows in batches(len(features), round(len(model.classes) * width)) for part in gaps(rows)
-    )
+    parts = (part for rows in batches(len(features), len(model.classes) * width) for part in of_block(rows))
     whole = {"(prior)": model.log_prior[first] - model.log_prior[second]}
     if is_sparse:
         flat = [np.reshape(np.broadcast_arrays(*part), (3, -1)) for part in parts]
@@ -126,7 +122,7 @@ def _rivals(model: FittedModel, features: Features, of: Any, against: Any) -> tu
         of = model.classes[1]
     if of is not None and of == against:
         raise InputError(f"of and against must be different classes, got {of!r} for both.")
-    joint = model.predict(features, np.nan_to_num, np.empty((n_rows, n_classes)))
+    joint = model.predict(features, np.nan_to_num)
     scores, rows = joint.copy(), np.arange(n_rows)
     if against is not None:
         scores[:, model.position_of(against)] = -np.inf

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.matrices import Matrix, canonical, dense, row_slice, stored, with_stored
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, listed_names
 from bayes_ppl.tables import as_frame, cell_error, find_column, is_chunked, numbers
 
 type FeatureNames = Sequence[Any]
@@ -84,7 +84,7 @@ class Features:
         found = [name if name in present else find_column(spare, name) for name in names]
         if absent := [name for name, match in zip(names, found, strict=True) if match is None]:
             raise InputError(
-                f"X lacks columns that the classifier was fitted on: {', '.join(map(repr, absent[:10]))}. "
+                f"X lacks columns that the classifier was fitted on: {listed_names(absent)}. "
                 "A column whose values are unknown can be given as NaN."
             )
         # As a list of columns, an array is put in order without a copy.
@@ -117,7 +117,7 @@ class Features:
         """Each column, as a NumPy or pandas array."""
         return list(dense(self.data).T) if self.is_matrix else self.data
 
-    def numbers(self) -> Matrix:
+    def numbers(self, check_finite: bool = True) -> Matrix:
         """The cells as finite float64, with NaN for gaps; sparse if they are stored so."""
         if not self.is_matrix:
             values = np.empty((len(self), len(self.names)), order="F")
@@ -125,7 +125,8 @@ class Features:
                 values[:, position] = self._column_numbers(name, column)
         else:
             values = canonical(with_stored(self.data, stored(self.data).astype(float, copy=False)))
-        self.refuse(values, np.isinf(stored(values)), "is not finite")
+        if check_finite:
+            self.refuse(values, np.isinf(stored(values)), "is not finite")
         return values
 
     def _column_numbers(self, name: Hashable, column: Any) -> Array:

@@ -55,6 +55,10 @@ class FittedModel:
         """Each family's cells."""
         return [family.read(features.select(family.columns)) for family in self.families]
 
+    def row_cells(self, features: Features) -> int:
+        """How many numbers it takes to read one row."""
+        return round(sum(features.row_cells(family.columns, family.keeps_sparse) for family in self.families))
+
     def joint_log_likelihood(self, cells: list[Any], n_rows: int) -> Array:
         """``log P(class) + log P(row | class)``, up to a constant for each row; shape (classes, rows)."""
         joint = np.repeat(self.log_prior[:, None], n_rows, axis=1)
@@ -62,17 +66,23 @@ class FittedModel:
             joint += family.log_likelihood(values)
         return joint
 
-    def predict(self, features: Features, finish: Callable[[Array], Array], out: Array) -> Array:
-        """Fill ``out`` with ``finish`` of the joint log likelihood, transposed, a block of rows at a time."""
+    def predict(self, features: Features, finish: Callable[[Array], Array]) -> Array:
+        """``finish`` of the joint log likelihood, with the rows first; worked out a block at a time."""
+        n_classes = len(self.classes)
+        example = finish(self.log_prior[:, None])
+        out = np.empty((len(features), *example.shape[:-1]), example.dtype)
 
         def fill(rows: slice) -> None:
             block = features.take(rows)
             out[rows] = finish(self.joint_log_likelihood(self.read(block), len(block))).T
 
-        n_classes = len(self.classes)
-        width = sum(features.row_cells(family.columns, family.keeps_sparse) for family in self.families)
-        list(map_blocks(fill, len(features), n_classes + width, 2 * n_classes * len(self.names)))
+        width = n_classes + self.row_cells(features)
+        list(map_blocks(fill, len(features), width, 2 * n_classes * len(self.names)))
         return out
+
+    def features(self, X: Any) -> Features:
+        """The columns of a table that the model was fitted on."""
+        return Features.of(X).matched_to(self.names)
 
     def drawn(self, rng: np.random.Generator) -> "FittedModel":
         """The model with every parameter fixed at one draw from the posterior."""

@@ -48,8 +48,6 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     ----------
     classes_, class_count_, class_prior_ : ndarray
         The sorted labels, the weight of each one's rows, and its probability before any feature is seen.
-    families_ : dict
-        The family of each column.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -150,7 +148,13 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
 
     @property
     def families_(self) -> dict[Hashable, str]:
-        """The family of each column."""
+        """The family of each column.
+
+        Examples
+        --------
+        >>> bp.NaiveBayes().fit({"sky": ["sun", "rain"], "degrees": [24, 11]}, ["play", "stay"]).families_
+        {'sky': 'categorical', 'degrees': 'gaussian'}
+        """
         model, named = self._fitted(), self._training.by_family
         # A column without evidence, such as a constant one, is in no fitted family.
         usual = "gaussian" if named.keys() & {NUMBERS, "gaussian"} else "categorical"
@@ -162,9 +166,6 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         if not hasattr(self, "_model"):
             check_is_fitted(self, "_model")
         return self._model
-
-    def _features(self, X: Any) -> Features:
-        return _matched(self._fitted(), X)
 
     def predict(self, X: Any) -> Any:
         """The most probable class of each row.
@@ -187,7 +188,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         """
         model = self._fitted()
         if not comes_in_chunks(X):
-            return _labels(model, _matched(model, X))
+            return _labels(model, model.features(X))
         return map_chunks(X, partial(_chunk_labels, model))
 
     def predict_proba(self, X: Any) -> Any:
@@ -235,7 +236,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     def _by_class(self, X: Any, finish: Callable[[Array], Array]) -> Any:
         model = self._fitted()
         if not comes_in_chunks(X):
-            return _scores(model, _matched(model, X), finish)
+            return model.predict(model.features(X), finish)
         return map_chunks(X, partial(_chunk_scores, model, finish))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -296,7 +297,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         """
         interval = Interval.resolve(ci_prob, ci_kind)
         return explaining.probability_intervals(
-            self._fitted(), self._features(X), interval, draws, random_seed
+            self._fitted(), self._fitted().features(X), interval, draws, random_seed
         )
 
     def contributions(
@@ -326,7 +327,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         >>> classifier.contributions({"sky": ["rain"]}).iloc[0].round(2).to_dict()
         {'(prior)': -0.41, 'sky': 0.98}
         """
-        return explaining.contributions(self._fitted(), self._features(X), of, against, feature_names)
+        return explaining.contributions(
+            self._fitted(), self._fitted().features(X), of, against, feature_names
+        )
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
         """The posterior of each parameter.
@@ -402,7 +405,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         """
         from bayes_ppl.classifiers.boundary import plot_boundary
 
-        return plot_boundary(self._fitted(), self._features(X), _named(X, y), features, ax)
+        return plot_boundary(self._fitted(), self._fitted().features(X), _named(X, y), features, ax)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -414,24 +417,15 @@ def _named(X: Any, values: Any) -> Any:
     return column(X, values) if isinstance(values, str) else values
 
 
-def _matched(model: FittedModel, X: Any) -> Features:
-    return Features.of(X).matched_to(model.names)
-
-
-def _scores(model: FittedModel, features: Features, finish: Callable[[Array], Array]) -> Array:
-    return model.predict(features, finish, np.empty((len(features), len(model.classes))))
-
-
 def _labels(model: FittedModel, features: Features) -> Array:
-    best = model.predict(features, lambda joint: joint.argmax(axis=0), np.empty(len(features), np.intp))
-    return model.classes[best]
+    return model.classes[model.predict(features, lambda joint: joint.argmax(axis=0))]
 
 
 def _chunk_scores(model: FittedModel, finish: Callable[[Array], Array], chunk: Any) -> pd.DataFrame:
-    features = _matched(model, chunk)
-    return pd.DataFrame(_scores(model, features, finish), features.rows, model.classes, copy=False)
+    features = model.features(chunk)
+    return pd.DataFrame(model.predict(features, finish), features.rows, model.classes, copy=False)
 
 
 def _chunk_labels(model: FittedModel, chunk: Any) -> pd.Series:
-    features = _matched(model, chunk)
+    features = model.features(chunk)
     return pd.Series(_labels(model, features), features.rows, name="class")

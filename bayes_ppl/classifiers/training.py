@@ -16,7 +16,7 @@ from bayes_ppl.classifiers.families import FAMILIES
 from bayes_ppl.classifiers.features import FeatureNames, Features, comes_in_chunks
 from bayes_ppl.classifiers.matrices import map_blocks
 from bayes_ppl.classifiers.targets import Targets, sorted_classes
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, listed_names
 from bayes_ppl.tables import as_frame, column, fold
 
 _ROWS = ("rows",)
@@ -34,7 +34,7 @@ class Training:
 
     def __add__(self, other: "Training") -> "Training":
         if self.names != other.names and (odd := set(self.names) ^ set(other.names)):
-            listed = ", ".join(sorted(map(repr, odd))[:10])
+            listed = listed_names(sorted(map(str, odd)))
             raise InputError(f"Every chunk needs the same columns, but only some have {listed}.")
         by_family = self.by_family | other.by_family
         for family in self.by_family.keys() & other.by_family.keys():
@@ -43,7 +43,7 @@ class Training:
         return Training(self.names, self.rows + other.rows, by_family)
 
     def among(self, classes: Any) -> "Training":
-        """With a row of statistics in every stats for each class, seen or in ``classes``."""
+        """With statistics for every class, seen or in ``classes``."""
         every = sorted_classes(self.rows.classes, classes) if len(classes) else self.rows.classes
         by_family = {family: stats.widened(every, stats.keys) for family, stats in self.by_family.items()}
         return Training(self.names, self.rows.widened(every, _ROWS), by_family)
@@ -118,7 +118,7 @@ def _collect(family: str, features: Features, columns: FeatureNames, targets: Ta
 
 
 def _seen(family: str, stats: ClassStats) -> set[Any]:
-    """The columns of a stats, less those whose family was only a guess, as they held nothing but gaps."""
+    """The columns, less those whose family was only a guess, as they held nothing but gaps."""
     if family == "categorical":
         return {name for name, _ in stats.keys}
     return set(

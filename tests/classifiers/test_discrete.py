@@ -123,6 +123,28 @@ def test_many_sparse_rows_equal_a_few_dense_ones():
     assert_allclose(found, classifier.predict_log_proba(X[::50]), atol=1e-8)
 
 
+@pytest.mark.parametrize(("alpha", "size"), [(1e-6, 1e-5), (0.01, 0.1), (1, 1), (30, 1e3), (1, 1e8)])
+def test_many_sparse_weights_get_the_dirichlet_multinomial(alpha, size):
+    rng = np.random.default_rng(0)
+    X, y = size * rng.exponential(size=(700, 300)) * (rng.random((700, 300)) < 0.7), rng.integers(3, size=700)
+    a = pd.DataFrame(X[:9]).groupby(y[:9]).sum().to_numpy()[:, None] + alpha
+    words = (special.gammaln(a + X) - special.gammaln(a)).sum(axis=-1)
+    joint = words - special.gammaln(a.sum(axis=-1) + X.sum(axis=-1)) + special.gammaln(a.sum(axis=-1))
+    classifier = bp.NaiveBayes(families="multinomial", alpha=alpha, class_prior=[1 / 3] * 3).fit(X[:9], y[:9])
+    found = classifier.predict_log_proba(sparse.csr_array(X))
+    assert_allclose(found, special.log_softmax(joint, axis=0).T, atol=1e-9 * max(size, 1))
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("infinities", [[np.inf], [-np.inf], [np.inf, -np.inf], [np.inf, np.nan]])
+def test_an_infinity_in_training_is_named(store, infinities):
+    X, y = counts(3)
+    X, y = X.astype(float), np.zeros_like(y)
+    X[5 : 5 + len(infinities), 2] = infinities
+    with pytest.raises(InputError, match=r"Row 5, column 2: -?inf is not finite"):
+        bp.NaiveBayes().fit(store(X), y)
+
+
 def test_repeated_sparse_entries_add_up():
     classifier = bp.NaiveBayes(families="multinomial").fit([[3, 1], [0, 2]], [0, 1])
     twice = sparse.csr_array(([1.0, 1.0], [0, 0], [0, 2]), shape=(1, 2))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from bayes_ppl.arrays import Array
 
@@ -13,6 +14,10 @@ KERNEL_TERMS = 120_000
 
 _TILE = 128  # Rows that are transposed at a time, so that the loops over them are vectorised.
 _RUN = 32  # A product of this many factors overflows only for rows that are absurdly far out.
+
+# A float's bits, less the last 46, number the piece that it lies in: there are 64 between powers of two.
+_PIECE_BITS = 46
+_FIRST_PIECE, _END_PIECE = (np.array([2.0**-10, 2.0**30]).view(np.int64) >> _PIECE_BITS).tolist()
 
 
 @cache
@@ -63,14 +68,40 @@ def sum_log_densities(
                 total[i] = 0.0
 
 
+@cache
+def log_gamma_pieces() -> Array:
+    """Each piece's centre and six Taylor coefficients of ``log Γ``, which sum faster than ``lgamma``."""
+    centres = ((2 * np.arange(_FIRST_PIECE, _END_PIECE) + 1) << (_PIECE_BITS - 1)).view(float)
+    higher = [special.zeta(order, centres) * (-1) ** order / order for order in range(2, 6)]
+    return np.column_stack([centres, special.gammaln(centres), special.digamma(centres), *higher])
+
+
 def sum_log_rising(
-    starts: Array, words: Array, counts: Array, a: Array, table: Array, offsets: Array, out: Array
+    starts: Array,
+    words: Array,
+    counts: Array,
+    a: Array,
+    table: Array,
+    offsets: Array,
+    pieces: Array,
+    out: Array,
 ) -> bool:
     """Add to ``out`` (rows, classes + 1) each sparse row's sums of ``log_rising(a, count)``, and its length.
 
     ``table[offsets[word] + count]`` holds the terms for a word's likely counts, after ``log Γ(a)`` in the
-    place of count 0. Returns False, unfinished, if a row stores some word twice.
+    place of count 0. Other counts, such as tf-idf weights, are worked out from the ``pieces``, to 1e-13.
+    Returns False, unfinished, if a row stores some word twice.
     """
+
+    def log_gamma(z: float) -> float:
+        piece = np.uint64((np.float64(z).view(np.int64) >> _PIECE_BITS) - _FIRST_PIECE)
+        if piece >= np.uint64(len(pieces)):
+            return math.lgamma(z)
+        step, value = z - pieces[piece, 0], pieces[piece, 6]
+        for column in range(5, 0, -1):
+            value = value * step + pieces[piece, column]
+        return value
+
     last_row = np.full(len(a), -1, np.int32)
     places = np.empty(len(a), np.uint64)
     for row in range(len(out)):
@@ -87,7 +118,7 @@ def sum_log_rising(
                 found += 1
             elif count:
                 for k in range(a.shape[1]):
-                    out[row, k] += math.lgamma(a[word, k] + count) - table[first, k]
+                    out[row, k] += log_gamma(a[word, k] + count) - table[first, k]
         for k in range(a.shape[1]):
             total = 0.0
             for i in range(found):

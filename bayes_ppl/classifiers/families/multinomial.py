@@ -12,7 +12,7 @@ from scipy import sparse, special
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
 from bayes_ppl.classifiers.families.base import FeatureFamily, FitSettings, Parameter, Shares
-from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_log_rising
+from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, log_gamma_pieces, sum_log_rising
 from bayes_ppl.classifiers.families.lookup import sum_count_terms
 from bayes_ppl.classifiers.features import Features
 from bayes_ppl.classifiers.matrices import Matrix, canonical, stored, with_stored, without_gaps
@@ -55,7 +55,7 @@ class Multinomial(FeatureFamily):
     def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         self.columns = stats.keys
         self._shares = Shares(stats.values, estimate)
-        self._log_p = self._shares.log_p
+        self._log_p, self._occurrences = self._shares.log_p, stats.values.sum(axis=0)
         #: The posterior's pseudo-counts, or None when the probabilities are fixed.
         self._a = None if self._shares.posterior is None else self._shares.posterior.a
 
@@ -64,21 +64,21 @@ class Multinomial(FeatureFamily):
         return log_rising(self._a.take(columns, axis=1), counts)
 
     @cached_property
-    def _word_table(self) -> tuple[Array, Array, Array]:
-        """The pseudo-counts by word, and the table and offsets that ``sum_log_rising`` takes."""
+    def _word_table(self) -> tuple[Array, ...]:
+        """The pseudo-counts by word, and the table, offsets and pieces that ``sum_log_rising`` takes."""
         assert self._a is not None
-        a = np.ascontiguousarray(self._a.T)
+        a, seen = np.ascontiguousarray(self._a.T), self._occurrences
         # A frequent word recurs within a row, so it gets more counts. The root keeps the table small.
-        sizes = 2 + np.minimum(np.sqrt(self._a.sum(axis=0)) / 4, _TABULATED).astype(np.intp)
+        sizes = 2 + np.minimum(np.sqrt(seen) / 4, _TABULATED).astype(np.intp)
+        sizes[(seen == 0) | (seen % 1 > 0)] = 1  # Rarely looked up, or weights and not counts.
         offsets = np.append(0, sizes.cumsum())
-        table, words, terms = np.empty((offsets[-1], a.shape[1])), np.arange(len(a)), np.log(a)
+        table, words, terms = np.empty((offsets[-1], a.shape[1])), np.arange(len(a)), np.zeros(a.shape)
         table[offsets[:-1]] = special.gammaln(a)
         for count in range(1, sizes.max()):
-            table[offsets[words] + count] = terms
-            has_more = sizes[words] > count + 1
+            has_more = sizes[words] > count
             words = words[has_more]
-            terms = terms[has_more] + np.log(a[words] + count)
-        return a, table, offsets
+            table[offsets[words] + count] = terms = terms[has_more] + np.log(a[words] + (count - 1))
+        return a, table, offsets, log_gamma_pieces()
 
     def _word_sums_and_lengths(self, values: Any) -> tuple[Array, Array]:
         # The table is worth building only for more cells than there are words.

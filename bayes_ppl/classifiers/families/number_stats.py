@@ -1,6 +1,6 @@
 """What is kept of a column of numbers: enough to choose its family afterwards, and to fit any of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from bayes_ppl.classifiers.matrices import Matrix, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.normal import Moments
 
-_FOLD = 64
+_FOLD = 64  # Rows that are joined into one, since NumPy is ten times quicker along long rows.
+_TINY = np.finfo(float).tiny
 # With this share of zeros the spread is not small beside the mean, and plain squares lose under three digits.
 _MANY_ZEROS = 0.001
 
@@ -25,9 +26,9 @@ class NumberStats:
     #: The weights of the rows whose value is not zero, and of those that hold the column's lowest.
     nonzero: Array
     at_lowest: Array
-    #: The column's extremes over all classes, repeated for each class that has values.
-    lowest: Array
-    highest: Array
+    #: By column alone: the extremes over all classes.
+    lowest: Array = field(metadata={"empty": np.inf})
+    highest: Array = field(metadata={"empty": -np.inf})
 
     @classmethod
     def collect(cls, values: Matrix, targets: Targets) -> "NumberStats":
@@ -35,43 +36,30 @@ class NumberStats:
         if sparse.issparse(values):
             return _of_sparse(values, targets)
         values = np.ascontiguousarray(values)
-        moments, lowest = _moments(values, targets), _by_column(np.fmin, values)
+        moments, lowest = _moments(values, targets), _by_column(np.fmin, values, np.inf)
         nonzero = targets.sums(np.abs(values) > 0) if (values == 0).any() else moments.count
         # A lowest value other than zero is rare as a rule, so its cells are visited one by one.
         rows, columns = np.divmod(np.flatnonzero(values == np.where(lowest, lowest, np.nan)), len(lowest))
         some = targets.take(rows)
         at_lowest = np.bincount(some.codes * len(lowest) + columns, some.weights, nonzero.size)
         at_lowest = np.where(lowest, at_lowest.reshape(nonzero.shape), remainder(moments.count, nonzero))
-        return _record(moments, nonzero, at_lowest, lowest, _by_column(np.fmax, values))
-
-    def extremes(self) -> tuple[Array, Array]:
-        """The lowest and highest value of each column."""
-        seen = self.moments.count > 0
-        return np.where(seen, self.lowest, np.inf).min(0), np.where(seen, self.highest, -np.inf).max(0)
+        return NumberStats(moments, nonzero, at_lowest, lowest, _by_column(np.fmax, values, -np.inf))
 
     def __add__(self, other: "NumberStats") -> "NumberStats":
-        (low, high), (other_low, other_high) = self.extremes(), other.extremes()
-        return _record(
+        return NumberStats(
             self.moments + other.moments,
             self.nonzero + other.nonzero,
-            self.at_lowest * (low <= other_low) + other.at_lowest * (other_low <= low),
-            np.minimum(low, other_low),
-            np.maximum(high, other_high),
+            self.at_lowest * (self.lowest <= other.lowest) + other.at_lowest * (other.lowest <= self.lowest),
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
         )
 
 
-def _record(moments: Moments, nonzero: Array, at_lowest: Array, *extremes: Array) -> NumberStats:
-    return NumberStats(
-        moments, nonzero, at_lowest, *(each[None].repeat(len(nonzero), 0) for each in extremes)
-    )
-
-
-def _by_column(extreme: np.ufunc, values: Array) -> Array:
-    """Reduce over the rows. NumPy is ten times quicker along long rows, so ``_FOLD`` are first joined."""
+def _by_column(extreme: np.ufunc, values: Array, initial: float) -> Array:
     if (whole := len(values) // _FOLD * _FOLD) > 10 * _FOLD:
         folded = extreme.reduce(values[:whole].reshape(-1, _FOLD * values.shape[1]))
         values = np.vstack([folded.reshape(_FOLD, -1), values[whole:]])
-    return extreme.reduce(values, initial=np.nan)
+    return extreme.reduce(values, initial=initial)
 
 
 def _moments(values: Array, targets: Targets) -> Moments:
@@ -95,26 +83,37 @@ def _moments(values: Array, targets: Targets) -> Moments:
 
 def _of_sparse(values: sparse.csr_array, targets: Targets) -> NumberStats:
     """The statistics of a sparse matrix, whose zeros are counted and not visited."""
-    count = np.multiply.outer(targets.counts(), np.ones(values.shape[1]))
+    count = np.broadcast_to(targets.counts()[:, None], (len(targets.classes), values.shape[1]))
     if not (smallest := values.data.min(initial=np.inf)) > 0 and not (np.abs(values.data) > 0).all():
         count, values = sums_and_rows(values, targets)[1], without_gaps(values).copy()
         values.eliminate_zeros()
-    slots, cells = targets.slots(values), values.data
-    total = partial(targets.slot_sums, values, slots)
-    sums, nonzero = total(cells), total(np.broadcast_to(1.0, len(cells)))
-    zeros, divisor = remainder(count, nonzero), np.where(count > 0, count, 1)
-    rough = sums / divisor
-    if (zeros >= _MANY_ZEROS * count).all():
-        rounding, squares = np.zeros_like(rough), total(cells**2) - sums * rough
-    else:
-        deviations = cells - rough.take(slots)
-        rounding = (total(deviations) - zeros * rough) / divisor
-        squares = total(deviations**2) + zeros * rough**2 - count * rounding**2
-    lowest = np.where(zeros.any(axis=0), 0, np.inf)
-    highest, at_lowest = -lowest, zeros
+    total, cells = partial(targets.slot_sums, values, targets.slots(values)), values.data
+    sums, nonzero, squares = total(cells), total(np.broadcast_to(1.0, len(cells))), total(cells**2)
+    mean, zeros, rounding = sums / np.maximum(count, _TINY), count - nonzero, np.zeros(count.shape)
+    squares -= np.multiply(sums, mean, out=sums)
+    lowest, highest = np.zeros((2, values.shape[1]))
     np.maximum.at(highest, values.indices, cells)
-    if lowest.any() or not smallest >= 0:
-        np.minimum.at(lowest, values.indices, cells)
-        at_lowest = np.where(lowest == 0, zeros, total(cells == lowest.take(values.indices)))
-    moments = Moments(count, count, rough, np.maximum(squares, 0), rounding)
-    return _record(moments, nonzero, at_lowest, lowest, highest)
+    # That is right for columns whose lowest value is a common zero. The others take a second pass.
+    again = (zeros < _MANY_ZEROS * count).any(axis=0) | ~count.any(axis=0)
+    if not smallest >= 0:
+        again[values.indices[cells < 0]] = True
+    if again.any():
+        found = _about_mean(values[:, again], targets, count[:, again], nonzero[:, again], mean[:, again])
+        rounding[:, again], squares[:, again], zeros[:, again], lowest[again], highest[again] = found
+    return NumberStats(Moments(count, count, mean, squares, rounding), nonzero, zeros, lowest, highest)
+
+
+def _about_mean(
+    values: sparse.csr_array, targets: Targets, count: Array, nonzero: Array, rough: Array
+) -> tuple[Array, ...]:
+    """The rounding of a ``rough`` mean, the squares about it, the weight at the lowest, and the extremes."""
+    slots, cells, zeros = targets.slots(values), values.data, remainder(count, nonzero)
+    total, deviations = partial(targets.slot_sums, values, slots), cells - rough.take(slots)
+    rounding = (total(deviations) - zeros * rough) / np.maximum(count, _TINY)
+    squares = total(deviations**2) + zeros * rough**2 - count * rounding**2
+    lowest = np.where(zeros.any(axis=0), 0, np.inf)
+    highest = -lowest
+    np.maximum.at(highest, values.indices, cells)
+    np.minimum.at(lowest, values.indices, cells)
+    at_lowest = np.where(lowest == 0, zeros, total(cells == lowest.take(values.indices)))
+    return rounding, np.maximum(squares, 0), at_lowest, lowest, highest
