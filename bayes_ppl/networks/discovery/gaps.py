@@ -1,11 +1,29 @@
 """Drawing the gaps of a table, so that every row counts towards every score."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.networks.discovery.scores import NONE, GraphPrior, Scorer
+from bayes_ppl.networks.discovery.scores import NONE, GraphPrior, Scorer, draw_position
+from bayes_ppl.networks.elimination.numba_internals import inlined, kernel
+
+# A few gaps are drawn several times over, up to this many draws, which cost less than scoring the table anew.
+_LEAST_DRAWS = 1000
+
+
+class _CountedGraph(NamedTuple):
+    """A graph with the counts of its tables, end to end."""
+
+    parents: Array
+    #: Variables by children: whether the child's table has an axis for the variable.
+    holds: Array
+    n_states: Array
+    counts: Array
+    starts: Array
+    #: The prior count in each cell of each table.
+    cell_priors: Array
 
 
 class Completion:
@@ -14,27 +32,17 @@ class Completion:
     def __init__(self, codes: Array, n_states: Array, prior: GraphPrior, rng: np.random.Generator) -> None:
         self.n_states, self.prior, self.rng = n_states, prior, rng
         is_gap = codes == n_states[:, None]
-        self.gaps = {variable: np.flatnonzero(row) for variable, row in enumerate(is_gap) if row.any()}
-        self.codes = codes.copy() if self.gaps else codes
-        for variable, rows in self.gaps.items():
-            self.codes[variable, rows] = rng.choice(codes[variable, ~is_gap[variable]], len(rows))
+        #: The variable and the row of each gap.
+        self.gaps = np.argwhere(is_gap)
+        self.has_gaps = len(self.gaps) > 0
+        self.codes = codes.copy() if self.has_gaps else codes
+        for column, empty in zip(self.codes, is_gap, strict=True):
+            if empty.any():
+                column[empty] = rng.choice(column[~empty], empty.sum())
 
     def scorer(self) -> Scorer:
         """A new scorer for the table as it is now."""
         return Scorer.of(self.codes, self.n_states, self.prior)
-
-    def redraw(self, parents: Array) -> None:
-        """One Gibbs step under a graph: draw its tables, then each gap given the rest of its row."""
-        families = [[*listed[listed != NONE].tolist(), child] for child, listed in enumerate(parents)]
-        families = [family for family in families if not self.gaps.keys().isdisjoint(family)]
-        tables = [self._draw_log_table(family) for family in families]
-        for variable, rows in self.gaps.items():
-            states, logs = np.arange(self.n_states[variable]), np.zeros((len(rows), 1))
-            for family, table in zip(families, tables, strict=True):
-                if variable in family:
-                    index = [states if v == variable else self.codes[v, rows, None] for v in family]
-                    logs = logs + table[tuple(index)]
-            self.codes[variable, rows] = (logs + self.rng.gumbel(size=logs.shape)).argmax(axis=1)
 
     def counts(self, family: list[int]) -> Array:
         """How many rows have each combination of states, with an axis for each variable."""
@@ -42,9 +50,48 @@ class Completion:
         cells = np.ravel_multi_index(tuple(self.codes[family]), shape)
         return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
-    def _draw_log_table(self, family: list[int]) -> Array:
-        counts = self.counts(family)
-        counts = counts + self.prior.equivalent_sample_size / counts.size
-        # Gamma(a) is Gamma(a + 1) times U^(1/a). A direct draw underflows for the tiny counts of empty cells.
-        logs = np.log(self.rng.standard_gamma(counts + 1)) - self.rng.exponential(size=counts.shape) / counts
-        return logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True)
+    def redraw(self, parents: Array) -> None:
+        """Draw each gap under a graph, given all other cells, with the graph's tables integrated out.
+
+        Drawn tables would hold a gap to its present state wherever few other rows share its parents' states.
+        """
+        families = [[*listed[listed != NONE].tolist(), child] for child, listed in enumerate(parents)]
+        tables = [self.counts(family).ravel() for family in families]
+        holds = np.zeros((len(parents), len(parents)), bool)
+        for family in families:
+            holds[family, family[-1]] = True
+        starts = np.cumsum([0, *map(len, tables)])
+        cell_priors = self.prior.equivalent_sample_size / np.diff(starts)
+        graph = _CountedGraph(parents, holds, self.n_states, np.concatenate(tables), starts, cell_priors)
+        gaps = np.tile(self.gaps, (math.ceil(_LEAST_DRAWS / len(self.gaps)), 1))
+        _redraw(graph, self.codes.T, gaps, np.empty(self.n_states.max()), self.rng)
+
+
+@kernel
+def _redraw(graph: _CountedGraph, rows: Array, gaps: Array, work: Array, rng: np.random.Generator) -> None:
+    for gap in gaps:
+        variable, row = gap[0], rows[gap[1]]
+        _count(graph, variable, row, -1)
+        log_weights = work[: graph.n_states[variable]]
+        for state in range(len(log_weights)):
+            row[variable] = state
+            log_weights[state] = _count(graph, variable, row, 0)
+        row[variable] = draw_position(log_weights, rng.random())
+        _count(graph, variable, row, 1)
+
+
+@inlined
+def _count(graph: _CountedGraph, variable: int, row: Array, change: int) -> float:
+    """Add ``change`` to a row's cell in each table that holds a variable; return their log probability."""
+    total = 0.0
+    for child, holds in enumerate(graph.holds[variable]):
+        if holds:
+            first, width, prior = 0, graph.n_states[child], graph.cell_priors[child]
+            for parent in graph.parents[child]:
+                if parent == NONE:
+                    break
+                first = first * graph.n_states[parent] + row[parent]
+            counts = graph.counts[graph.starts[child] + first * width :][:width]
+            counts[row[child]] += change
+            total += math.log((counts[row[child]] + prior) / (counts.sum() + width * prior))
+    return total

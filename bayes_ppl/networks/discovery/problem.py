@@ -87,7 +87,7 @@ class Problem:
         search = Search(completion.scorer(), rng)
         turns = np.concatenate([rng.permutation(len(names)) for _ in range(_SHAKES_PER_VARIABLE)])
         steps: list[int | None] = turns[:_MOST_SHAKES].tolist()
-        if completion.gaps:
+        if completion.has_gaps:
             steps = [*[None] * _GAP_ROUNDS, *steps, *[None] * _GAP_ROUNDS, *steps]
         for variable in with_progress(steps, "Searching for edges"):
             if variable is not None:

@@ -16,9 +16,11 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.networks.discovery.gaps import Completion
 from bayes_ppl.networks.discovery.scores import (
+    NEGLIGIBLE,
     NONE,
     Scorer,
     change,
+    draw_position,
     family_score,
     has_parent,
     list_subset,
@@ -41,8 +43,6 @@ _CANDIDATES, _LARGEST_SET, _MARGIN = 10, 6, 8.0
 _FIRST_STEPS, _STEPS_PER_DRAW = 100, 5
 # Small tables get the steps of this many variables. They are cheap, and a short run misses rare graphs.
 _LEAST_SIZE = 40
-# A weight this far below the largest, in logs, is lost in their sum.
-_NEGLIGIBLE = -37.0
 
 
 class _Shortlists(NamedTuple):
@@ -111,9 +111,9 @@ class _Chain:
         work = _Work(np.zeros(size, np.int64), kinds, peaks, totals, graphs, weights)
         counts, lists = np.zeros((size, size)), lists.scored(self.scorer)
         blocks = _related_blocks(closeness, steps, self.rng)
-        draws = max(1, steps // (_STEPS_PER_DRAW * max(_LEAST_SIZE, size))) if self.completion.gaps else 1
+        draws = max(1, steps // (_STEPS_PER_DRAW * max(_LEAST_SIZE, size))) if self.completion.has_gaps else 1
         for part in np.array_split(blocks, draws):
-            if self.completion.gaps:
+            if self.completion.has_gaps:
                 self.completion.redraw(self.parents)
                 self.scorer = self.completion.scorer()
                 lists = lists.scored(self.scorer)
@@ -223,7 +223,7 @@ def _change_parents(
             drop, add = add, NONE
         if add == NONE or not reach[add]:
             proposed = family_score(scorer, child, own, drop, add)
-            if proposed - score > _NEGLIGIBLE and rng.random() < math.exp(proposed - score):
+            if proposed - score > NEGLIGIBLE and rng.random() < math.exp(proposed - score):
                 change(own, drop, add)
                 score, n_parents = proposed, n_parents + (add != NONE) - (drop != NONE)
 
@@ -249,7 +249,7 @@ def _redraw_block(
         weights[number] = 0.0
         for place in range(_BLOCK):
             weights[number] += work.totals[place, kinds[place]]
-    kinds = work.graphs[_draw(weights[: len(work.graphs)], rng.random())]
+    kinds = work.graphs[draw_position(weights[: len(work.graphs)], rng.random())]
     for place, member in enumerate(block):
         if member != NONE:
             start, stop = lists.starts[member], lists.starts[member + 1]
@@ -257,7 +257,7 @@ def _redraw_block(
                 weights[entry - start] = (
                     lists.scores[entry] if work.kinds[entry] == kinds[place] else -math.inf
                 )
-            subset = lists.subsets[start + _draw(weights[: stop - start], rng.random())]
+            subset = lists.subsets[start + draw_position(weights[: stop - start], rng.random())]
             list_subset(parents[member], lists.candidates[member], subset)
 
 
@@ -291,7 +291,7 @@ def _weigh_kinds(lists: _Shortlists, work: _Work, place: int, member: int) -> No
             work.kinds[entry], peaks[kind] = kind, max(peaks[kind], lists.scores[entry])
         for entry in entries:
             kind = work.kinds[entry]
-            if not kind >> place & 1 and lists.scores[entry] - peaks[kind] > _NEGLIGIBLE:
+            if not kind >> place & 1 and lists.scores[entry] - peaks[kind] > NEGLIGIBLE:
                 totals[kind] += math.exp(lists.scores[entry] - peaks[kind])
     for kind in range(len(peaks)):
         totals[kind] = peaks[kind] + math.log(totals[kind]) if totals[kind] else -math.inf
@@ -316,19 +316,3 @@ def _fill_reach(reach: Array, parents: Array, block: Array) -> None:
                     bits |= reach[parent]
             has_grown |= bits != reach[variable]
             reach[variable] = bits
-
-
-@called
-def _draw(log_weights: Array, uniform: float) -> int:
-    """A position, drawn in proportion to its weight. The array is overwritten."""
-    peak, total = -math.inf, 0.0
-    for log_weight in log_weights:
-        peak = max(peak, log_weight)
-    for position, log_weight in enumerate(log_weights):
-        if log_weight - peak > _NEGLIGIBLE:
-            total += math.exp(log_weight - peak)
-        log_weights[position] = total
-    position = 0
-    while log_weights[position] <= uniform * total:
-        position += 1
-    return position

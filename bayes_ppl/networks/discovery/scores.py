@@ -23,6 +23,8 @@ from bayes_ppl.networks.elimination.numba_internals import (
 
 #: No variable. As a plain int, Numba would compile each function that is given it a second time.
 NONE = cast(int, np.int64(-1))
+#: A weight this far below the largest, in logs, is lost in their sum.
+NEGLIGIBLE = -37.0
 
 # The cache has this many slots for each pair of variables, within a bound of 32 MB.
 _SLOTS_PER_PAIR, _MOST_SLOTS = 64, 2**21
@@ -242,3 +244,19 @@ def _log_rising(start: float, log_gamma_start: float, steps: int) -> float:
     square = 1 / (end * end)
     series = (1 / 12 - square * (1 / 360 - square / 1260)) * square * end
     return (end - 0.5) * math.log(end) - end + 0.5 * math.log(2 * math.pi) + series - log_gamma_start
+
+
+@called
+def draw_position(log_weights: Array, uniform: float) -> int:
+    """A position, drawn in proportion to its weight. The array is overwritten."""
+    peak, total = -math.inf, 0.0
+    for log_weight in log_weights:
+        peak = max(peak, log_weight)
+    for position, log_weight in enumerate(log_weights):
+        if log_weight - peak > NEGLIGIBLE:
+            total += math.exp(log_weight - peak)
+        log_weights[position] = total
+    position = 0
+    while log_weights[position] <= uniform * total:
+        position += 1
+    return position
