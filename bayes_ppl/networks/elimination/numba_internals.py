@@ -9,12 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
-#: The 64-bit words in one vector of bits.
-WORDS = 8
 
 # The kernels allocate nothing, so they do without reference counts, which halves the time to compile them.
 kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
@@ -93,35 +90,3 @@ def count_bits(_: Any, word: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(word), emit
-
-
-@intrinsic
-def count_shared_bits(_: Any, first: Any, second: Any, shared: Any) -> Any:
-    """How many bits are set in ``first & second``, which is also written to ``shared`` unless that is None.
-
-    The arrays are contiguous, and hold whole vectors of ``WORDS`` words.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(64), WORDS)
-        arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-            if kind != types.none
-        ]
-
-        def call(name: str, result: Any, value: Any) -> Any:
-            kind = ir.FunctionType(result, [vector])
-            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WORDS}i64")
-            return builder.call(function, [value])
-
-        total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
-        with cgutils.for_range(builder, builder.udiv(arrays[0].nitems, arrays[0].nitems.type(WORDS))) as loop:
-            places = [builder.gep(builder.bitcast(a.data, vector.as_pointer()), [loop.index]) for a in arrays]
-            both = builder.and_(builder.load(places[0], align=8), builder.load(places[1], align=8))
-            for place in places[2:]:
-                builder.store(both, place, align=8)
-            builder.store(builder.add(builder.load(total), call("ctpop", vector, both)), total)
-        return call("vector.reduce.add", vector.element, builder.load(total))
-
-    return types.int64(first, second, shared), emit
