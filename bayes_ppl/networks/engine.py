@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.networks.elimination.passes import Passes
-from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import FEW_USES, Workload
 from bayes_ppl.networks.evidence import CODE, Case, EvidencePattern
 from bayes_ppl.networks.factors import factors_for
@@ -20,6 +19,10 @@ from bayes_ppl.networks.states import bins_of
 _MOST_KEPT = 128
 # Below this many multiplications, a pass over the whole network is quicker than planning a smaller one.
 _SMALL_NETWORK = 300_000
+# In such a pass a node costs about this many multiplications, whatever the size of its table.
+_NODE_COST = 500
+# That plan must leave room for others, so the memory limit needs this many bytes for each multiplication.
+_BYTES_PER_MULTIPLICATION = 1000
 
 
 class Engine:
@@ -29,6 +32,7 @@ class Engine:
         self.nodes, self.memory_limit = nodes, memory_limit
         self._kept: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
+        self._first_pattern: EvidencePattern | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Nodes, float]]:
         return Engine, (self.nodes, self.memory_limit)
@@ -58,9 +62,7 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, pattern, prune=False)
-            plan = factors.plan((), Workload(FEW_USES))
-            add_backward_pass(plan, [(factors.axis[name],) for name in factors.unobserved()])
-            return Passes(plan, factors.tables, self.memory_limit)
+            return Passes(factors.plan_marginals(Workload(FEW_USES)), factors.tables, self.memory_limit)
 
         return self.remember(("marginals", pattern), make)
 
@@ -69,13 +71,15 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, pattern, prune=False)
-            return Passes(
-                factors.plan((), Workload(FEW_USES, constant=False, traced=True)),
-                factors.tables,
-                self.memory_limit,
-            )
+            plan = factors.plan((), Workload(FEW_USES, constant=False, traced=True))
+            return Passes(plan, factors.tables, self.memory_limit)
 
         return self.remember(("traced", pattern), make)
+
+    def generalised_unless_first(self, case: Case) -> Case:
+        """Most networks are asked about one set of observed variables, whose own plan is quicker to make."""
+        self._first_pattern = self._first_pattern or case.pattern
+        return case if case.pattern == self._first_pattern else self.generalised(case)
 
     def generalised(self, case: Case) -> Case:
         """In a small network, the case with every node optional, so that one plan serves any evidence."""
@@ -83,7 +87,7 @@ class Engine:
             return case
         codes = self.n_states[None].copy()
         codes[0, [self.numbers[name] for name in case.pattern.observed]] = case.codes[0]
-        return Case(self._all_optional, codes)
+        return Case(EvidencePattern(optional=tuple(self.nodes)), codes)
 
     def state_labels(self, targets: tuple[str, ...]) -> pd.Index:
         """The states of one target, or every combination of those of several."""
@@ -105,12 +109,8 @@ class Engine:
             [_level(list(level)) for level in levels],
             [np.repeat(np.arange(len(self.nodes)), self.n_states), codes],
             names=["variable", "state"],
+            verify_integrity=False,
         )
-
-    @cached_property
-    def all_names(self) -> pd.Index:
-        """Every variable, in the order declared."""
-        return pd.Index(list(self.nodes), object, name="variable", tupleize_cols=False)
 
     @cached_property
     def first_states(self) -> np.ndarray:
@@ -133,21 +133,12 @@ class Engine:
         return np.array([len(node.states) for node in self.nodes.values()], dtype=CODE)
 
     @cached_property
-    def _all_optional(self) -> EvidencePattern:
-        return EvidencePattern(optional=tuple(self.nodes))
-
-    @cached_property
     def _is_small(self) -> bool:
-        # A plan for any evidence must take a small part of the memory; a node costs 500 multiplications.
-        most = min(_SMALL_NETWORK, self.memory_limit / 1000)
-        if sum(node.table.size for node in self.nodes.values()) + 500 * len(self.nodes) > most:
+        most = min(_SMALL_NETWORK, self.memory_limit / _BYTES_PER_MULTIPLICATION)
+        if sum(node.table.size + _NODE_COST for node in self.nodes.values()) > most:
             return False
-        return (
-            factors_for(self.nodes, EvidencePattern(), prune=False)
-            .plan((), Workload(1, constant=False))
-            .multiplications()
-            <= most
-        )
+        factors = factors_for(self.nodes, EvidencePattern(), prune=False)
+        return factors.plan((), Workload(1, constant=False)).multiplications() <= most
 
     def _is_full(self) -> bool:
         return sum(getattr(value, "nbytes", 0) for value in self._kept.values()) > self.memory_limit

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.networks.elimination.plan import Axes, Plan, forward_plan
+from bayes_ppl.networks.elimination.plan import Axes, Plan, add_backward_pass, forward_plan
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Node, Nodes, ancestral_set, intervened
@@ -28,6 +28,12 @@ class Factors(NamedTuple):
         """The forward pass for the joint distribution of ``targets``."""
         kept = tuple(self.axis[name] for name in targets)
         return forward_plan(self.tables, self.sources, self.sizes, self.n_columns, kept, workload)
+
+    def plan_marginals(self, workload: Workload) -> Plan:
+        """The forward and backward pass for the distribution of each unobserved node."""
+        plan = self.plan((), workload)
+        add_backward_pass(plan, [(self.axis[name],) for name in self.unobserved()])
+        return plan
 
     def unobserved(self) -> list[str]:
         """The nodes that are variables of the plan, in the order declared."""

@@ -43,7 +43,7 @@ def value_of_information(engine: Engine, case: Case, target: str) -> pd.Series:
     is_candidate[[engine.numbers[name] for name in (target, *case.pattern.observed)]] = False
     order = np.argsort(-bits, kind="stable")
     order = order[is_candidate[order]]
-    return pd.Series(bits[order], engine.all_names.take(order), name="bits", copy=False)
+    return pd.Series(bits[order], engine.all_states.levels[0].take(order), name="bits", copy=False)
 
 
 def sensitivity(engine: Engine, case: Case, target: str, position: int) -> pd.DataFrame:
@@ -86,7 +86,7 @@ def _with_column(codes: Array, column: Array) -> Array:
 
 def _marginals_by_state(engine: Engine, case: Case, target: str) -> tuple[Array, Array]:
     """The probability of each possible state of the target, and a row of all marginals given it."""
-    states, general = np.arange(len(engine.nodes[target].states)), engine.generalised(case)
+    states, general = np.arange(len(engine.nodes[target].states)), engine.generalised_unless_first(case)
     if general is case:
         pattern, cases = case.pattern._replace(optional=(target,)), _with_column(case.codes, states)
     else:

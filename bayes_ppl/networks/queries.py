@@ -30,7 +30,7 @@ def joint(engine: Engine, case: Case, targets: tuple[str, ...], *, use_pgmpy: bo
 
 def marginals(engine: Engine, case: Case) -> pd.Series:
     """The distribution of every node, from one forward and one backward pass if that fits in memory."""
-    general = engine.generalised(case)
+    general = engine.generalised_unless_first(case)
     try:
         passes = engine.marginals(general.pattern)
     except MemoryLimitError:
@@ -44,23 +44,29 @@ def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
     """Put ones and zeros for the observed nodes among the marginals of the others, along the last axis."""
     if not case.pattern.observed:
         return unobserved
-    numbers = [engine.numbers[name] for name in case.pattern.observed]
-    is_free = np.ones(len(engine.nodes), bool)
-    is_free[numbers] = False
-    values = np.zeros((*unobserved.shape[:-1], len(engine.all_states)))
-    values[..., is_free.repeat(engine.n_states)] = unobserved
-    values[..., engine.first_states[numbers] + case.codes[0]] = 1
+
+    def places() -> tuple[Array, Array]:
+        numbers = [engine.numbers[name] for name in case.pattern.observed]
+        is_free = np.ones(len(engine.nodes), bool)
+        is_free[numbers] = False
+        return is_free.repeat(engine.n_states), engine.first_states[numbers]
+
+    is_free, first_states = engine.remember(("places", case.pattern.observed), places)
+    values = np.zeros((*unobserved.shape[:-1], len(is_free)))
+    values.T[is_free] = unobserved.T
+    values.T[first_states + case.codes[0]] = 1
     return values
 
 
 def log_evidence(engine: Engine, case: Case) -> float:
     """The log probability of the evidence, times the likelihoods of any soft evidence."""
-    general = engine.generalised(case)
+    general = engine.generalised_unless_first(case)
     return float(run_case(engine, engine.joint(general.pattern, ()), general, case)[0]) + case.log_scale
 
 
 def most_probable(engine: Engine, case: Case) -> dict[str, State]:
     """The most probable joint state of the unobserved nodes."""
+    # Always by the same plan, so that earlier questions cannot change how a tie is broken.
     general = engine.generalised(case)
     passes = engine.traced(general.pattern)
     log_probability, uses = passes.most_probable(general.codes)

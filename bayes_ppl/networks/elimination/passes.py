@@ -69,11 +69,8 @@ class Passes:
             self._redo_in_logs(case, answers)
         return answer
 
-    def run(self, cases: Array, store: Array | None = None, logs: Array | None = None) -> Array:
-        """For each case, its log probability and then the plan's outputs; -inf and NaN if impossible.
-
-        A plan that is not ``constant`` takes other tables as a ``store``, and their ``logs`` if known.
-        """
+    def run(self, cases: Array) -> Array:
+        """For each case, its log probability and then the plan's outputs; -inf and NaN if impossible."""
         answers = np.empty((len(cases), len(self.program.results)))
         lanes = self.lanes_for(len(cases))
         workers = self.workers_for(lanes)
@@ -81,16 +78,19 @@ class Passes:
 
         def task(number: int) -> None:
             rows = slice(number * length, (number + 1) * length)
-            self.run_into(answers[rows], cases[rows], lanes, store, logs)
+            self.run_into(answers[rows], cases[rows], lanes)
 
-        is_long = store is None and len(cases) * self.cost > _LONG_JOB
+        is_long = len(cases) * self.cost > _LONG_JOB
         list(run_tasks(task, math.ceil(len(cases) / length), workers, "Cases" if is_long else None))
         return answers
 
     def run_into(
         self, answers: Array, cases: Array, lanes: int, store: Array | None = None, logs: Array | None = None
     ) -> None:
-        """As ``run``, on this thread."""
+        """As ``run``, on this thread.
+
+        A plan that is not ``constant`` takes other tables as a ``store``, and their ``logs`` if known.
+        """
         program = self.program
         kernel = kernels.run_singly if lanes == 1 else kernels.run_in_lanes
         work = np.empty(lanes * program.work_size)

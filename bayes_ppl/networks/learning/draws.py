@@ -1,30 +1,31 @@
 """Answers under the Dirichlet posterior of the tables: one plan, run along a batch of drawn tables.
 
-Each node draws its whole table from a random stream of its own, one draw after another. So a seed gives
-the same tables whichever nodes a question needs, and however the draws are cut into batches.
+Each node draws its whole table from a random stream of its own, which starts anew every ``_RUN`` draws. So a
+seed gives the same tables whichever nodes a question needs, and however the draws are shared among threads.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
+from numpy.random import SFC64, Generator
 from scipy.special import log_softmax
 
-from bayes_ppl.arrays import BATCH_VALUES, Array, batches
+from bayes_ppl.arrays import BATCH_VALUES, Array
 from bayes_ppl.networks.elimination.numba_internals import LANES
 from bayes_ppl.networks.elimination.passes import Passes, require_memory, run_tasks, safe_log, thread_count
-from bayes_ppl.networks.elimination.plan import add_backward_pass, forward_plan
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import CODE, Case
-from bayes_ppl.networks.factors import factors_for
+from bayes_ppl.networks.evidence import Case
+from bayes_ppl.networks.factors import Factors, factors_for
 from bayes_ppl.networks.learning.counts import Learned
-from bayes_ppl.progress import with_progress
 
+# The draws in one task for a thread: enough to repay the seeding of a stream for each node.
+_RUN = 512
 # A batch holds about this many probabilities for each table, which hides the cost of a call for it.
 _VALUES_PER_TABLE = 10_000
-# From this many probabilities in a batch, drawing them repays the start of threads.
-_WORTH_THREADS = 50_000
 # A batch is held as drawn, as the store of a plan, and as the logarithms of both.
 _BYTES_PER_VALUE = 4 * 8
 # A probability with a smaller count than this is often drawn below 1e-308, so its logarithm is drawn.
@@ -39,117 +40,98 @@ def draw_answers(
     cases: Sequence[Case],
     targets: tuple[str, ...],
     draws: int,
-    rng: np.random.Generator,
+    rng: Generator,
 ) -> list[Array]:
     """One chain of answers in each case, a row for each draw, all under the same drawn tables.
 
     An answer is the joint distribution of the targets; without any, all the unobserved marginals.
     """
-    parts = [_Answers(engine, case, targets) for case in cases]
-    sizes = {name: engine.nodes[name].table.size for part in parts for name in part.drawn}
-    width = engine.layout.size if learned.n_incomplete else sum(sizes.values())
-    length = min(draws, _batch_length(width, len(sizes), engine.memory_limit))
-    plans = [part.passes(length, draws) for part in parts]
-    widths = [len(passes.program.results) for passes in plans]
-    nbytes = sum(passes.nbytes for passes in plans) + 8 * draws * sum(widths)
-    require_memory(nbytes, engine.memory_limit, "Ask for fewer draws, or raise the network's memory_limit.")
-    answers = [np.empty((draws, count - 1)) for count in widths]
-    tables = _TableDraws(engine, learned, sizes, rng)
-    for rows in with_progress(list(batches(draws, 1, length)), "Draws"):
-        count = rows.stop - rows.start
-        drawn, numbers = tables.next(count), np.arange(count, dtype=CODE)[:, None]
-        for part, passes, own in zip(parts, plans, answers, strict=True):
-            store = part.store(drawn, length, in_logs=tables.in_logs)
-            stores = (np.exp(store), store) if tables.in_logs else (store, None)
-            own[rows] = passes.run(numbers, *stores)[:, 1:]
-    return answers
-
-
-def _batch_length(width: int, n_tables: int, memory_limit: float) -> int:
-    """The draws in a batch: whole groups of lanes, at least one for each thread, as far as memory allows."""
-    groups = max(BATCH_VALUES, _VALUES_PER_TABLE * n_tables) // (LANES * (1 + width))
-    # Half of the memory is left for the plans and the answers.
-    fitting = memory_limit / (2 * _BYTES_PER_VALUE * (1 + width))
-    return max(1, int(min(LANES * max(groups, thread_count()), fitting)))
-
-
-class _TableDraws:
-    """Draws of some nodes' tables, or of their logarithms if ``in_logs``."""
-
-    def __init__(
-        self, engine: Engine, learned: Learned, sizes: Mapping[str, int], rng: np.random.Generator
-    ) -> None:
-        self.layout, self.sizes, self.known = engine.layout, sizes, learned.known
-        self.in_logs = bool(((learned.prior > 0) & (self.known < _SMALL_COUNT)).any())
-        entropy = rng.integers(2**63, size=2).tolist()
-        self.streams = {name: np.random.default_rng([*entropy, engine.numbers[name]]) for name in sizes}
-        self.completed = _completed_counts(engine, learned, rng) if learned.n_incomplete else None
-
-    def next(self, count: int) -> dict[str, Array]:
-        """The next ``count`` draws of each table, along a first axis."""
-        counts = (
-            self.known if self.completed is None else np.array([*itertools.islice(self.completed, count)])
+    layout, known = engine.layout, learned.known
+    layout, known = engine.layout, learned.known
+    factors = [_factors(engine, case, targets) for case in cases]
+    places = [_places(own, case) for own, case in zip(factors, cases, strict=True)]
+    shapes = {name: engine.nodes[name].table.shape for own in places for name in own}
+    width = layout.size if learned.n_incomplete else sum(map(math.prod, shapes.values()))
+    length, workers = _batch_length_and_threads(1 + width, len(shapes), engine.memory_limit)
+    plans = [
+        engine.remember(
+            ("draws", case.pattern, targets, length, draws),
+            partial(_plan, own, targets, length, draws, engine.memory_limit),
         )
-        names = sorted(self.sizes, key=self.sizes.__getitem__, reverse=True)
-        workers = thread_count() if count * sum(self.sizes.values()) > _WORTH_THREADS else 1
-        draw = _log_dirichlet if self.in_logs else _dirichlet
+        for own, case in zip(factors, cases, strict=True)
+    ]
+    nbytes = sum(passes.nbytes + 8 * draws * len(passes.program.results) for passes in plans)
+    require_memory(nbytes, engine.memory_limit, "Ask for fewer draws, or raise the network's memory_limit.")
+    # The plans' work arrays get the half of the memory that the batches leave.
+    workers = min(workers, *(passes.workers_for(2 * passes.lanes_for(length)) for passes in plans))
+    answers = [np.empty((draws, len(passes.program.results))) for passes in plans]
+    numbered = [np.insert(case.codes.repeat(length, axis=0), 0, np.arange(length), axis=1) for case in cases]
+    in_logs = bool(((learned.prior > 0) & (known < _SMALL_COUNT)).any())
+    draw, entropy = _log_dirichlet if in_logs else _dirichlet, rng.integers(2**63, size=2).tolist()
+    chain = _completed_counts(engine, learned, rng) if learned.n_incomplete else None
 
-        def share(worker: int) -> dict[str, Array]:
-            return {
-                name: draw(
-                    self.layout.part(counts, name),
-                    (count, *self.layout.nodes[name].table.shape),
-                    self.streams[name],
-                )
-                for name in names[worker::workers]
-            }
+    def run(number: int) -> None:
+        streams = {name: Generator(SFC64([*entropy, number, engine.numbers[name]])) for name in shapes}
+        stores = [(safe_log if in_logs else np.copy)(passes.program.store) for passes in plans]
+        stop = min(draws, (number + 1) * _RUN)
+        for start in range(number * _RUN, stop, length):
+            size = min(length, stop - start)
+            counts = known if chain is None else np.array([*itertools.islice(chain, size)])
+            for name, shape in shapes.items():
+                drawn = draw(layout.part(counts, name), (size, *shape), streams[name]).ravel()
+                for store, own in zip(stores, places, strict=True):
+                    if name in own:
+                        store[length * own[name] :][: len(drawn)] = drawn
+            for passes, store, codes, rows in zip(plans, stores, numbered, answers, strict=True):
+                values = (np.exp(store), store) if in_logs else (store, None)
+                passes.run_into(rows[start : start + size], codes[:size], passes.lanes_for(size), *values)
 
-        return {name: table for part in run_tasks(share, workers, workers) for name, table in part.items()}
-
-
-class _Answers:
-    """What one case needs of the drawn tables, and the plan that answers it."""
-
-    def __init__(self, engine: Engine, case: Case, targets: tuple[str, ...]) -> None:
-        self.engine, self.case, self.targets = engine, case, targets
-        factors = factors_for(engine.nodes, self.case.pattern, self.targets, prune=bool(self.targets))
-        self.factors = factors = factors.split(self.targets or factors.unobserved())[0]
-        self.tables = [factors.sliced(k, table, self.case.codes[0]) for k, table in enumerate(factors.tables)]
-        held = dict(self.case.pattern.do)
-        #: The place among the factors of each table that is drawn. Interventions and likelihoods are fixed.
-        self.drawn = {node.name: k for k, node in enumerate(factors.nodes) if node.name not in held}
-
-    def passes(self, length: int, draws: int) -> Passes:
-        """The plan whose only case column is the number of the draw, the first axis of every table."""
-
-        def make() -> Passes:
-            # That column takes the number 0, so every other axis moves up by one.
-            factors, workload = self.factors, Workload(draws, constant=False)
-            sources = [(0, *(axis + 1 for axis in factors.variables(k))) for k in range(len(self.tables))]
-            tables = [np.broadcast_to(table, (length, *table.shape)) for table in self.tables]
-            kept = tuple(factors.axis[name] + 1 for name in self.targets)
-            plan = forward_plan(tables, sources, [length, *factors.sizes], 1, kept, workload)
-            if not kept:
-                add_backward_pass(plan, [(factors.axis[name] + 1,) for name in factors.unobserved()])
-            return Passes(plan, tables, self.engine.memory_limit)
-
-        return self.engine.remember(("draws", self.case.pattern, self.targets, length, draws), make)
-
-    def store(self, drawn: Mapping[str, Array], length: int, *, in_logs: bool) -> Array:
-        """The store of that plan: ``length`` draws of each table end to end, and then the number one."""
-        tables = [safe_log(table) for table in self.tables] if in_logs else self.tables.copy()
-        for name, k in self.drawn.items():
-            tables[k] = self.factors.sliced(k, drawn[name], self.case.codes[0])
-        store, start = np.zeros(length * sum(table.size for table in self.tables) + 1), 0
-        count = min(map(len, drawn.values()), default=length)
-        for table, fixed in zip(tables, self.tables, strict=True):
-            store[start : start + count * fixed.size].reshape(count, *fixed.shape)[...] = table
-            start += length * fixed.size
-        store[-1] = 0.0 if in_logs else 1.0
-        return store
+    # A Markov chain has to be drawn in order.
+    list(run_tasks(run, math.ceil(draws / _RUN), workers if chain is None else 1, "Draws"))
+    return [rows[:, 1:] for rows in answers]
 
 
-def _completed_counts(engine: Engine, learned: Learned, rng: np.random.Generator) -> Iterator[Array]:
+def _factors(engine: Engine, case: Case, targets: tuple[str, ...]) -> Factors:
+    """The tables that do not cancel from the answer."""
+    factors = factors_for(engine.nodes, case.pattern, targets, prune=bool(targets))
+    return factors.split(targets or factors.unobserved())[0]
+
+
+def _places(factors: Factors, case: Case) -> dict[str, int]:
+    """How many cells come before each table that is drawn. Interventions and likelihoods are fixed."""
+    starts, held = (
+        itertools.accumulate((table.size for table in factors.tables), initial=0),
+        dict(case.pattern.do),
+    )
+    return {
+        node.name: start for node, start in zip(factors.nodes, starts, strict=False) if node.name not in held
+    }
+
+
+def _batch_length_and_threads(width: int, n_tables: int, memory_limit: float) -> tuple[int, int]:
+    """The draws in a batch, in whole groups of lanes, and how many batches fit in half the memory at once."""
+    groups = max(1, max(BATCH_VALUES, _VALUES_PER_TABLE * n_tables) // (LANES * width))
+    fitting = max(1, memory_limit / (2 * _BYTES_PER_VALUE * width))
+    length = int(min(LANES * groups, _RUN, fitting))
+    return length, int(min(thread_count(), fitting / length))
+
+
+def _plan(factors: Factors, targets: tuple[str, ...], length: int, draws: int, memory_limit: float) -> Passes:
+    """The plan with one more case column in front: the number of the draw, the first axis of every table."""
+    batched = Factors(
+        factors.nodes,
+        [np.broadcast_to(table, (length, *table.shape)) for table in factors.tables],
+        [(0, *(axis + 1 for axis in axes)) for axes in factors.sources],
+        [length, *factors.sizes],
+        factors.n_columns + 1,
+        {name: axis + 1 for name, axis in factors.axis.items()},
+    )
+    workload = Workload(draws, constant=False)
+    plan = batched.plan(targets, workload) if targets else batched.plan_marginals(workload)
+    return Passes(plan, batched.tables, memory_limit)
+
+
+def _completed_counts(engine: Engine, learned: Learned, rng: Generator) -> Iterator[Array]:
     """Gibbs sampling of gaps and tables: an endless chain of counts, each with every gap filled by a draw."""
     layout, known = engine.layout, learned.known
     pattern, cases = learned.rows.as_cases(engine.nodes)
@@ -171,13 +153,13 @@ def _completed_counts(engine: Engine, learned: Learned, rng: np.random.Generator
 # numbers in one run, so that a stream gives the same draws in batches of any length.
 
 
-def _dirichlet(counts: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+def _dirichlet(counts: Array, shape: tuple[int, ...], rng: Generator) -> Array:
     weights = rng.standard_gamma(counts, shape)
     weights /= np.einsum("...k->...", weights)[..., None]  # On a short axis, several times quicker than sum.
     return weights
 
 
-def _log_dirichlet(counts: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+def _log_dirichlet(counts: Array, shape: tuple[int, ...], rng: Generator) -> Array:
     """A Gamma(a) variable is Gamma(a + 1) times exp(-Gamma(1) / a), whose logarithm cannot underflow."""
     pairs = rng.standard_gamma(np.stack([counts + 1, np.ones_like(counts)], axis=-1), (*shape, 2))
     with np.errstate(divide="ignore", over="ignore"):
