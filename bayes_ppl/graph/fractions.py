@@ -15,7 +15,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import perform
-from bayes_ppl.graph.nodes import Variable, op_of, operands, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import Variable, core_op, op_of, operands, scalar_op, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
 
 #: A weighted sum: the coefficient of each part by its key, and the constant under None.
@@ -102,12 +102,13 @@ def read_fraction(graph: StaticEvaluator, expression: Variable, depth: int = 0) 
             last = last and term and (term.plus(last) if name in ("add", "sub") else term.times(last))
         if last:
             return last
-    pick = _read_pick(graph, expression)
+    pick = read_pick(graph, expression)
     key = (pick.source, pick.positions.shape, pick.positions.tobytes())
     return Fraction({key: np.ones(())}, {None: np.ones(())}, {key: pick})
 
 
-def _read_pick(graph: StaticEvaluator, expression: Variable) -> Pick:
+def read_pick(graph: StaticEvaluator, expression: Variable) -> Pick:
+    """What an expression only indexes or reshapes, and where its elements are there."""
     steps = []
     while isinstance(op_of(expression), _PICKING) and not any(map(graph.sources, operands(expression)[1:])):
         steps.append(expression.owner)
@@ -154,7 +155,7 @@ def denominators(graph: StaticEvaluator, expression: Variable) -> list[Variable]
 def is_scaled_by_unknown(graph: StaticEvaluator, variable: Variable, within: list[Variable]) -> bool:
     """Whether some expressions multiply a variable by another unknown, as a non-centred effect is."""
     for x in walk(within, value_inputs):
-        if _scalar_name(x) in ("mul", "truediv") or isinstance(getattr(op_of(x), "core_op", op_of(x)), Dot):
+        if _scalar_name(x) in ("mul", "truediv") or isinstance(core_op(x), Dot):
             factors = [sources for y in operands(x) if (sources := graph.sources(y))]
             if len({variable in sources for sources in factors}) == 2:
                 return True

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Variable, clone_get_equiv
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt
@@ -18,7 +18,15 @@ from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import distribution_name, op_of, operands, parameters, scalar_op, upstream_values
+from bayes_ppl.graph.nodes import (
+    distribution_name,
+    op_of,
+    operands,
+    parameters,
+    rewritten,
+    scalar_op,
+    upstream_values,
+)
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import is_stock
@@ -27,7 +35,12 @@ from bayes_ppl.graph.support import is_stock
 def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
     if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
-        return looked_up_logp(*lookup, value)
+        return _looked_up_logp(*lookup, value)
+    return plain_logp(model, rv, value)
+
+
+def plain_logp(model: pm.Model, rv: Variable, value: Variable) -> Variable:
+    """The same, with every row's probabilities written out as PyMC does."""
     if is_stock(rv) and isinstance(rv.owner.op, RandomVariable) and not any(rv.owner.op.ndims_params):
         return family_logp(rv.owner.op, value, *parameters(rv))
     if is_stock(rv):
@@ -38,7 +51,7 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     point = rv.type()
     logp = pm.logp(graph_replace(rv, stand_ins), point, warn_rvs=False)
     if distribution_name(rv) == "_lkjcholeskycov":
-        logp = with_stable_variances(logp, rv, point)
+        logp = _with_stable_variances(logp, rv, point)
     return graph_replace(logp, {point: value} | {new: old for old, new in stand_ins.items()}, strict=False)
 
 
@@ -46,17 +59,23 @@ def family_logp(family: RandomVariable, value: Variable, *params: Variable | flo
     """PyMC's log density of a distribution with these parameters, in PyTensor's order."""
     given = [pt.as_tensor(x) for x in (value, *params)]
     stand_ins, logp = _template(family, *(x.type for x in given))
-    memo = dict(zip(stand_ins, given, strict=True))
-    return clone_get_equiv(stand_ins, [logp], copy_orphans=False, memo=memo)[logp]
+    return rewritten([logp], dict(zip(stand_ins, given, strict=True)))[0]
 
 
 @lru_cache(maxsize=256)
 def _template(op: RandomVariable, *types: pt.TensorType) -> tuple[list[Variable], Variable]:
     """A value and parameters of some types, and their logp, which is quicker to copy than to build."""
     value, *params = stand_ins = [kind() for kind in types]
-    return stand_ins, pm.logp(
-        op.make_node(random_generator_type(), None, *params).outputs[1], value, warn_rvs=False
-    )
+    logp = pm.logp(op.make_node(random_generator_type(), None, *params).outputs[1], value, warn_rvs=False)
+    for x in ancestors([logp]):
+        if set(stand_ins).isdisjoint(ancestors([x])):
+            x.tag.is_formula_constant = True
+    return stand_ins, logp
+
+
+def is_formula_constant(x: Variable) -> bool:
+    """Whether a number belongs to a distribution's formula, as log(2 pi) does, and not to the model."""
+    return getattr(x.tag, "is_formula_constant", False)
 
 
 def log_gammas(expressions: Sequence[Variable]) -> list[Variable]:
@@ -81,7 +100,7 @@ def without_rows(logp: Variable, rv: Variable, gaps: Array) -> Variable:
     return pt.switch(gaps.any(axis=tuple(range(-rv.owner.op.ndim_supp, 0))), 0.0, logp)
 
 
-def with_stable_variances(logp: Variable, rv: Variable, packed: Variable) -> Variable:
+def _with_stable_variances(logp: Variable, rv: Variable, packed: Variable) -> Variable:
     """Sum each row's squares on its own.
 
     PyMC takes differences of one cumulative sum, so an sd below 1e-8 of an earlier one is zero, and its log
@@ -111,7 +130,7 @@ def as_lookup(vectors: Variable) -> tuple[Variable, Variable] | None:
     return pt.moveaxis(source, axis, -1).reshape((-1, source.shape[axis])), numbers[..., 0]
 
 
-def looked_up_logp(matrix: Variable, numbers: Variable, value: Variable) -> Variable:
+def _looked_up_logp(matrix: Variable, numbers: Variable, value: Variable) -> Variable:
     """PyMC's logp of ``Categorical(matrix[numbers])``, taken once for each row and category."""
     categories = matrix.shape[-1]
     table = pm.logp(pm.Categorical.dist(matrix[:, None, :]), pt.arange(categories), warn_rvs=False)

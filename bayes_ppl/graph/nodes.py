@@ -1,10 +1,11 @@
-"""Questions about the nodes of a graph, so that no other package needs to walk one."""
+"""Walking a graph and asking about its nodes, so that no other package needs to."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Apply
 from pytensor.graph.basic import Variable as Variable
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.scalar import Cast, Mul, Second
@@ -91,6 +92,38 @@ def inputs_first(
             yield stack.pop()
 
 
+def rebuilt(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The outputs of an operation on other inputs. PyTensor's own cloning takes three times as long."""
+    if inputs == node.inputs:
+        return node.outputs
+    if any(new.type != old.type for new, old in zip(inputs, node.inputs, strict=True) if new is not old):
+        outputs = node.op.make_node(*inputs).outputs
+    else:
+        outputs = Apply(node.op, inputs, [x.type.make_variable() for x in node.outputs]).outputs
+    vars(outputs[0].tag).update(vars(node.outputs[0].tag))  # It may say that a matrix is triangular.
+    return outputs
+
+
+def rewritten(
+    outputs: Sequence[Variable],
+    copies: Mapping[Variable, Variable],
+    substitutes: Mapping[Variable, Variable] | None = None,
+    rebuild: Callable[[Apply, list[Variable]], Sequence[Variable]] = rebuilt,
+) -> list[Variable]:
+    """The outputs with ``copies`` put in as they are, and ``substitutes`` put in and rewritten in turn."""
+    done, others = dict(copies), substitutes or {}
+    for output in outputs:
+        for x in inputs_first(output, lambda x: [others[x]] if x in others else operands(x), done):
+            if x in others:
+                done[x] = done[others[x]]
+            elif x.owner is None:
+                done[x] = x
+            else:
+                made = zip(x.owner.outputs, rebuild(x.owner, [done[i] for i in x.owner.inputs]), strict=True)
+                done |= {old: new for old, new in made if old not in done and old not in others}
+    return [done[output] for output in outputs]
+
+
 def before_broadcast(expression: Variable) -> Variable:
     """The expression behind any added axes."""
     while expression.name is None and isinstance(op_of(expression), DimShuffle):
@@ -110,7 +143,7 @@ def data_parameters(rv: Variable, data: Collection[Variable]) -> Iterator[Variab
 def factor_pairs(expressions: Iterable[Variable]) -> Iterator[tuple[Variable, Variable]]:
     """The two factors of each product or matrix product upstream, in both orders."""
     for x in upstream(expressions):
-        is_product = isinstance(scalar_op(x), Mul) or isinstance(getattr(op_of(x), "core_op", op_of(x)), Dot)
+        is_product = isinstance(scalar_op(x), Mul) or isinstance(core_op(x), Dot)
         if is_product and len(operands(x)) == 2:
             first, second = (before_broadcast(before_cast(factor)) for factor in operands(x))
             yield from ((first, second), (second, first))

@@ -47,7 +47,7 @@ _MULTIPLICATIVE = (
 )
 _ADDITIVE = (scalar.Add, scalar.Sub, scalar.Neg)
 # More single columns than this are joined into one matrix, which compiles sooner than a long sum.
-_FEW_COLUMNS = 8
+FEW_COLUMNS = 8
 type Split = tuple[Array, Variable]
 
 
@@ -119,7 +119,7 @@ def read_predictor(mean: Variable, picker: RowPicker) -> LinearPredictor:
                 factors = (_raised(_by_cell(power, position, picker), power) for power in term.powers)
                 predictor.local.append((columns[:, position, None], reduce(mul, factors)))
     single = [(x, slope) for x, slope in predictor.shared if slope.type.shape == (1,) and x.shape[1] == 1]
-    if len(single) > _FEW_COLUMNS:
+    if len(single) > FEW_COLUMNS:
         columns, slopes = np.hstack([x for x, _ in single]), pt.stack([b.squeeze(0) for _, b in single])
         joined = {id(x) for x, _ in single}
         predictor.shared = [(columns, slopes), *((x, b) for x, b in predictor.shared if id(x) not in joined)]

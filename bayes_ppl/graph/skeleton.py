@@ -18,7 +18,6 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -28,7 +27,8 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op
+from bayes_ppl.graph.logp import is_formula_constant
+from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
 
 # An axis this short may be part of the structure; a longer one is taken to count rows.
@@ -112,7 +112,10 @@ class Skeleton:
 def split_numbers(
     logp: Variable, parameters: Sequence[Variable], graph: StaticEvaluator
 ) -> tuple[Skeleton, list[Array]]:
-    """The structure of a log density, and the values of everything in it that no parameter affects."""
+    """The structure of a log density, and the values of everything in it that no parameter affects.
+
+    The ``parameters`` are inputs of the ``graph``.
+    """
     splitter = _Splitter(logp, parameters, graph, keeps_shapes=False)
     if not all(
         isinstance(getattr(step.op, "core_op", step.op), _INDIFFERENT_TO_SHAPES) for step in splitter.steps
@@ -132,26 +135,20 @@ class _Splitter:
         self.steps: list[Step] = []
         self.places: dict[Variable, tuple[int, int]] = {x: (-1, i) for i, x in enumerate(parameters)}
         self._inputs: dict[tuple[Variable, pt.TensorType], tuple[int, int]] = {}
-        self._varying = set(parameters)
-        for node in toposort([logp]):
-            if is_random(node.outputs[-1]):
-                raise NotImplementedError("the log density draws random numbers")
-            if not self._varying.isdisjoint(node.inputs):
-                self._varying.update(node.outputs)
-        if logp not in self._varying:
-            raise NotImplementedError("the log density is constant")
         for x in inputs_first(logp, self._needed, self.places):
             self._add(x)
 
     def _needed(self, x: Variable) -> list[Variable]:
         """The operands that must be placed before ``x``."""
         same = self._same_as(x)
-        return [i for i in (x.owner.inputs if same is None else [same]) if self._is_computed(i)]
+        return [i for i in (value_inputs(x) if same is None else [same]) if self._is_computed(i)]
 
     def _add(self, x: Variable) -> None:
         if (same := self._same_as(x)) is not None:
             self.places[x] = self.places[same]
             return
+        if is_random(x):
+            raise NotImplementedError("the log density draws random numbers")
         node = x.owner
         core = getattr(node.op, "core_op", getattr(node.op, "scalar_op", node.op))
         if type(core).__module__.partition(".")[0] not in ("pytensor", "pymc"):
@@ -168,26 +165,28 @@ class _Splitter:
 
     def _is_computed(self, x: Variable) -> bool:
         """Only tensors can be passed in, so a known index or condition is computed from one."""
-        return x in self._varying or (x.owner is not None and not isinstance(x.type, pt.TensorType))
+        return bool(self.graph.sources(x)) or (x.owner is not None and not isinstance(x.type, pt.TensorType))
 
     def _same_as(self, x: Variable) -> Variable | None:
         """The operand that ``x`` merely passes on. Constant folding would have found these."""
         op, (first, *others) = x.owner.op, x.owner.inputs or [None]
-        same = None
+        same, varies = None, self.graph.sources
         if isinstance(op, ViewOp | SpecifyShape | Alloc):
             same = first
-        elif isinstance(op, CheckAndRaise) and self._varying.isdisjoint(others):
+        elif isinstance(op, CheckAndRaise) and not any(map(varies, others)):
             same = first if all(map(self.graph.value, others)) else None
-        elif isinstance(scalar_op(x), scalar.Switch) and first not in self._varying:
+        elif isinstance(scalar_op(x), scalar.Switch) and not varies(first):
             # The branch not taken may hold an infinite bound, which would spoil the gradient.
-            is_settled = all(first.type.broadcastable) and self._varying.issuperset(others)
+            is_settled = all(first.type.broadcastable) and all(map(varies, others))
             same = others[0 if self.graph.value(first).item() else 1] if is_settled else None
-        if same is None or same not in self._varying:
+        if same is None or not varies(same):
             return None
         return same if _loose(same.type) == _loose(x.type) else None
 
     def _operand(self, node: Apply, position: int) -> Literal | tuple[int, int]:
         x = node.inputs[position]
+        if position == 0 and isinstance(scalar_op(node.outputs[0]), scalar.Second):  # Only its shape counts.
+            x = x.type.make_constant(np.zeros(self.graph.shape(x), x.dtype))
         if x in self.places:
             return self.places[x]
         if type(x.type) is not pt.TensorType:
@@ -204,7 +203,7 @@ class _Splitter:
             type_ = type_.clone(shape=[n if n and n <= _SMALL else None for n in x.type.shape])
             if _is_layout(node, position, value):
                 return Literal(type_.clone(shape=value.shape), _nested_tuples(value))
-        if is_single and _is_structural(node, position, value.item()):
+        if is_single and (is_formula_constant(x) or _is_structural(node, position, value.item())):
             return Literal(type_, _nested_tuples(value))
         # PyTensor merges equal constants, so single numbers are never shared: Beta(1, 1) is like Beta(2, 3).
         if is_single or (x, type_) not in self._inputs:

@@ -4,6 +4,7 @@ PyMC leaves this to its compiler. Unchanged, a logit of 40 would look like the e
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pytensor.scalar as scalar
@@ -11,14 +12,13 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.graph.nodes import inputs_first, is_random, op_of, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import inputs_first, is_random, op_of, rebuilt, rewritten, scalar_op, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
 
 
@@ -45,24 +45,20 @@ def stabilize(
             elif is_random(x) or x.owner is None:
                 raise NotConjugateError(f"The model draws random numbers ({x}) outside its named variables.")
             else:
-                rebuilt = _rebuild(graph, x.owner, [copies.get(i, i) for i in x.owner.inputs])
-                copies.update(zip(x.owner.outputs, rebuilt, strict=True))
+                made = _rebuild(graph, x.owner, [copies.get(i, i) for i in x.owner.inputs])
+                copies.update(zip(x.owner.outputs, made, strict=True))
     return [copies[output] for output in outputs]
 
 
 def _rebuild(graph: StaticEvaluator, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     if isinstance(node.op, OpFromGraph):
         copies = dict(zip(node.op.inner_inputs, inputs, strict=True))
-        for inner in toposort(node.op.inner_outputs):
-            made = _rebuild(graph, inner, [copies.get(x, x) for x in inner.inputs])
-            copies.update(zip(inner.outputs, made, strict=True))
-        return [copies.get(x, x) for x in node.op.inner_outputs]
+        return rewritten(node.op.inner_outputs, copies, rebuild=partial(_rebuild, graph))
     if isinstance(node.op, ViewOp):
         return inputs
     if (simpler := _simplify(graph, scalar_op(node.outputs[0]), inputs)) is not None:
         return [simpler]
-    is_unchanged = all(new is old for new, old in zip(inputs, node.inputs, strict=True))
-    return node.outputs if is_unchanged else node.op.make_node(*inputs).outputs
+    return rebuilt(node, inputs)
 
 
 def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Variable | None:

@@ -1,16 +1,14 @@
 """Dividing a log density into few skeletons with few inputs, however many variables the model names."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import toposort
+from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -18,8 +16,9 @@ from pytensor.tensor.math import All, variadic_add
 from pytensor.tensor.subtensor import Subtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import op_of, upstream
+from bayes_ppl.graph.nodes import upstream_values
 from bayes_ppl.graph.skeleton import Skeleton, split_numbers
+from bayes_ppl.graph.stacking import Stacker
 from bayes_ppl.graph.static import StaticEvaluator
 
 # From this many terms of one structure, a loop over them compiles sooner than their sum.
@@ -38,7 +37,7 @@ class TermInputs:
 def split_terms(
     terms: Sequence[Variable], parameters: Sequence[Variable], shapes: Sequence[tuple[int, ...]]
 ) -> dict[Skeleton, list[TermInputs]]:
-    """Skeletons whose values, each for all its inputs, add up to the sum of the terms.
+    """Skeletons whose values, each for all its inputs, add up to the sum of the scalar terms.
 
     Terms that repeat one structure, as variables declared in a loop do, share a skeleton. Compiling then
     costs the same however many they are. All other terms make up one skeleton together.
@@ -46,71 +45,35 @@ def split_terms(
     Raises ``NotImplementedError`` for a graph that cannot be described by its structure alone.
     """
     starts = np.cumsum([0, *map(prod, shapes)]).tolist()
-    graph, point = StaticEvaluator(), pt.dvector("point")
-    places = dict(zip(parameters, zip(starts, shapes, strict=False), strict=True))
-    terms = _with_stacks_indexed(_without_copies(terms), point, {x: at for x, (at, _) in places.items()})
-    places[point] = (0, (starts[-1],))
+    point = pt.dvector("point")
+    places = dict(zip(parameters, zip(starts, shapes, strict=False), strict=True)) | {
+        point: (0, (starts[-1],))
+    }
+    graph = StaticEvaluator().with_inputs({x: shape for x, (_, shape) in places.items()})
+    terms = Stacker(graph, point, dict(zip(parameters, starts, strict=False))).rewrite(terms)
 
     def split(logp: Variable) -> tuple[Skeleton, TermInputs]:
-        used = sorted(places.keys() & set(upstream([logp])), key=places.__getitem__)
+        used = sorted(filter(places.__contains__, graph.sources(logp)), key=places.__getitem__)
         skeleton, numbers = split_numbers(logp, used, graph)
         return skeleton, TermInputs([places[x] for x in used], numbers)
 
     alike: dict[Skeleton, dict[int, TermInputs]] = defaultdict(dict)
-    for position in _separable(terms, places):
-        skeleton, inputs = split(terms[position].sum())
+    for position in _separable(graph, terms):
+        skeleton, inputs = split(terms[position])
         alike[skeleton][position] = inputs
     repeated = {skeleton: found for skeleton, found in alike.items() if len(found) >= _REPEATS}
     result = {skeleton: list(found.values()) for skeleton, found in repeated.items()}
     taken = {position for found in repeated.values() for position in found}
-    if rest := [term.sum() for position, term in enumerate(terms) if position not in taken]:
-        is_constant = places.keys().isdisjoint(upstream(rest))
+    if rest := [term for position, term in enumerate(terms) if position not in taken]:
+        is_constant = not any(map(graph.sources, rest))
         skeleton, inputs = split(variadic_add(*rest, *([0 * parameters[0].sum()] if is_constant else [])))
         result.setdefault(skeleton, []).append(inputs)
     return result
 
 
-def _without_copies(terms: Sequence[Variable]) -> list[Variable]:
-    """PyMC gives each term its own copy of an expression that several use; make those one again.
-
-    PyTensor's own merging would also join constants that are equal by chance, and so change the structure.
-    """
-    merged: dict[Variable, Variable] = {}
-    first: dict[tuple[Hashable, ...], Apply] = {}
-    for node in toposort(terms):
-        inputs = [merged.get(x, x) for x in node.inputs]
-        if (key := (node.op, *inputs)) not in first:
-            first[key] = node if inputs == node.inputs else node.clone_with_new_inputs(inputs)
-        merged.update(zip(node.outputs, first[key].outputs, strict=True))
-    return [merged.get(term, term) for term in terms]
-
-
-def _with_stacks_indexed(
-    terms: Sequence[Variable], point: Variable, starts: Mapping[Variable, int]
-) -> list[Variable]:
-    """Read a long stack of scalar parameters straight from the point, as one input rather than many."""
-
-    def start(x: Variable) -> int | None:
-        while isinstance(op_of(x), DimShuffle | ViewOp):
-            x = x.owner.inputs[0]
-        return starts.get(x)
-
-    indexed = {}
-    for x in upstream(terms):
-        if isinstance(op_of(x), MakeVector) and len(x.owner.inputs) >= _REPEATS:
-            positions = list(map(start, x.owner.inputs))
-            if None not in positions:
-                indexed[x] = point[np.array(positions)]
-    return graph_replace(terms, indexed) if indexed else list(terms)
-
-
-def _separable(terms: Sequence[Variable], parameters: Collection[Variable]) -> list[int]:
+def _separable(graph: StaticEvaluator, terms: Sequence[Variable]) -> list[int]:
     """The terms that are as long as several others, and share no costly step that each would have to redo."""
-    varying = set(parameters)
-    for node in toposort(terms):
-        if not varying.isdisjoint(node.inputs):
-            varying.update(node.outputs)
-    steps = [[x for x in upstream([term]) if x in varying] for term in terms]
+    steps = [list(filter(graph.sources, upstream_values([term]))) for term in terms]
     users = Counter(x for own in steps for x in own if x.owner and not isinstance(x.owner.op, _CHEAP))
     sizes = Counter(map(len, steps))
     return [

@@ -61,7 +61,7 @@ class LogDensity:
         self.expressions = [self._expression(term, term in varying) for term in self.terms]
         if isinstance(inputs, Parameters):
             self.graph = self.graph.with_inputs(dict(zip(inputs.inputs, inputs.shapes, strict=True)))
-            self.expressions += inputs.log_jacobians
+            self.expressions += inputs.log_jacobians.values()
             self.inputs, self._substitutes = inputs.inputs, inputs.constrained
         elif inputs is None:
             used = frozenset().union(*map(self.graph.sources, self.expressions))
@@ -123,23 +123,25 @@ class LogDensity:
         The offset is zero unless ``up_to_constant``, and NaN if no point is possible.
         """
         arguments = self._arguments(points)
-        logps = self._function(*arguments)
-        totals, claimed = np.broadcast_arrays(_total([_by_point(x) for x in logps]), claimed)
+        sums = self._function(*arguments, summed=True)
+        totals, claimed = np.broadcast_arrays(_total(sums), claimed)
         possible = np.isfinite(totals)
         if np.any(possible != np.isfinite(claimed)):
             return None
         if not possible.any():
             return np.nan
         gaps = totals[possible] - claimed[possible]
-        allowed = tolerance.absolute + tolerance.relative * sum(_by_point(abs(x)) for x in logps)
 
-        def within(slack: Array | float) -> float | None:
-            slack = np.broadcast_to(slack, possible.shape)[possible]
-            offset = float(gaps[slack.argmin()]) if up_to_constant else 0.0
-            return offset if np.all(abs(gaps - offset) <= slack) else None
+        def within(size: Array | float, rounding: Array | float = 0.0) -> float | None:
+            slack = np.broadcast_to(tolerance.absolute + tolerance.relative * size + rounding, possible.shape)
+            offset = float(gaps[slack[possible].argmin()]) if up_to_constant else 0.0
+            return offset if np.all(abs(gaps - offset) <= slack[possible]) else None
 
-        found = within(allowed)
-        return found if found is not None else within(allowed + self._rounding(arguments, logps))
+        # The sums are no larger than their elements together, so most checks pass without holding those.
+        if (found := within(sum(map(abs, sums)))) is not None:
+            return found
+        logps = self._function(*arguments)
+        return within(sum(_by_point(abs(x)) for x in logps), self._rounding(arguments, logps))
 
     def _rounding(self, arguments: Sequence[Array], logps: Sequence[Array]) -> Array:
         """How much the last digits of the inputs and log-gammas matter; for data at 1e9 ± 1 that is a lot."""

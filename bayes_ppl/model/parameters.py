@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.nodes import Variable, operands
+from bayes_ppl.graph.logp import plain_logp
+from bayes_ppl.graph.nodes import Variable, operands, rewritten
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
-from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes, split_nodes
+from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes
 from bayes_ppl.model.view import ModelView
 
 
@@ -51,13 +52,27 @@ class Parameters:
         transform = self.model.rvs_to_transforms[rv]
         return value if transform is None else getattr(transform, method)(value, *operands(rv))
 
-    @property
-    def log_jacobians(self) -> list[Variable]:
-        """What the transforms add to the log density."""
+    @cached_property
+    def log_jacobians(self) -> dict[Variable, Variable]:
+        """What the transform of each variable that has one adds to the log density."""
         pairs = zip(self.free, self.inputs, strict=True)
-        return [
-            self._transformed(rv, "log_jac_det", x) for rv, x in pairs if self.model.rvs_to_transforms[rv]
-        ]
+        return {
+            rv: self._transformed(rv, "log_jac_det", x) for rv, x in pairs if self.model.rvs_to_transforms[rv]
+        }
+
+    def logp_terms(self, likelihoods: Mapping[Variable, Variable]) -> list[Variable]:
+        """The scalar terms of ``model.logp()``, with ``likelihoods`` for some of the observed variables.
+
+        PyMC's own takes time with the square of the number of variables. Unlike ``LogDensity``, this reads
+        nothing through the view, so that each can witness for the other.
+        """
+        model = self.model
+        terms = [potential.sum() for potential in model.potentials]
+        for rv in model.basic_RVs:
+            logp = (likelihoods[rv] if rv in likelihoods else plain_logp(model, rv, rv)).sum()
+            terms.append(logp + self.log_jacobians[rv].sum() if rv in self.log_jacobians else logp)
+        values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} | self.constrained
+        return rewritten(terms, {}, {rv: rv.type.filter_variable(value) for rv, value in values.items()})
 
     def jittered(self, rng: np.random.Generator, count: int) -> Array:
         """Points around the centre, spread as PyMC spreads its chains."""
@@ -80,11 +95,6 @@ class Parameters:
         """The given Deterministics at the points, by name."""
         values = self._function(variables).at_nodes(points) if variables else []
         return {variable.name: value for variable, value in zip(variables, values, strict=True)}
-
-    def split(self, points: Array) -> list[Array]:
-        """The unconstrained value of each variable."""
-        pieces = zip(split_nodes(points, self.shapes), self.inputs, strict=True)
-        return [piece.astype(value.dtype, copy=False) for piece, value in pieces]
 
     @cached_property
     def _constrain(self) -> VectorizedFunction:

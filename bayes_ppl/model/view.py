@@ -136,7 +136,9 @@ class ModelView:
         return not self.observed.keys().isdisjoint(upstream(uses))
 
     def _observed_values(self, variable: Variable, outcomes: Mapping[str, Array]) -> Array:
-        raw = before_cast(self.model.rvs_to_values[variable])
+        raw = self.model.rvs_to_values[variable]
+        # A continuous variable sees its data through any cast; for a discrete one, NaN must stay a gap.
+        raw = raw if variable.dtype.startswith("float") else before_cast(raw)
         if self.graph.sources(raw):
             raise NotConjugateError(
                 f"The data of '{variable.name}' are random, as in a minibatch. Pass all the rows."

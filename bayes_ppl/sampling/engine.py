@@ -1,5 +1,6 @@
 """Drawing from a model as it stands: by the cached sampler where that can, else by ``pm.sample``."""
 
+import gc
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,22 @@ def if_readable() -> Iterator[None]:
         return
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Suspend garbage collection while graphs are built.
+
+    Their many short-lived objects would set off passes over all of PyMC's, each longer than a small refit.
+    """
+    was_enabled = gc.isenabled()
+    if was_enabled:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_parameters(model: pm.Model | ModelView, initvals: object = None) -> Parameters | None:
     """None for a model that we cannot read."""
     with if_readable():
@@ -63,16 +80,15 @@ def draw(
 
     ``terms`` stand for the log likelihoods of some observed variables.
     """
-    model = with_likelihoods(model, terms) if terms else model
     try:
-        run = _run_cached(model, parameters, names, options, seed)
+        run = _run_cached(model, terms, parameters, names, options, seed)
     except _NeedsPyMC as error:
         run, reason = None, str(error)
     if run and parameters:
         trace = trace_of(run, parameters, names, not options.get("discard_tuned_samples", True))
         trace["posterior"].attrs["sampler"] = "cached nutpie"
     else:
-        trace = _draw_by_pymc(model, names, options, seed)
+        trace = _draw_by_pymc(with_likelihoods(model, terms) if terms else model, names, options, seed)
         trace["posterior"].attrs["sampler"] = "pm.sample"
         note_fallback(trace, f"pm.sample ran instead of the cached sampler: {reason}.")
     trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
@@ -89,6 +105,7 @@ def draw(
 
 def _run_cached(
     model: pm.Model,
+    terms: Mapping[Variable, Variable],
     parameters: Parameters | None,
     names: Sequence[str],
     options: Mapping[str, Any],
@@ -104,8 +121,9 @@ def _run_cached(
         settings = Settings.read(options)
         wanted = [variable for variable in model.deterministics if variable.name in names]
         example = parameters.deterministics(wanted, parameters.centre[None])
-        density = CompiledDensity(model, parameters.shapes)
-        _verify(density, model, parameters)
+        with collector_paused():
+            density = CompiledDensity(parameters, terms)
+            _verify(density, parameters, terms)
     except Exception as error:  # A model may hold any operation; pm.sample copes with it, or says why not.
         raise _NeedsPyMC(first_line(error)) from error
     shapes = {name: values.shape[1:] for name, values in example.items()}
@@ -113,13 +131,14 @@ def _run_cached(
     return run_nuts(density, parameters, settings, seed)
 
 
-def _verify(density: CompiledDensity, model: pm.Model, parameters: Parameters) -> None:
+def _verify(density: CompiledDensity, parameters: Parameters, terms: Mapping[Variable, Variable]) -> None:
     """Hold the compiled value against the model's own, found with nothing compiled or cached."""
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
     start = next((start for start in starts if np.isfinite(density(start)[0])), None)
     if start is None:
         raise _NeedsPyMC("the compiled log density is not finite near the initial point")
-    own = LogDensity(parameters.view, [*model.basic_RVs, *model.potentials], parameters)
+    parts = [*(terms.get(rv, rv) for rv in parameters.model.basic_RVs), *parameters.model.potentials]
+    own = LogDensity(parameters.view, parts, parameters)
     if own.offset(start[None], np.array(density(start)[0]), COMPILED) is None:
         raise _NeedsPyMC("the compiled log density is not the model's")
 

@@ -23,7 +23,7 @@ from bayes_ppl.model.validation import check_dims, check_layout, check_observed,
 from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
-from bayes_ppl.sampling.engine import draw, if_readable, read_parameters
+from bayes_ppl.sampling.engine import collector_paused, draw, if_readable, read_parameters
 from bayes_ppl.sampling.trace import add_data, note_fallback
 from bayes_ppl.tables import is_chunked
 
@@ -127,18 +127,19 @@ def sample_rows(
 ) -> DataTree:
     """A trace of all free variables and the Deterministics among ``names``, from rows held in memory."""
     model = source.model if isinstance(source, ModelView) else source
-    graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
-    with if_readable():
-        check_layout(model, graph)
-        check_dims(model, model.data_vars, graph)
-        check_observed(model, graph)
     idata_kwargs = dict(options.get("idata_kwargs") or {})
     log_likelihood = idata_kwargs.pop("log_likelihood", False)
     options = options | {"idata_kwargs": idata_kwargs}
-    parameters = read_parameters(source, options.get("initvals"))
-    reductions, failures = (
-        reduce_likelihoods(parameters.view, parameters.probes()) if parameters and reduce else ({}, [])
-    )
+    with collector_paused():
+        graph = source.graph if isinstance(source, ModelView) else StaticEvaluator()
+        with if_readable():
+            check_layout(model, graph)
+            check_dims(model, model.data_vars, graph)
+            check_observed(model, graph)
+        parameters = read_parameters(source, options.get("initvals"))
+        reductions, failures = (
+            reduce_likelihoods(parameters.view, parameters.probes()) if parameters and reduce else ({}, [])
+        )
     terms = {rv: reduced.terms for rv, reduced in reductions.items()}
     with _explained_failure(parameters):
         trace = draw(model, terms, parameters, names, options, seed)

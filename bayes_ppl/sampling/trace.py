@@ -1,6 +1,7 @@
 """The ``DataTree`` that ``pm.sample`` would have returned for the user's own model."""
 
 from collections.abc import Sequence
+from types import ModuleType
 
 import numpy as np
 import nutpie
@@ -39,7 +40,7 @@ def add_data(trace: DataTree, model: pm.Model) -> None:
         ("constant_data", find_constants(model)),
         ("observed_data", find_observations(model)),
     ):
-        trace[group] = dict_to_dataset(values, inference_library=pm, coords=coords, dims=dims, sample_dims=[])
+        trace[group] = dict_to_dataset(values, attrs=_made_by(pm), coords=coords, dims=dims, sample_dims=[])
 
 
 def note_fallback(trace: DataTree, sentence: str) -> None:
@@ -62,6 +63,11 @@ def record_support(trace: DataTree, view: ModelView) -> None:
                 variable.attrs[key] = bounds
 
 
+def _made_by(library: ModuleType) -> dict[str, str]:
+    """ArviZ would read the version from the disk, for each group."""
+    return {"inference_library": library.__name__, "inference_library_version": library.__version__}
+
+
 def _posterior(chains: Chains, parameters: Parameters, names: Sequence[str]) -> Dataset:
     model = parameters.model
     wanted = [variable for variable in model.deterministics if variable.name in names]
@@ -69,7 +75,7 @@ def _posterior(chains: Chains, parameters: Parameters, names: Sequence[str]) -> 
     coords, dims = coords_and_dims_for_inferencedata(model)
     return dict_to_dataset(
         chains.by_chain(values),
-        inference_library=nutpie,
+        attrs=_made_by(nutpie),
         coords=coords,
         dims=dims,
         sample_dims=["chain", "draw"],
@@ -82,5 +88,5 @@ def _statistics(chains: Chains) -> Dataset:
     return Dataset(
         {name: (("chain", "draw"), values) for name, values in chains.stats.items() if name != "tuning"},
         {"chain": np.arange(count), "draw": np.arange(length)},
-        make_attrs(inference_library=nutpie, sample_dims=["chain", "draw"]),
+        make_attrs(_made_by(nutpie), sample_dims=["chain", "draw"]),
     )

@@ -10,6 +10,7 @@ from pymc.dims.distributions.transforms import IntervalTransform
 import bayes_ppl as bp
 from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.lowering import plain_twin
+from bayes_ppl.graph.vectorized import split_nodes
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
 
@@ -97,7 +98,7 @@ def test_the_twin_has_the_same_names_and_log_density(declare):
     )
     assert [x.name for x in twin.value_vars] == [x.name for x in model.value_vars]
     parameters = Parameters(ModelView(twin))
-    point = [x[0] for x in parameters.split(parameters.jittered(np.random.default_rng(1), 1))]
+    point = [x[0] for x in split_nodes(parameters.jittered(np.random.default_rng(1), 1), parameters.shapes)]
     own = model.compile_fn(model.logp(), inputs=model.value_vars, point_fn=False, mode="FAST_COMPILE")
     assert compile_graph(twin.value_vars, [twin.logp()])(*point)[0] == pytest.approx(own(*point))
 

@@ -1,3 +1,5 @@
+from math import prod
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -12,18 +14,40 @@ from bayes_ppl.graph.evaluation import compile_graph
 from bayes_ppl.graph.skeleton import split_numbers
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.term_skeletons import split_terms
+from bayes_ppl.graph.vectorized import split_nodes
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
+from tests.model import test_log_density as models
 from tests.sampling.zoo import REDUCIBLE, build
 
 
 def split(model):
-    return split_numbers(model.logp(), model.value_vars, StaticEvaluator())
+    parameters = Parameters(ModelView(model))
+    graph = StaticEvaluator().with_inputs(dict(zip(parameters.inputs, parameters.shapes, strict=True)))
+    return split_numbers(sum(parameters.logp_terms({})), parameters.inputs, graph)
 
 
 def evaluate(skeleton, numbers, *values):
     inputs, logp = skeleton.build()
     return compile_graph(inputs, [logp])(*map(np.asarray, values), *numbers)[0]
+
+
+def split_model(model):
+    parameters = Parameters(ModelView(model))
+    return split_terms(parameters.logp_terms({}), parameters.inputs, parameters.shapes)
+
+
+def assert_adds_up_to_pymcs_logp(model):
+    parameters = Parameters(ModelView(model))
+    points = parameters.jittered(np.random.default_rng(0), 1)
+    values = [np.asarray(x[0]) for x in split_nodes(points, parameters.shapes)]
+    [expected] = compile_graph(model.value_vars, [model.logp()])(*values)
+    total = 0
+    for skeleton, terms in split_model(model).items():
+        for term in terms:
+            pieces = [points[0, start:][: prod(shape)].reshape(shape) for start, shape in term.parameters]
+            total += evaluate(skeleton, term.numbers, *pieces)
+    assert total == pytest.approx(expected)
 
 
 def normal_model(mean, spread, power, y):
@@ -39,7 +63,10 @@ def test_one_models_structure_serves_anothers_numbers(name):
     assert skeleton == other
     assert hash(skeleton) == hash(other)
     parameters = Parameters(ModelView(second))
-    point = [np.asarray(x[0]) for x in parameters.split(parameters.jittered(np.random.default_rng(0), 1))]
+    point = [
+        np.asarray(x[0])
+        for x in split_nodes(parameters.jittered(np.random.default_rng(0), 1), parameters.shapes)
+    ]
     [expected] = compile_graph(second.value_vars, [second.logp()])(*point)
     assert evaluate(skeleton, numbers, *point) == pytest.approx(expected)
 
@@ -87,4 +114,40 @@ def test_terms_that_share_a_costly_step_are_compiled_together():
         scores = np.ones((5, 3)) @ pm.Normal("b", shape=3)
         for k in range(5):
             pm.Normal(f"y{k}", scores, observed=np.arange(5.0) + k)
-    assert list(map(len, split_terms(model.logp(sum=False), model.value_vars, [(3,)]).values())) == [1]
+    assert list(map(len, split_model(model).values())) == [1]
+
+
+@pytest.mark.parametrize(
+    "declare",
+    [models.ordinal, models.mixture, models.correlated_slopes, models.censored, models.gaussian_process],
+)
+def test_the_terms_add_up_to_pymcs_log_density(declare):
+    with pm.Model() as model:
+        declare()
+    assert_adds_up_to_pymcs_logp(model)
+
+
+SLOPES = {
+    "plain": lambda k, scale, vector: pm.Normal(f"b{k}", k),
+    "bounded": lambda k, scale, vector: pm.Uniform(f"b{k}", -k, k + 1),
+    "non-centred": lambda k, scale, vector: k + scale * pm.Normal(f"b{k}"),
+    "indexed": lambda k, scale, vector: vector[k % 7],
+    "mixed": lambda k, scale, vector: (pm.Normal, pm.HalfNormal)[k % 2](f"b{k}") if k % 3 else scale,
+}
+
+
+@pytest.mark.parametrize("slope", SLOPES.values(), ids=SLOPES)
+@pytest.mark.parametrize("spelling", ["sum", "stack", "scalar"])
+def test_more_named_coefficients_need_no_other_structure(slope, spelling):
+    def regression(count):
+        x = np.random.default_rng(0).normal(size=(count, 50))
+        with pm.Model() as model:
+            scale, vector = pm.HalfNormal("scale"), pm.Normal("vector", shape=7)
+            b = [slope(k, scale, vector) for k in range(count)]
+            columns = x[:, 0] if spelling == "scalar" else x
+            mean = pt.stack(b) @ x if spelling == "stack" else sum(map(pt.mul, b, columns))
+            pm.StudentT("y", 4, mu=mean + vector[np.arange(50) % 7], observed=x[0])
+        return model
+
+    assert split_model(regression(13)).keys() == split_model(regression(40)).keys()
+    assert_adds_up_to_pymcs_logp(regression(13))

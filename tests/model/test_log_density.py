@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayes_ppl as bp
+from bayes_ppl.graph.vectorized import split_nodes
 from bayes_ppl.model.log_density import CLOSED_FORM, REDUCED, LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.view import ModelView
@@ -79,7 +80,7 @@ def test_values_and_gradients_are_those_of_pymc(declare):
     compiled = model.compile_fn(model.logp(), inputs=model.value_vars, mode=pytensor.Mode("py", "fast_run"))
 
     def by_pymc(point):
-        pieces = zip(model.value_vars, parameters.split(point[None]), strict=True)
+        pieces = zip(model.value_vars, split_nodes(point[None], parameters.shapes), strict=True)
         return compiled({value.name: piece[0] for value, piece in pieces})
 
     np.testing.assert_allclose(density(points), list(map(by_pymc, points)), rtol=1e-6)
@@ -87,6 +88,12 @@ def test_values_and_gradients_are_those_of_pymc(declare):
     slopes = [(by_pymc(points[1] + step) - by_pymc(points[1] - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(density.gradient(points)[1], slopes, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(parameters.unconstrain(parameters.free_values(points)), points, atol=1e-8)
+
+
+def test_a_cast_that_the_user_applies_to_continuous_data_counts():
+    with pm.Model():
+        pm.Normal("y", pm.Flat("mu"), 1, observed=pm.Data("raw", [0.9, 2.9]).astype("int64"))
+        assert bp.exact()["mu"].mean() == pytest.approx(1)
 
 
 def test_the_guard_sees_a_small_error_and_finds_a_constant():

@@ -16,7 +16,7 @@ from xarray import DataTree
 import bayes_ppl as bp
 from bayes_ppl.graph.term_skeletons import split_terms
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods, with_likelihoods
+from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling import engine
 from bayes_ppl.sampling.convergence import ConvergenceWarning
@@ -30,6 +30,10 @@ def pairs(successes):
         for k, count in enumerate(successes):
             pm.Binomial(f"y{k}", 20, pm.Beta(f"p{k}", 2, 3), observed=count)
     return model
+
+
+def compiled(model):
+    return CompiledDensity(Parameters(ModelView(model)), {})
 
 
 def test_nutpies_model_has_the_fields_that_we_fill():
@@ -49,17 +53,17 @@ def test_nutpies_model_has_the_fields_that_we_fill():
 def test_nutpie_runs_our_compiled_function():
     model = pairs([3, 15, 0, 20])
     parameters = Parameters(ModelView(model))
-    run = run_nuts(CompiledDensity(model, parameters.shapes), parameters, Settings(500, 2, 100), seed=1)
+    run = run_nuts(compiled(model), parameters, Settings(500, 2, 100), seed=1)
     assert (run.warmup.points.shape, run.kept.points.shape) == ((2, 100, 4), (2, 500, 4))
     assert {"diverging", "logp", "energy", "depth", "step_size"} <= run.kept.stats.keys()
     np.testing.assert_allclose(special.expit(run.kept.pooled).mean(0), [0.2, 0.68, 0.08, 0.88], atol=0.015)
 
 
 def test_any_number_of_separately_named_pairs_shares_one_compilation():
-    CompiledDensity(pairs([3, 15, 0, 20]), [()] * 4)
-    compiled, successes = compile_skeletons.cache_info().misses, np.arange(21)
-    density = CompiledDensity(pairs(successes), [()] * 21)
-    assert compile_skeletons.cache_info().misses == compiled
+    compiled(pairs([3, 15, 0, 20]))
+    misses, successes = compile_skeletons.cache_info().misses, np.arange(21)
+    density = compiled(pairs(successes))
+    assert compile_skeletons.cache_info().misses == misses
 
     def logp(logits):
         p = special.expit(logits)
@@ -78,7 +82,7 @@ def test_repeated_terms_add_their_slopes_in_a_shared_parameter():
             pm.Normal(f"x{k}", centre, 2, shape=2)
     point = np.random.default_rng(0).normal(size=(5, 2))
     pull = (point[1:] - point[0]) / 4
-    _, gradient = CompiledDensity(model, [(2,)] * 5)(point.ravel())
+    _, gradient = compiled(model)(point.ravel())
     np.testing.assert_allclose(gradient.reshape(5, 2), [pull.sum(0) - point[0] / 9, *-pull])
 
 
@@ -138,8 +142,8 @@ def test_a_sum_of_named_coefficients_compiles_to_a_few_inputs():
         pm.Normal("y", sum(pm.Normal(f"b{k}") * column for k, column in enumerate(x)), 1, observed=y)
     parameters = Parameters(ModelView(model))
     [(rv, reduced)] = reduce_likelihoods(parameters.view, parameters.probes())[0].items()
-    model, b = with_likelihoods(model, {rv: reduced.terms}), rng.normal(size=12)
-    skeletons = split_terms(model.logp(sum=False), model.value_vars, parameters.shapes)
+    b = rng.normal(size=12)
+    skeletons = split_terms(parameters.logp_terms({rv: reduced.terms}), parameters.inputs, parameters.shapes)
     assert max(skeleton.n_free for skeleton in skeletons) == 2
-    _, gradient = CompiledDensity(model, parameters.shapes)(np.r_[0, b])
+    _, gradient = CompiledDensity(parameters, {rv: reduced.terms})(np.r_[0, b])
     np.testing.assert_allclose(gradient[1:], x @ (y - b @ x) - b)

@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
@@ -9,7 +10,9 @@ import xarray as xr
 from scipy import integrate, optimize, stats
 
 import bayes_ppl as bp
+from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood
+from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.convergence import ConvergenceWarning, effective_size
 from bayes_ppl.sampling.nutpie_backend.compiled import CACHE_SIZE, CompiledDensity, compile_skeletons
 from bayes_ppl.sampling.nutpie_backend.nuts import Settings
@@ -204,6 +207,15 @@ def test_refits_follow_new_outcomes(fitted):
     assert_follows(draws["p"], stats.beta([4, 101], 1))
 
 
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_the_garbage_collector_is_left_as_it_was(fitted, is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    bp.sample(fitted[0], random_seed=1)
+    found = gc.isenabled()
+    gc.enable()
+    assert found == is_enabled
+
+
 def test_fractions_behind_a_cast_are_refused():
     model = reviews([2, 6], [1, 4])
     pm.set_data({"liked": np.full(13, 0.9)}, model=model)
@@ -241,7 +253,7 @@ def test_scalar_gradients_of_a_mixture_match_finite_differences():
         return stats.norm.logpdf(means, 3).sum() + np.log(stats.norm.pdf(y[:, None], means, 2).mean(1)).sum()
 
     point = np.array([0.0, 1.0])
-    value, gradient = CompiledDensity(model, [(), ()])(point)
+    value, gradient = CompiledDensity(Parameters(ModelView(model)), {})(point)
     assert value == pytest.approx(logp(point))
     np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
 

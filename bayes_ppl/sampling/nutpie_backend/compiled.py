@@ -1,17 +1,16 @@
 """Compiling a log density once for each structure, into a C function that nutpie can call."""
 
 import ctypes
+import gc
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
-from math import prod
 from typing import cast
 
 import numba
 import numpy as np
-import pymc as pm
 import pytensor
 from numba import types
 from numba.core.ccallback import CFunc
@@ -20,8 +19,10 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.skeleton import Skeleton
 from bayes_ppl.graph.term_skeletons import split_terms
+from bayes_ppl.model.parameters import Parameters
 
 CACHE_SIZE = 32
 # Numba's time and memory grow faster than the number of arrays that one function takes. Past this many,
@@ -71,17 +72,19 @@ _ADD_ARRAY = """
 class CompiledDensity:
     """A model's log density and gradient over the unconstrained vector: shared code, and its own numbers.
 
+    ``likelihoods`` stand for the log likelihoods of some observed variables.
     Raises ``NotImplementedError`` for a model that cannot be compiled by its structure, or only slowly.
     """
 
-    def __init__(self, model: pm.Model, shapes: Sequence[tuple[int, ...]]) -> None:
-        terms = model.logp(sum=False)
-        self._by_skeleton = split_terms(terms, model.value_vars, shapes)  # The layout points into it.
+    def __init__(self, parameters: Parameters, likelihoods: Mapping[Variable, Variable]) -> None:
+        terms = parameters.logp_terms(likelihoods)
+        # The layout points into these arrays, so they are kept.
+        self._by_skeleton = split_terms(terms, parameters.inputs, parameters.shapes)
         if max(len(skeleton.input_types) for skeleton in self._by_skeleton) > MOST_INPUTS:
             raise NotImplementedError("the log density has too many separate parts to compile quickly")
         with _compiling:
-            self.code = compile_skeletons(tuple(self._by_skeleton), model.check_bounds)
-        self.size = sum(map(prod, shapes))
+            self.code = compile_skeletons(tuple(self._by_skeleton), parameters.model.check_bounds)
+        self.size = len(parameters.centre)
         layout = []
         for alike in self._by_skeleton.values():
             layout.append(len(alike))
@@ -113,7 +116,9 @@ def compile_skeletons(skeletons: tuple[Skeleton, ...], check_bounds: bool) -> CF
     wrapper = compile_numba_function_src(source, "log_density", names, cache_key=key if all(keys) else None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Cannot cache compiled function", numba.NumbaWarning)
-        return numba.cfunc(_SIGNATURE, cache=all(keys))(wrapper)
+        code = numba.cfunc(_SIGNATURE, cache=all(keys))(wrapper)
+    gc.collect()  # The compiler's leftovers make a full collection due, which would else fall on a refit.
+    return code
 
 
 def _loop_source(number: int, skeleton: Skeleton) -> str:
