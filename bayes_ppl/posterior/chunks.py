@@ -11,7 +11,7 @@ from bayes_ppl.model.data.binding import Binder, BoundData
 from bayes_ppl.model.data.model_data import with_bound
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.factorized import FactorizedModel
-from bayes_ppl.posterior.state import Layouts, merge_layouts, read_layouts, why_not_additive
+from bayes_ppl.posterior.layouts import Layouts, merge_layouts, read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics
 from bayes_ppl.posterior.structure import find_structure
 

@@ -1,6 +1,6 @@
 """Marginals of Deterministics and of predicted variables: exact where their form allows, else from draws."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from functools import cached_property, partial
 from math import prod
 
@@ -37,15 +37,16 @@ class DerivedMarginals:
     def __init__(self, joint: JointPosterior) -> None:
         self._joint, self._view = joint, joint.factorized.view
         self._predicted = joint.factorized.structure.predicted
-        self._source_ess = joint.integral.ess if joint.integral else np.inf
         self._known: dict[Variable, Distribution | None] = {}
 
     def __call__(self, variable: Variable) -> Distribution:
         found = self._exact(variable)
-        shape = self._view.graph.shape(variable)
-        if found is None:
-            return self._simulated(variable)
-        return take(found, np.broadcast_to(np.arange(prod(found.shape)).reshape(found.shape), shape))
+        return self._simulated(variable) if found is None else take(found, self._broadcast(found, variable))
+
+    def _broadcast(self, marginal: Distribution, variable: Variable) -> Array:
+        """For each element of a variable, the position of that in its marginal."""
+        positions = np.arange(prod(marginal.shape)).reshape(marginal.shape)
+        return np.broadcast_to(positions, self._view.graph.shape(variable))
 
     def _exact(self, expression: Variable) -> Distribution | None:
         """The marginal if it needs no new draws. It may have fewer axes, and then broadcasts."""
@@ -81,11 +82,7 @@ class DerivedMarginals:
 
     def _picked(self, pick: Pick) -> Distribution | None:
         whole = self._exact(pick.source)
-        if whole is None:
-            return None
-        shape = self._view.graph.shape(pick.source)
-        own = np.broadcast_to(np.arange(prod(whole.shape)).reshape(whole.shape), shape)
-        return take(whole, np.asarray(own.ravel()[pick.positions]))
+        return whole and take(whole, np.asarray(self._broadcast(whole, pick.source).ravel()[pick.positions]))
 
     def _of_function(self, expression: Variable) -> Distribution | None:
         if not (found := read_function(self._view.graph, expression)):
@@ -151,7 +148,7 @@ class DerivedMarginals:
         require_memory(4 * len(values[0]), {variable.name: (size,)})  # Sorting them takes three more copies.
         [draws] = VectorizedFunction(view.graph, inputs, [variable])(*values)
         return kind(
-            draws.astype(float, copy=False), self._source_ess, _has_pole(view, variable, inputs, values)
+            draws.astype(float, copy=False), self._joint.ess, _has_pole(view, variable, inputs, values)
         )
 
 
@@ -197,7 +194,7 @@ def _has_pole(view: ModelView, variable: Variable, inputs: list[Variable], value
     found = np.zeros(shape, bool)
     if divisors := denominators(view.graph, variable):
         wider = [
-            np.clip(2 * x - np.median(x, axis=0), *view.support(rv).box) if "float" in rv.dtype else x
+            np.clip(2 * x - np.median(x[:1000], axis=0), *view.support(rv).box) if "float" in rv.dtype else x
             for rv, x in zip(inputs, values, strict=True)
         ]
         for x in VectorizedFunction(view.graph, inputs, divisors)(*wider):
@@ -207,63 +204,50 @@ def _has_pole(view: ModelView, variable: Variable, inputs: list[Variable], value
 
 
 def _normal(joint: JointPosterior, deterministic: Variable) -> Distribution | None:
-    factorized = joint.factorized
-    owners = {name: s for s in factorized.blocks if isinstance(s, LinearBlock) for name in s.shapes}
-    terms = _read_terms(
-        factorized.view, deterministic, owners, [x.name for x in factorized.structure.nonconjugate]
-    )
-    if not terms:
+    """The marginal of an expression that is affine in Normal variables, given the nonconjugate ones."""
+    view = joint.factorized.view
+    owners = {name: x for name, x in joint.block_of.items() if isinstance(x, LinearBlock)}
+    normals = set(view.random_in([deterministic])).difference(joint.factorized.structure.nonconjugate)
+    if any(x.name not in owners for x in normals):
+        return None
+    try:
+        products = view.forms.read(deterministic).ravel().terms
+        terms = [part for x in products for part in linear_terms(view, deterministic, x, normals, ())]
+    except Obstacle:
         return None
     random = [term for term in terms if term.variable]
-    solvers = list(dict.fromkeys(owners[str(term.variable)] for term in random))
+    blocks = list(dict.fromkeys(owners[str(term.variable)] for term in random))
     # An element that holds no Normal variable has no density, and Student-t sums have no closed form.
-    rows = factorized.view.graph.size(deterministic)
+    rows = view.graph.size(deterministic)
     if not np.all(
-        sum(block.varies([t for t in random if t.variable in block.names], rows) for block in solvers)
+        sum(block.varies([t for t in random if t.variable in block.names], rows) for block in blocks)
     ):
         return None
-    if len(solvers) > 1 and any(solver.variance for solver in solvers):
+    if len(blocks) > 1 and any(block.variance for block in blocks):
         return None
-    return _normal_marginal(joint, deterministic, terms, solvers)
+    return _normal_marginal(joint, deterministic, terms, blocks)
 
 
 def _normal_marginal(
-    joint: JointPosterior, deterministic: Variable, terms: list[LinearTerm], solvers: list[LinearBlock]
+    joint: JointPosterior, deterministic: Variable, terms: list[LinearTerm], blocks: list[LinearBlock]
 ) -> Distribution:
     shape = joint.factorized.view.graph.shape(deterministic)
     rows, factors = prod(shape), [factor for term in terms for factor in term.factors]
-    combinations = {b: b.combinations([t for t in terms if t.variable in b.names], rows) for b in solvers}
+    combinations = {b: b.combinations([t for t in terms if t.variable in b.names], rows) for b in blocks}
     evaluate = joint.factorized.evaluator(factors)
 
     def components(nodes: Array) -> Distribution:
         at = evaluate(nodes)
         mean, spread = offset_at(terms, at), np.zeros(rows)
-        for solver in solvers:
-            posterior = joint.conditional(solver, nodes)
+        for block in blocks:
+            posterior = joint.conditional(block, nodes)
             assert isinstance(posterior, LinearPosterior)
-            own = posterior.moments(*combinations[solver], at)
+            own = posterior.moments(*combinations[block], at)
             mean, spread = mean + own[0], spread + own[1]
         assert isinstance(posterior, LinearPosterior)
         return posterior.distribution(mean, spread, shape)
 
-    if not factors and all(solver in joint.fixed_blocks for solver in solvers):
+    if not factors and all(block in joint.fixed_blocks for block in blocks):
         return components(np.zeros((1, 0)))
     width = sum(b.width + len(matrix.value) + rows for b, (matrix, _) in combinations.items())
     return joint.mixture(deterministic.name or "a Deterministic", width, components)
-
-
-def _read_terms(
-    view: ModelView, deterministic: Variable, linear: Collection[str], given: Collection[str]
-) -> list[LinearTerm]:
-    """Its flat terms if it is affine in the ``linear`` variables given the ``given`` ones; else none."""
-    sources = view.random_in([deterministic])
-    if not sources or any(source.name not in (*linear, *given) for source in sources):
-        return []
-    held = {source for source in sources if source.name in linear}
-    form = view.forms.read(deterministic)
-    try:
-        return [
-            part for term in form.ravel().terms for part in linear_terms(view, deterministic, term, held, ())
-        ]
-    except Obstacle:
-        return []

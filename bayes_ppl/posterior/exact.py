@@ -14,7 +14,7 @@ from bayes_ppl.posterior.chunks import ChunkStatistics
 from bayes_ppl.posterior.result import ExactPosterior as ExactPosterior
 from bayes_ppl.posterior.result import Posterior as Posterior
 from bayes_ppl.posterior.result import posterior_of
-from bayes_ppl.posterior.weighting import ReferenceSolver
+from bayes_ppl.posterior.weighting import Weighting
 from bayes_ppl.tables import Source
 
 
@@ -106,11 +106,9 @@ def reference(
     if not max_seconds > 0:
         raise InputError(f"max_seconds must be positive, got {max_seconds!r}.")
     seed = int(np.random.default_rng(random_seed).integers(2**53))
-    solver = ReferenceSolver(float(ess), float(max_seconds), seed, prefers_exact=method is None)
-    state = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data, solver)
-    return posterior_of(
-        state if state.joint.integral and state.joint.integral.ess < np.inf else replace(state, solver=None)
-    )
+    weighting = Weighting(float(ess), float(max_seconds), seed, prefers_exact=method is None)
+    state = fitting.fit(model if isinstance(model, ModelView) else given_model(model), data, weighting)
+    return posterior_of(state if state.joint.ess < np.inf else replace(state, weighting=None))
 
 
 def load(path: PathLike, model: AnyModel | None = None) -> Posterior:
@@ -136,4 +134,4 @@ def load(path: PathLike, model: AnyModel | None = None) -> Posterior:
     ...     print(bp.load("hits.nc")["p"])
     Beta(alpha=3, beta=2)
     """
-    return posterior_of(storage.load(path, given_model(model), ReferenceSolver))
+    return posterior_of(storage.load(path, given_model(model)))

@@ -1,6 +1,5 @@
 """The numeric guard: PyMC's prior times likelihood must equal our evidence times posterior."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -21,6 +20,8 @@ def verify(joint: JointPosterior, own: Statistics | None = None) -> None:
     """
     factorized = joint.factorized
     structure, view = factorized.structure, factorized.view
+    # Asking for the integral brings out its refusal, also where there is no closed form to verify.
+    typical = joint.integral.typical(2) if joint.integral else np.zeros((2, 0))
     if not factorized.blocks:
         return
     elsewhere = {*structure.nonconjugate_terms, *structure.predicted}
@@ -29,10 +30,10 @@ def verify(joint: JointPosterior, own: Statistics | None = None) -> None:
     if len(signed) > 1:
         terms = [x for x in terms if x in view.observed]
     rng = np.random.default_rng(0)
+    start = joint.start if joint.integral else typical[:1]
     with np.errstate(all="ignore"):
-        points, claims = zip(
-            *(_claim(joint, signed, *occasion, rng) for occasion in _occasions(joint, rng)), strict=True
-        )
+        tests = [(typical[:1], False), (typical[1:], False), (start, True)]
+        points, claims = zip(*(_claim(joint, signed, *test, rng) for test in tests), strict=True)
     stacked = {name: np.stack([point[name] for point in points]) for name in points[0]}
     offset = LogDensity(view, terms).offset(stacked, np.array(claims), CLOSED_FORM)
     if offset is None:
@@ -80,14 +81,6 @@ def _posteriors_to_compare(joint: JointPosterior, own: Statistics | None) -> lis
             alone.conditional(block, joint.start).require_determined(ACCURATE)
         return [(1, alone)]
     return [(1, JointPosterior(joint.factorized, joint.statistics + own)), (-1, joint)]
-
-
-def _occasions(joint: JointPosterior, rng: np.random.Generator) -> Iterator[tuple[Array, bool]]:
-    """A node, and whether the conjugate variables come from their prior there."""
-    nodes = joint.integral.typical(2) if joint.integral else np.zeros((2, 0))
-    yield nodes[:1], False
-    yield nodes[1:], False
-    yield joint.start if joint.integral else nodes[:1], True
 
 
 def _prior_or(posterior: Conditional, joint: JointPosterior, block: Block, node: Array) -> Conditional:

@@ -9,11 +9,10 @@ from bayes_ppl.conjugate.distributions import Discrete, Distribution
 from bayes_ppl.posterior.blocks.base import Block, Conditional, Values
 from bayes_ppl.posterior.counts import count_limit
 from bayes_ppl.posterior.factorized import FactorizedModel
-from bayes_ppl.posterior.integrators.base import Components, Integral, Integrand, Integrator, remembering
+from bayes_ppl.posterior.integrators.base import Components, Integral, Integrand, in_batches, remembering
 from bayes_ppl.posterior.integrators.components import join
 from bayes_ppl.posterior.integrators.enumeration import integrate_exactly
 from bayes_ppl.posterior.statistics import Statistics
-from bayes_ppl.progress import with_progress
 
 # The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
 _PROPER, ACCURATE = 1e-14, 1e-12
@@ -31,12 +30,15 @@ class _SampledDiscrete(Discrete):
 
 
 class JointPosterior:
-    """The posterior of a factorized model given statistics, which may hold more rows than its model does."""
+    """The posterior of a factorized model given statistics, which may hold more rows than its model does.
+
+    The nonconjugate variables are integrated exactly, unless their ``integral`` is given.
+    """
 
     def __init__(
-        self, factorized: FactorizedModel, statistics: Statistics, integrator: Integrator = integrate_exactly
+        self, factorized: FactorizedModel, statistics: Statistics, integral: Integral | None = None
     ) -> None:
-        self.factorized, self.statistics, self.integrator = factorized, statistics, integrator
+        self.factorized, self.statistics, self._given = factorized, statistics, integral
         blocks = factorized.structure.blocks
         #: The blocks that depend on the nonconjugate variables, and the posteriors of those that do not.
         self.varying = [block for block in blocks if block.factors]
@@ -54,12 +56,16 @@ class JointPosterior:
         if not self.factorized.structure.nonconjugate:
             return None
         self._require_determined(self.start, _PROPER)
-        integral = self.integrator(self.integrand)
+        integral = self._given or integrate_exactly(self._integrand())
         self._require_determined(integral.heaviest, ACCURATE)
         return integral
 
     @property
-    def integrand(self) -> Integrand:
+    def ess(self) -> float:
+        """The number of independent draws that would be as precise; infinite if the posterior is exact."""
+        return self.integral.ess if self.integral else np.inf
+
+    def _integrand(self) -> Integrand:
         """The log density of the nonconjugate variables, with the blocks integrated out."""
         scalars = self.factorized.scalars
         return Integrand(
@@ -80,11 +86,9 @@ class JointPosterior:
             return self
         points = np.hstack([np.reshape(values[x.name], (len(values[x.name]), -1)) for x in unknowns])
         integral = self.integral.checked_against(points.astype(float))
-        if integral is self.integral:
-            return self
-        other = JointPosterior(self.factorized, self.statistics, self.integrator)
-        other.integral = integral
-        return other
+        return (
+            self if integral is self.integral else JointPosterior(self.factorized, self.statistics, integral)
+        )
 
     @property
     def start(self) -> Array:
@@ -144,16 +148,17 @@ class JointPosterior:
         # Adding one makes the tolerance absolute: a probability of 1e-30 need not be known to six digits.
         found = self.integral.expect(lambda nodes: 1 + given(nodes)[name].params["p"])
         p = np.maximum(found.value - 1, 0)
-        kind = Discrete if self.integral.ess == np.inf else partial(_SampledDiscrete, ess=self.integral.ess)
+        kind = Discrete if self.ess == np.inf else partial(_SampledDiscrete, ess=self.ess)
         return kind(given(self.integral.heaviest)[name].params["values"][0], p / p.sum(-1, keepdims=True))
 
     def _marginals(self, block: Block, nodes: Array) -> dict[str, Distribution]:
         """The marginals of all of a block's variables at each node, which share most of the work."""
-        parts = []
+
+        def marginals(some: Array) -> list[Distribution]:
+            return list(map(self.conditional(block, some).marginal, block.names))
+
         with np.errstate(all="ignore"):
-            for rows in with_progress(list(batches(max(len(nodes), 1), block.width)), "Marginals"):
-                conditional = self.conditional(block, nodes[rows])
-                parts.append([conditional.marginal(name) for name in block.names])
+            parts = in_batches(marginals, nodes, block.width, "Marginals")
         return dict(zip(block.names, map(join, zip(*parts, strict=True)), strict=True))
 
     def mixture(self, name: str, width: int, components: Components) -> Distribution:
@@ -162,8 +167,7 @@ class JointPosterior:
 
         def batched(nodes: Array) -> Distribution:
             with np.errstate(all="ignore"):
-                steps = list(batches(max(len(nodes), 1), width))
-                return join([components(nodes[rows]) for rows in with_progress(steps, f"Marginal of {name}")])
+                return join(in_batches(components, nodes, width, f"Marginal of {name}"))
 
         return self.integral.mixture(remembering(batched), name)
 

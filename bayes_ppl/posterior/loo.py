@@ -10,15 +10,17 @@ from arviz_base import dict_to_dataset
 from arviz_stats import loo
 from arviz_stats.utils import ELPDDataLOO
 
-from bayes_ppl.arrays import Array, batches
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
 from bayes_ppl.graph.nodes import Variable, op_of
 from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
 from bayes_ppl.model.log_density import LogDensity
-from bayes_ppl.posterior.integrators.base import TOLERANCE
+from bayes_ppl.posterior.integrators.base import TOLERANCE, in_batches
 from bayes_ppl.posterior.joint import JointPosterior
 
+#: So many rows may each take a fit of their own, where reweighting the posterior cannot leave them out.
 MOST_REFITS = 300
+# As many draws as PyMC's sampler gives to Pareto-smoothed importance sampling.
 _PSIS_DRAWS = 4000
 
 
@@ -38,7 +40,7 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
     present = ~np.isnan(values).reshape(prod(shape), -1).any(axis=1) if values.size else np.zeros(0, bool)
     if not present.any():
         raise InputError(f"'{variable.name}' has no data to leave out.")
-    if joint.integral and joint.integral.ess < np.inf:
+    if joint.ess < np.inf:
         return _smoothed(joint, variable, present, shape)
     densities = _densities(joint, variable, shape)
     with np.errstate(all="ignore"):
@@ -49,13 +51,13 @@ def leave_one_out(joint: JointPosterior, var_name: str | None) -> ELPDDataLOO:
         # Without such a row the posterior reaches values that the full one excludes.
         left_out[:] = np.nan
 
-    delicate = np.flatnonzero(present & ~np.isfinite(left_out))
-    if len(delicate) > MOST_REFITS:
+    to_refit = np.flatnonzero(present & ~np.isfinite(left_out))
+    if len(to_refit) > MOST_REFITS:
         raise NotConjugateError(
-            f"No exact leave-one-out: {len(delicate):,} rows of '{variable.name}' would each need a fit of "
+            f"No exact leave-one-out: {len(to_refit):,} rows of '{variable.name}' would each need a fit of "
             f"their own, and the limit is {MOST_REFITS}. Use az.loo on the draws of bp.sample."
         )
-    for row in delicate:
+    for row in to_refit:
         left_out[row] = joint.log_evidence - _evidence_without(joint, variable, np.unravel_index(row, shape))
 
     scores = left_out[present]
@@ -125,7 +127,7 @@ def _densities(joint: JointPosterior, variable: Variable, shape: tuple[int, ...]
         return densities
 
     width = 8 * size + sum(block.width for block in factorized.blocks)
-    return lambda nodes: np.concatenate([at(nodes[rows]) for rows in batches(len(nodes), width)])
+    return lambda nodes: np.concatenate(in_batches(at, nodes, width))
 
 
 def _require_shape(name: str, scored: tuple[int, ...], observed: tuple[int, ...]) -> None:

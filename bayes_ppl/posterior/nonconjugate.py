@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,13 +20,15 @@ from bayes_ppl.graph.vectorized import VectorizedFunction, split_nodes
 from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.reduction.rules import Likelihood, read_likelihood
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction, Prior
+from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction, PriorDraws
 from bayes_ppl.posterior.integrators.enumeration import MOST_STATES
 
 _log = logging.getLogger(__name__)
 
-# With fewer rows, compressing a likelihood takes longer than it saves.
-_MANY_ROWS = 1000
+# With fewer rows, compressing a likelihood takes longer than it saves. Counts repeat, so they gain sooner.
+_MANY_ROWS, _MANY_COUNTS = 1000, 150
+# The most observed values of a mixture at which a peak is sought.
+_MOST_LANDMARKS = 1000
 # Beyond this many rows, peaks are first sought with a sample of them.
 _COSTLY, _SAMPLE = 8000, 1000
 
@@ -100,7 +102,7 @@ def _inside(start: Array, lower: Array, upper: Array) -> Array:
 
 @dataclass(frozen=True)
 class _Term:
-    """A log density, that of ``logp`` plus ``offset``; and its like for a sample of the rows."""
+    """A log density, ``logp`` plus ``offset``. If its rows are many, ``sample`` scores a few of them."""
 
     logp: Variable
     rows: int = 1
@@ -136,7 +138,7 @@ class NonconjugateDensity:
         """About how many numbers ``log_density`` computes for one node."""
         return sum(part.rows for part in self._parts)
 
-    def prior(self, count: int) -> Prior:
+    def prior(self, count: int) -> PriorDraws:
         """Draws of the unknowns, and the places where mixtures may put a narrow peak."""
         graph, nodes, first = self._view.graph, np.full((count, len(self.coordinates)), np.nan), 0
 
@@ -158,8 +160,8 @@ class NonconjugateDensity:
                     ]
         # A narrow component of a likelihood makes a spike in its location at every outcome.
         outcomes = [np.unique(x) for term, x in self._view.observed.items() if is_mixture(term)]
-        landmarks = [x for values in outcomes for x in values[:: 1 + len(values) // _MANY_ROWS]]
-        return Prior(nodes, lambda points: self._log_prior(points), components, landmarks)
+        landmarks = [x for values in outcomes for x in values[:: 1 + len(values) // _MOST_LANDMARKS]]
+        return PriorDraws(nodes, lambda points: self._log_prior(points), components, landmarks)
 
     @cached_property
     def _log_prior(self) -> LogDensityFunction:
@@ -214,15 +216,17 @@ class NonconjugateDensity:
     def _term(self, term: Variable) -> _Term:
         model, graph = self._view.model, self._view.graph
         values = self._view.observed.get(term, np.zeros(0))
-        if values.size >= _MANY_ROWS and np.array_equal(values, graph.value(model.rvs_to_values[term])):
+        many = _MANY_COUNTS if "int" in term.dtype else _MANY_ROWS
+        if values.size >= many and np.array_equal(values, graph.value(model.rvs_to_values[term])):
             try:
-                return self._compressed(lambda: read_likelihood(model, term, graph), term)
+                return self._compressed(term)
             except Exception:  # A model may hold any operation, and can always be scored as written.
                 _log.debug("Cannot reduce %s", term.name, exc_info=True)
         return _Term(term, max(values.size, graph.size(term)))
 
-    def _compressed(self, read: Callable[[], Likelihood], term: Variable) -> _Term:
+    def _compressed(self, term: Variable) -> _Term:
         """The likelihood from sufficient statistics, if it has few and they agree with its own logp."""
+        read = partial(read_likelihood, self._view.model, term, self._view.graph)
         likelihood = read()
         most = len(likelihood.table) / 2
         table = likelihood.table.compressed(most)
@@ -243,11 +247,11 @@ class NonconjugateDensity:
         """Three points of a random climb. The last is near the peak, where an offset is most precise."""
         rng = np.random.default_rng(0)
         lower, upper, best = np.transpose([(axis.lower, axis.upper, axis.start) for axis in self.coordinates])
-        visited = [best]
+        start = best
         for _ in range(6):
             moves = rng.standard_normal((32, len(best))) * 10 ** rng.uniform(-1.5, 1.5, (32, 1))
             nodes = np.vstack([best, best + moves * (np.abs(best) + 0.1)])
             nodes = np.where((lower < nodes) & (nodes < upper), nodes, best)
             order = np.argsort(np.nan_to_num(score(nodes), nan=-np.inf))
             best, other = nodes[order[-1]], nodes[order[-8]]
-        return np.array([*visited, other, best])
+        return np.array([start, other, best])

@@ -19,12 +19,12 @@ from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
 from bayes_ppl.files import PathLike
 from bayes_ppl.model import bambi
 from bayes_ppl.model.validation import check_observed
-from bayes_ppl.posterior import fitting, storage
+from bayes_ppl.posterior import storage, updating
 from bayes_ppl.posterior.derived import DerivedMarginals
 from bayes_ppl.posterior.draws import GROUPS, ROW_GROUPS, as_tree, completed
+from bayes_ppl.posterior.fitting import PosteriorState, solve
 from bayes_ppl.posterior.integrators.importance.weighted import WeightedDraws
 from bayes_ppl.posterior.joint import JointPosterior
-from bayes_ppl.posterior.state import PosteriorState
 from bayes_ppl.tables import Source, Table, is_chunked
 
 if TYPE_CHECKING:
@@ -33,13 +33,13 @@ if TYPE_CHECKING:
 
 # A Deterministic with a value for each data row would swamp a summary.
 _LARGEST_SUMMARISED = 1000
+# More panels than this would be too small to read.
 _MOST_PANELS = 30
 
 
 def posterior_of(state: PosteriorState) -> "Posterior":
     """An ``ExactPosterior`` unless it rests on draws."""
-    integral = state.joint.integral
-    return (Posterior if integral and integral.ess < np.inf else ExactPosterior)(state.joint, state)
+    return (Posterior if state.joint.ess < np.inf else ExactPosterior)(state.joint, state)
 
 
 class Posterior(Mapping[str, Distribution]):
@@ -53,6 +53,12 @@ class Posterior(Mapping[str, Distribution]):
         The number of independent draws that would be as precise; infinite if exact.
     parameters : tuple of str
         The free variables, apart from missing outcomes and other mere predictions.
+    coupled : frozenset of str
+        The parameters whose elements may depend on each other or on other parameters.
+    observed : dict of ndarray
+        The values of each observed variable: NaN where missing, and mere examples unless ``has_rows``.
+    n_missing : int
+        The number of missing outcomes, which are left out.
     has_rows : bool
         Whether it holds its rows, and not only their sufficient statistics.
     model : pm.Model
@@ -69,6 +75,8 @@ class Posterior(Mapping[str, Distribution]):
     Beta(alpha=66, beta=936)
     >>> posterior["lift"].sf(0).round(3)
     np.float64(0.924)
+    >>> posterior.observed, posterior.n_missing, posterior.coupled
+    ({'sales': array([50, 65])}, 0, frozenset())
     """
 
     # A Mapping would compare its distributions, and could not be hashed.
@@ -76,15 +84,19 @@ class Posterior(Mapping[str, Distribution]):
 
     def __init__(self, joint: JointPosterior, fit: PosteriorState | None = None) -> None:
         self._joint, self._factorized, self._fit = joint, joint.factorized, fit
-        self._solver = fit.solver if fit else None
+        self._weighting = fit.weighting if fit else None
         self._marginals: dict[str, Distribution] = {}
         self.has_rows = fit is None or fit.has_rows
         self.model, self.view = self._factorized.model, self._factorized.view
-        self.ess = joint.integral.ess if joint.integral else np.inf
+        self.ess = joint.ess
         self.method = joint.integral.method if joint.integral else "closed form"
         self.parameters = tuple(
             x.name for x in self.model.free_RVs if x not in self._factorized.structure.predicted
         )
+        independent = {name for x in joint.fixed_blocks for name in x.names if name not in x.coupled}
+        self.coupled = frozenset(self.parameters) - independent
+        self.observed = {variable.name: values for variable, values in self.view.observed.items()}
+        self.n_missing = joint.statistics.missing
         self._names = dict.fromkeys([*self.parameters, *(x.name for x in self.model.unobserved_RVs)])
 
     @cached_property
@@ -128,9 +140,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> round(posterior.log_evidence, 4)  # log(1 / 12)
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     round(bp.exact().log_evidence, 4)  # log(1 / 12)
         -2.4849
         """
         if names := [x.name for x in self.model.free_RVs if not self.view.support(x).is_normalized]:
@@ -152,9 +163,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.log_evidence_error
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().log_evidence_error
         0.0
         """
         integral = self._joint.integral
@@ -172,69 +182,11 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.error
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().error
         0.0
         """
         return self._joint.integral.error if self._joint.integral else 0.0
-
-    @property
-    def observed(self) -> dict[str, Array]:
-        """The values of each observed variable.
-
-        Returns
-        -------
-        dict of ndarray
-            NaN where missing; mere examples unless ``has_rows``.
-
-        Examples
-        --------
-        >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.observed
-        {'hit': array([1, 1, 0])}
-        """
-        return {variable.name: values for variable, values in self.view.observed.items()}
-
-    @property
-    def n_missing(self) -> int:
-        """The number of missing outcomes, which are left out.
-
-        Returns
-        -------
-        int
-
-        Examples
-        --------
-        >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.update({"y": [1, None]}).n_missing
-        1
-        """
-        return self._joint.statistics.missing
-
-    @property
-    def coupled(self) -> frozenset[str]:
-        """The parameters whose elements may depend on each other or on other parameters.
-
-        Returns
-        -------
-        frozenset of str
-
-        Examples
-        --------
-        >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.coupled
-        frozenset()
-        """
-        fixed_blocks = self._joint.fixed_blocks
-        independent = {name for block in fixed_blocks for name in block.names if name not in block.coupled}
-        return frozenset(self.parameters) - independent
 
     def labels(self, name: str) -> list[str]:
         """A label for each element of a variable, as in a summary.
@@ -287,9 +239,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.draw_values(5, random_seed=1)["p"].shape
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().draw_values(5, random_seed=1)["p"].shape
         (5,)
         """
         _require_count("draws", draws)
@@ -316,9 +267,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.draw(500, random_seed=1).posterior["p"].shape
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().draw(500, random_seed=1).posterior["p"].shape
         (1, 500)
         """
         return self._tree(1, draws, ["observed_data"] * self.has_rows, random_seed)
@@ -341,9 +291,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.predictive(10).posterior_predictive["hit"].shape
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().predictive(10).posterior_predictive["hit"].shape
         (1, 10, 3)
         """
         self._require_rows("predictive")
@@ -378,9 +327,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.to_datatree(50, random_seed=1).log_likelihood["hit"].shape
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().to_datatree(50, random_seed=1).log_likelihood["hit"].shape
         (4, 50, 3)
         """
         _require_count("chains", chains)
@@ -464,9 +412,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> round(posterior.loo().elpd, 4)  # log(1/2 * 1/2 * 1/4)
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     round(bp.exact().loo().elpd, 4)  # log(1/2 * 1/2 * 1/4)
         -2.7726
         """
         from bayes_ppl.posterior.loo import leave_one_out
@@ -495,15 +442,15 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
         ...     posterior = bp.exact()
         >>> posterior.checked_against({"p": np.array([0.2, 0.9])}) is posterior
         True
         """
         joint = self._joint.checked_against(values)
-        return (
-            self if joint is self._joint else type(self)(joint, self._fit and replace(self._fit, joint=joint))
-        )
+        if joint is self._joint:
+            return self
+        return type(self)(joint, self._fit and replace(self._fit, joint=joint))
 
     def update(self, data: Source) -> "Posterior":
         """Add rows.
@@ -522,15 +469,14 @@ class Posterior(Mapping[str, Distribution]):
         --------
         >>> with pm.Model():
         ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.update({"y": [1, 1]})["p"]
+        ...     bp.exact().update({"y": [1, 1]})["p"]
         Beta(alpha=5, beta=2)
         """
         if bambi.is_from_bambi(self.model):
             raise InputError(
                 "Bambi scales its priors to its table, so build a new bambi.Model on all the rows."
             )
-        return posterior_of(fitting.update(self._fitted("updated"), data))
+        return posterior_of(updating.update(self._fitted("updated"), data))
 
     def refit(self, outcomes: Mapping[str, Array]) -> "Posterior":
         """The posterior for other observed values; quick if exact, as it is not verified again.
@@ -548,9 +494,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.refit({"hit": np.array([0, 0, 0])})["p"]
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().refit({"hit": np.array([0, 0, 0])})["p"]
         Beta(alpha=1, beta=4)
         """
         self._require_rows("refit")
@@ -561,11 +506,11 @@ class Posterior(Mapping[str, Distribution]):
             raise unknown_name("observed variable", name, known)
         check_observed(self.model, self.view.graph, outcomes)
         factorized = self._factorized.with_outcomes(outcomes)
-        joint = (
-            self._solver(factorized) if self._solver else JointPosterior(factorized, factorized.summarise())
-        )
-        refitted = type(self)(joint)
-        refitted._solver = self._solver
+        if self._weighting:
+            refitted = type(self)(solve(factorized, self._weighting))
+        else:
+            refitted = type(self)(JointPosterior(factorized, factorized.summarise()))
+        refitted._weighting = self._weighting
         return refitted
 
     def save(self, path: PathLike, rows: bool | None = None) -> None:
@@ -644,9 +589,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.summary().round(2)
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().summary().round(2)
            mean   sd  eti89_lb  eti89_ub  mode
         p   0.6  0.2      0.26       0.9  0.67
         """
@@ -680,9 +624,8 @@ class Posterior(Mapping[str, Distribution]):
         Examples
         --------
         >>> with pm.Model():
-        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=pm.Data("y", [1, 1, 0]))
-        ...     posterior = bp.exact()
-        >>> posterior.plot().axes[0].get_title()
+        ...     _ = pm.Bernoulli("hit", pm.Beta("p", 1, 1), observed=[1, 1, 0])
+        ...     bp.exact().plot().axes[0].get_title()
         'p'
         """
         from bayes_ppl.plotting.marginals import plot_marginals

@@ -6,7 +6,7 @@ Version 1 held real example rows beside statistics, under "data". Version 2 hold
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import asdict, fields, is_dataclass, replace
 from datetime import datetime
 from math import prod
 from typing import Any
@@ -25,8 +25,10 @@ from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.netcdf import StoredFormat
 from bayes_ppl.posterior.blocks import STORED_RECORDS
 from bayes_ppl.posterior.fingerprint import Fingerprint
-from bayes_ppl.posterior.state import PosteriorState, Solver, read_layouts, why_not_additive
+from bayes_ppl.posterior.fitting import PosteriorState
+from bayes_ppl.posterior.layouts import read_layouts, why_not_additive
 from bayes_ppl.posterior.statistics import Statistics, SufficientStats
+from bayes_ppl.posterior.weighting import Weighting
 
 FORMAT = StoredFormat("posterior", version=2)
 #: Up to here the rows are written by default, so that leave-one-out and predictions work after loading.
@@ -63,7 +65,8 @@ def save(state: PosteriorState, path: PathLike, rows: bool | None = None) -> Non
     # With this hash, a model that itself holds the rows gives them back.
     is_whole = state.has_rows and rows is None and not data.n_dropped
     record["rows_digest"] = digest(*data.values.values()) if is_whole else None
-    record |= {"solver": state.solver.options} if state.solver else {}
+    if state.weighting:  # Loading must make the same draws, however slow the machine.
+        record["solver"] = asdict(replace(state.weighting, max_seconds=np.inf))
     points = state.joint.draw(2, np.random.default_rng(0))
     record["fingerprint"] = Fingerprint.of(kept, names, record["coords"], points)
     arrays: dict[str, Any] = {}
@@ -71,13 +74,12 @@ def save(state: PosteriorState, path: PathLike, rows: bool | None = None) -> Non
     FORMAT.write(path, arrays, record=description)
 
 
-def load(path: PathLike, model: pm.Model, make_solver: Callable[..., Solver] | None = None) -> PosteriorState:
-    """Read a posterior of this model. If it had a solver, ``make_solver`` is given that one's options."""
+def load(path: PathLike, model: pm.Model) -> PosteriorState:
+    """Read a posterior of this model."""
     dataset = FORMAT.read(path)
     try:
         record = _decode(json.loads(dataset.attrs["record"]), dataset)
-        solver = make_solver(**record["solver"]) if make_solver and "solver" in record else None
-        return _restore(record, ModelData.of(model), solver)
+        return _restore(record, ModelData.of(model))
     except BayesPPLError as error:
         raise InputError(f"{path} was saved from a different model: {error}") from error
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -91,7 +93,7 @@ def _count_outcomes(state: PosteriorState) -> dict[str, int]:
 
 
 def _why_rows_are_needed(state: PosteriorState, names: frozenset[str]) -> str | None:
-    if state.solver:
+    if state.weighting:
         return "it is not exact, and is computed from the rows again when it is loaded"
     counts = _count_outcomes(state)
     for variable in variables_of_rows(state.data):
@@ -143,7 +145,7 @@ def _without_rows(state: PosteriorState, names: frozenset[str]) -> tuple[ModelDa
     )
 
 
-def _restore(record: Record, own: ModelData, solver: Solver | None) -> PosteriorState:
+def _restore(record: Record, own: ModelData) -> PosteriorState:
     fingerprint: Fingerprint = record["fingerprint"]
     fingerprint.require_declaration(own)
     data = _restored_data(record, own)
@@ -154,7 +156,7 @@ def _restore(record: Record, own: ModelData, solver: Solver | None) -> Posterior
     else:
         raise InputError(f"the two differ in {difference}.")
     if "summaries" not in record:
-        return PosteriorState.of_rows(data, solver)
+        return PosteriorState.of_rows(data, Weighting(**record["solver"]) if "solver" in record else None)
     if record["rows_digest"] == digest(*own.values.values()):
         return PosteriorState.of_rows(own)
     return _restored_statistics(record, data)

@@ -1,7 +1,7 @@
 """The posterior of a model by importance sampling: which targets to try, and in which order."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,61 +21,46 @@ from bayes_ppl.posterior.structure import read_structure
 MOST_OUTER = 120
 # Up to here one proposal for all scalars is the first choice, since only it searches all of them for peaks.
 _FEW_OUTER = 10
+# A vector counts as effects from the first size on, and as many from the second. The third is the most
+# scalars that the proposal may have to cover beside them.
 _LEAST_GROUPS, _MANY_GROUPS, _MOST_BESIDE_GROUPS = 6, 100, 30
+# These likelihoods have no parameter but the one that a linear predictor sets.
 _ONE_PARAMETER = ("Bernoulli", "Binomial", "Exponential", "Poisson")
 
 
-@dataclass
-class ReferenceSolver:
-    """Solves exactly where it can, and otherwise by weighted draws."""
+@dataclass(frozen=True)
+class Weighting:
+    """The options of ``reference``. A saved file holds them, to make the same draws again."""
 
     ess: float
     max_seconds: float
     seed: int
     prefers_exact: bool
 
-    def __post_init__(self) -> None:
-        #: What a saved file holds, to make the same draws again however slow the machine.
-        self.options: Mapping[str, float] = asdict(self) | {"max_seconds": np.inf}
 
-    def __call__(self, factorized: FactorizedModel) -> JointPosterior:
-        budget, view, structure = Budget(self.ess, self.max_seconds), factorized.view, factorized.structure
-        cause = f"{structure.cause}. "
-        if self.prefers_exact or not view.model.free_RVs:
-            try:
-                joint = JointPosterior(factorized, factorized.summarise())
-                verify(joint)
-                _ = joint.integral  # Its refusal must come here, also where no block has asked for it.
-                return joint
-            except NotConjugateError as error:
-                # No sampler can repair these.
-                if not structure.nonconjugate or isinstance(error, ImproperPosteriorError):
-                    raise
-        else:
-            cause = ""
-            if not structure.nonconjugate:
-                free = [x for x in view.model.free_RVs if x not in structure.predicted]
-                factorized = FactorizedModel(view, read_structure(view, free, structure.predicted))
-        return _solve_by_weighting(factorized, budget, self.seed, cause)
-
-
-def _solve_by_weighting(factorized: FactorizedModel, budget: Budget, seed: int, cause: str) -> JointPosterior:
-    view = factorized.view
+def weighted_posterior(factorized: FactorizedModel, options: Weighting, began: float) -> JointPosterior:
+    """The verified posterior. Its time runs from ``began``, on the monotonic clock."""
+    view, structure = factorized.view, factorized.structure
+    if not structure.nonconjugate:  # Draws were asked for, so nothing is left in closed form.
+        free = [x for x in view.model.free_RVs if x not in structure.predicted]
+        factorized = FactorizedModel(view, read_structure(view, free, structure.predicted))
+    budget, rng = Budget(options.ess, options.max_seconds, began), np.random.default_rng(options.seed)
     try:
         for variable in factorized.structure.nonconjugate:
             if view.support(variable).has_point_mass:
                 raise NotConjugateError(
                     f"it needs a density, and {variable.name!r} puts mass on single values"
                 )
-        target, integral = importance_sample(_targets(factorized), budget, np.random.default_rng(seed))
+        target, integral = importance_sample(_targets(factorized), budget, rng)
     except ImproperPosteriorError:
         raise
     except (NotConjugateError, NotImplementedError) as error:
+        cause = f"{structure.cause}. " if options.prefers_exact else ""
         raise NotConjugateError(
             f"No reference posterior: {cause}Importance sampling fails, as {str(error).rstrip('.')}. "
             "bp.sample takes any model."
         ) from None
-    joint = JointPosterior(target.factorized, target.factorized.summarise(), lambda _: integral)
+    joint = JointPosterior(target.factorized, target.factorized.summarise(), integral)
     verify(joint)
     return joint
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
-from bayes_ppl.posterior import fitting
+from bayes_ppl.posterior import updating
 from tests.posterior.declarations import assert_same
 from tests.posterior.random_models import random_model
 
@@ -85,7 +85,7 @@ def test_every_route_gives_one_posterior(seed, tmp_path, monkeypatch):
     assert whole.n_missing == rows["y"].isna().sum()
     first.save(path)
     assert_same(bp.load(path, random_model(seed).model).update(rows[cut:]), whole, rtol=1e-6)
-    monkeypatch.setattr(fitting, "MOST_KEPT_ROWS", 0)
+    monkeypatch.setattr(updating, "MOST_KEPT_ROWS", 0)
     assert_same(first.update(rows[cut:]), whole, rtol=1e-6)
     first.save(path, rows=False)
     loaded = bp.load(path, random_model(seed).model)

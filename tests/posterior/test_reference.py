@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.conjugate.distributions.empirical import Empirical
+from bayes_ppl.posterior.integrators.importance.flows import fit_flows
 from bayes_ppl.posterior.integrators.importance.proposal import Proposal
-from bayes_ppl.posterior.integrators.importance.warps import fit_warps
 from benchmarks import hard_models
 from models import eight_schools, hierarchical_reviews, product_reviews
 
@@ -160,7 +160,7 @@ def test_a_warped_proposal_has_the_density_of_its_draws():
     rng = np.random.default_rng(0)
     scale = np.log(rng.gamma(4, size=3000))
     points = np.column_stack([scale, rng.normal(scale**2, np.exp(scale / 2))])
-    *_, warps = fit_warps(points, np.full(3000, 1 / 3000), np.array([0]))
+    *_, warps = fit_flows(points, np.full(3000, 1 / 3000), np.array([0]))
     proposal = Proposal(np.array([0.3, 0.7]), np.array([[0.0, 1], [1, 0]]), np.array([np.eye(2)] * 2), warps)
     drawn = proposal.draw(40_000, rng)
     normal = stats.multivariate_normal([1.3, 2], [0.1, 1])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import bayes_ppl as bp
 from bayes_ppl.errors import InputError
-from bayes_ppl.posterior import fitting
+from bayes_ppl.posterior import updating
 from models import product_reviews
 from tests.posterior import declarations as declare
 from tests.posterior.declarations import assert_same, table
@@ -21,7 +21,7 @@ def beta_parameters(posterior):
 @pytest.mark.parametrize("most_kept", [0, 100])
 @pytest.mark.parametrize("declaration", declare.WITH_STATISTICS + declare.WITHOUT_STATISTICS)
 def test_updating_in_steps_equals_one_fit(declaration, most_kept, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_KEPT_ROWS", most_kept)
+    monkeypatch.setattr(updating, "MOST_KEPT_ROWS", most_kept)
     model, rows = declaration(), table().sample(frac=1, random_state=0)
     posterior = bp.exact(model, data=rows[:20]).update(rows[20:21]).update(rows[21:])
     assert_same(posterior, bp.exact(model, data=rows))
@@ -105,7 +105,7 @@ def test_a_new_setting_leaves_earlier_rows_alone():
 
 @pytest.mark.parametrize("most_kept", [0, 100])
 def test_one_of_two_row_axes_can_grow_alone(most_kept, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_KEPT_ROWS", most_kept)
+    monkeypatch.setattr(updating, "MOST_KEPT_ROWS", most_kept)
     with pm.Model():
         rate = pm.Gamma("rate", 1, 1)
         pm.Poisson("first", rate, observed=pm.Data("a", [1, 2]))

@@ -12,6 +12,7 @@ from bayes_ppl.conjugate.distributions.peaks import Peaks, from_scale, to_scale
 from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed
 
 _LARGEST_LOG = 700.0  # Of a float, nearly.
+_GAUSS_RULES = [np.polynomial.legendre.leggauss(count) for count in (28, 40)]
 
 
 class Difference(Distribution):
@@ -73,7 +74,8 @@ class Difference(Distribution):
     def _average(self, curve: Callable[[Array], Array], gap: Array) -> Array:
         """``E[curve(narrow + gap)]``, counting only arguments within the support of the wider item.
 
-        The edges of that support are kinks, which the tanh-sinh rule tolerates only as limits.
+        The edges of that support are kinks, so they are made limits. Two Gauss rules mostly agree; where they
+        do not, as beside a steep edge, the slower tanh-sinh rule decides.
         """
         from scipy.integrate import tanhsinh
 
@@ -84,8 +86,14 @@ class Difference(Distribution):
         gap = gap[..., None]
         limits = [to_scale(self._narrow, self._shift(edge, -gap)) for edge in self._wide.support()]
         start, end = (np.clip(limit, self._knots[:-1], self._knots[1:]) for limit in limits)
-        found = tanhsinh(integrand, start, end, args=(gap,), atol=1e-14, rtol=1e-10, minlevel=4, maxlevel=8)
-        return np.where(end - start > 1e-13, found.integral, 0).sum(axis=-1)
+        middle, half = (end + start)[..., None] / 2, (end - start)[..., None] / 2
+        with np.errstate(all="ignore"):
+            coarse, fine = (half * integrand(middle + half * t, gap[..., None]) @ w for t, w in _GAUSS_RULES)
+        if not np.allclose(coarse, fine, atol=1e-14, rtol=1e-10):
+            fine = tanhsinh(
+                integrand, start, end, args=(gap,), atol=1e-14, rtol=1e-10, minlevel=4, maxlevel=8
+            ).integral
+        return np.where(end - start > 1e-13, fine, 0).sum(axis=-1)
 
 
 class LogRatio(Difference):

@@ -1,4 +1,4 @@
-"""The protocol of integrators: each takes a log density, and gives weighted points."""
+"""The protocol of integrators: each takes an ``Integrand`` and gives an ``Integral``, or refuses."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,16 +7,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import NotConjugateError, listed_names
+from bayes_ppl.progress import with_progress
 
 #: From ``(m, d)`` points to ``m`` log densities: -inf where the density is zero, NaN where it is unknown.
 type LogDensityFunction = Callable[[Array], Array]
 #: From ``(m, d)`` points to the conditional distribution of a variable at each, of shape ``(m, *shape)``.
 type Components = Callable[[Array], Distribution]
-#: Raises ``NotConjugateError``, with the reason, for an integrand that it cannot take or vouch for.
-type Integrator = Callable[[Integrand], Integral]
 
 #: The error that exact posteriors aim for: in sds for moments, and absolute for probabilities and log mass.
 TOLERANCE = 1e-6
@@ -44,12 +43,22 @@ def remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
     return lambda nodes: cached(np.asarray(nodes, float).tobytes(), nodes.shape)
 
 
+def in_batches[T](
+    function: Callable[[Array], T], points: Array, width: int, task: str = "", values: int = BATCH_VALUES
+) -> list[T]:
+    """The results for runs of points that each take ``width`` numbers. A ``task`` shows a progress bar."""
+    runs = list(batches(len(points), width, values))
+    if len(runs) <= 1:
+        return [function(points)]
+    return [function(points[rows]) for rows in (with_progress(runs, task) if task else runs)]
+
+
 def _no_limit(coordinate: Coordinate, log_mass: float) -> float:
     raise NotConjugateError(f"{coordinate.name!r} has no bounds to sum between.")
 
 
 @dataclass(frozen=True)
-class Prior:
+class PriorDraws:
     """The unknowns before the data, with draws as ``(m, d)`` points that are NaN if unknown."""
 
     draws: Array
@@ -75,46 +84,38 @@ class Integrand:
     #: Gives the log density for a sample of the rows, if all of them are too costly to search with.
     sketch: Callable[[], LogDensityFunction | None] = lambda: None
     #: Gives the prior, with that many draws.
-    prior: Callable[[int], Prior | None] = lambda count: None
+    prior: Callable[[int], PriorDraws | None] = lambda count: None
     #: For an unbounded count, a value beyond which the integral provably has less than a given log mass.
     count_limit: Callable[[Coordinate, float], float] = _no_limit
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value, which is inf or NaN if it does not exist, and its error."""
+    """A value, which is inf or NaN if it does not exist, and its error apart from any Monte Carlo error."""
 
     value: Array
     error: Array
 
 
 class Integral(ABC):
-    """The normalised integrand, as weighted points."""
+    """The normalised integrand."""
 
     #: What ``posterior.method`` shows.
     method: str
     #: The number of independent draws that would be as precise; infinite for a deterministic rule.
     ess: float = np.inf
+    #: The logarithm of the integral, and the largest error of a mean in standard deviations.
+    log_mass: float
+    error: float
 
     @property
     @abstractmethod
-    def nodes(self) -> Array:
-        """The points, of shape ``(m, d)``. They suit bounded functions; ``expect`` suits all."""
+    def heaviest(self) -> Array:
+        """The point with the most weight, of shape ``(1, d)``."""
 
-    @property
     @abstractmethod
-    def weights(self) -> Array:
-        """The weights of ``nodes``, which sum to one."""
-
-    @property
-    @abstractmethod
-    def log_mass(self) -> float:
-        """The logarithm of the integral."""
-
-    @property
-    @abstractmethod
-    def error(self) -> float:
-        """The largest error of a mean, in standard deviations."""
+    def typical(self, count: int) -> Array:
+        """Some points, spread evenly over the weight. They cost less than draws."""
 
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Array:
@@ -136,11 +137,26 @@ class Integral(ABC):
         """This integral; or a new one, if the density at ``(m, d)`` points shows that it missed mass."""
         return self
 
-    def typical(self, count: int) -> Array:
-        """Some nodes, spread evenly over the weight. They cost less than draws."""
-        return self.nodes[np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)]
+
+class WeightedPoints(Integral):
+    """An integral as a sum over ``(m, d)`` nodes, with weights that add up to one."""
+
+    nodes: Array
+    weights: Array
 
     @property
     def heaviest(self) -> Array:
-        """The node with the most weight, of shape ``(1, d)``."""
         return self.nodes[[self.weights.argmax()]]
+
+    def typical(self, count: int) -> Array:
+        return self.nodes[np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)]
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        return self.nodes[rng.choice(len(self.nodes), n, p=self.weights)]
+
+    def expect(self, function: Callable[[Array], Array]) -> Estimate:
+        # Every possible node counts, as the function may be vast where the weight is tiny.
+        possible, total = np.flatnonzero(self.weights), np.zeros(np.shape(function(self.heaviest))[1:])
+        for run in with_progress(list(batches(len(possible), total.size)), "Averaging"):
+            total += np.tensordot(self.weights[possible[run]], function(self.nodes[possible[run]]), 1)
+        return Estimate(total, np.zeros_like(total))

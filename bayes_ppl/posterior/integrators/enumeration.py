@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 
 import numpy as np
 from scipy import special
 
-from bayes_ppl.arrays import Array, batches
+from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Discrete, Distribution
 from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.posterior.integrators.base import (
@@ -18,24 +18,29 @@ from bayes_ppl.posterior.integrators.base import (
     Estimate,
     Integral,
     Integrand,
-    Prior,
+    PriorDraws,
+    WeightedPoints,
+    in_batches,
     listed_variables,
     remembering,
 )
 from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
-from bayes_ppl.posterior.integrators.quadrature import LatticeIntegral, integrate, require_lattice
+from bayes_ppl.posterior.integrators.quadrature.integral import LatticeIntegral, integrate, require_lattice
 from bayes_ppl.posterior.integrators.quadrature.mixture import LatticeMixture
-from bayes_ppl.progress import with_progress
 
 #: The most joint states of the discrete unknowns.
 MOST_STATES = 4_000_000
 # The most numbers that may be computed in all, which takes about a minute. By the number of continuous
 # scalars: about how often each state is visited. A visit costs as much as some numbers, whatever it computes.
 _MOST_WORK, _VISITS, _OVERHEAD = 4e9, (1, 3000, 6000, 20_000), 30
-# Less probable states are left out of mixtures, and out of expectations.
-_LIGHT, _LIGHTEST = 1e-15, 1e-40
+# A step of the progress bar computes this many numbers, which takes about a tenth of a second.
+_STEP = 2**23
+# Less probable states are left out of mixtures.
+_LIGHT = 1e-15
 # An unbounded count is summed until the rest holds at most this share of the mass and of its square's mean.
 _TAIL = TOLERANCE / 1000
+# How often the range of such a count is extended.
+_MOST_EXTENSIONS = 8
 
 
 def integrate_exactly(integrand: Integrand) -> Integral:
@@ -46,7 +51,7 @@ def integrate_exactly(integrand: Integrand) -> Integral:
     require_lattice(integrand, [x for x in coordinates if not x.discrete])
     # The evidence decides how far an unbounded count must go, so it is first found from part of the range.
     wanted, summed = np.log(_TAIL), None
-    for _ in range(8):
+    for _ in range(_MOST_EXTENSIONS):
         bounded = [
             x if _is_finite(x) else replace(x, upper=integrand.count_limit(x, wanted)) for x in coordinates
         ]
@@ -82,14 +87,14 @@ def _sum(integrand: Integrand) -> Integral | None:
                 f"{listed_variables(coordinates)} is {state}. Proper priors would help."
             )
         return Enumeration(states, values) if values.max() > -np.inf else None
-    joint = _Joint(integrand, is_discrete, states)
+    joint = _States(integrand, is_discrete, states)
 
-    def prior(count: int) -> Prior | None:
+    def prior(count: int) -> PriorDraws | None:
         if (whole := integrand.prior(count)) is None:
             return None
         columns = np.cumsum(~is_discrete) - 1
         components = [(int(columns[i]), x, width) for i, x, width in whole.components if not is_discrete[i]]
-        log_prior = _Joint(replace(integrand, log_density=whole.log_density), is_discrete, states).summed
+        log_prior = _States(replace(integrand, log_density=whole.log_density), is_discrete, states).summed
         return replace(
             whole, draws=whole.draws[:, ~is_discrete], log_density=log_prior, components=components
         )
@@ -115,10 +120,8 @@ def _states(integrand: Integrand, discrete: Sequence[Coordinate], scalars: int) 
 
 
 def _in_steps(function: Callable[[Array], Array], points: Array, cost: int) -> Array:
-    """Apply a function in steps of about a tenth of a second, behind a progress bar if they are many."""
-    steps = list(batches(len(points), cost + _OVERHEAD, 2**23))
-    shown = with_progress(steps, "Summing over states") if len(steps) > 1 else steps
-    return np.concatenate([function(points[rows]) for rows in shown] or [np.empty(0)])
+    """Apply a function that computes ``cost`` numbers for each point."""
+    return np.concatenate(in_batches(function, points, cost + _OVERHEAD, "Summing over states", _STEP))
 
 
 def _marginal(states: Array, probabilities: Array, columns: Array) -> Discrete:
@@ -129,50 +132,17 @@ def _marginal(states: Array, probabilities: Array, columns: Array) -> Discrete:
     return Discrete(values, p.reshape(*np.shape(columns), -1) / probabilities.sum())
 
 
-@dataclass(frozen=True, eq=False)
-class Enumeration(Integral):
-    """The log density of every state."""
+class Enumeration(WeightedPoints):
+    """Every state, weighted by its density."""
 
-    states: Array
-    values: Array
-    method = "enumeration"
+    method, error = "enumeration", 0.0
 
-    @cached_property
-    def _probabilities(self) -> Array:
-        return special.softmax(self.values)
-
-    @cached_property
-    def nodes(self) -> Array:
-        return self.states[self._probabilities > _LIGHTEST]
-
-    @cached_property
-    def weights(self) -> Array:
-        return self._probabilities[self._probabilities > _LIGHTEST]
-
-    @property
-    def log_mass(self) -> float:
-        return float(special.logsumexp(self.values))
-
-    @property
-    def error(self) -> float:
-        return 0.0
-
-    def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return self.nodes[rng.choice(len(self.nodes), n, p=self.weights)]
-
-    def expect(self, function: Callable[[Array], Array]) -> Estimate:
-        width = np.size(function(self.heaviest))
-        # Every possible state counts, as the function may be vast where the probability is tiny.
-        possible = np.flatnonzero(self._probabilities > 0)
-        steps = [possible[rows] for rows in batches(len(possible), width)]
-        total = sum(
-            np.tensordot(self._probabilities[rows], function(self.states[rows]), 1)
-            for rows in with_progress(steps, "Summing over states")
-        )
-        return Estimate(np.asarray(total), np.zeros_like(total))
+    def __init__(self, states: Array, log_densities: Array) -> None:
+        self.nodes, self.weights = states, special.softmax(log_densities)
+        self.log_mass = float(special.logsumexp(log_densities))
 
     def marginal(self, columns: Array) -> Distribution:
-        return _marginal(self.states, self._probabilities, columns)
+        return _marginal(self.nodes, self.weights, columns)
 
     def mixture(self, components: Components, name: str) -> Distribution:
         kept = self.weights > _LIGHT
@@ -180,7 +150,7 @@ class Enumeration(Integral):
 
 
 @dataclass(frozen=True, eq=False)
-class _Joint:
+class _States:
     """The density of some states, at points that hold the continuous columns only."""
 
     integrand: Integrand
@@ -196,7 +166,8 @@ class _Joint:
     def _reduced(self, reduce: Callable[..., Array], points: Array) -> Array:
         def step(some: Array) -> Array:
             with np.errstate(all="ignore"):
-                return reduce(self.integrand.log_density(self.expanded(some)).reshape(len(some), -1), axis=1)
+                values = self.integrand.log_density(self.expanded(some))
+                return reduce(values.reshape(len(some), len(self.states)), axis=1)
 
         return _in_steps(step, points, len(self.states) * (self.integrand.cost + _OVERHEAD))
 
@@ -209,13 +180,14 @@ class _Joint:
         return np.nan_to_num(self._reduced(special.softmax, points), nan=1 / len(self.states))
 
 
-@dataclass(frozen=True, eq=False)
 class SummedLattice(Integral):
     """A lattice over the continuous unknowns, whose density is the sum over all states."""
 
-    lattice: LatticeIntegral
-    joint: _Joint
     method = "enumeration and quadrature"
+
+    def __init__(self, lattice: LatticeIntegral, joint: _States) -> None:
+        self.lattice, self.joint = lattice, joint
+        self.log_mass, self.error = lattice.log_mass, lattice.error
 
     @cached_property
     def _probabilities(self) -> Array:
@@ -223,25 +195,12 @@ class SummedLattice(Integral):
         return self.lattice.expect(self.joint.probabilities, 1 / len(self.joint.states)).value
 
     @cached_property
-    def _likely(self) -> _Joint:
+    def _likely(self) -> _States:
         return replace(self.joint, states=self.joint.states[self._probabilities > _LIGHT])
 
     @cached_property
     def _given(self) -> Callable[[Array], Array]:
         return remembering(self._likely.probabilities)
-
-    @cached_property
-    def _rule(self) -> tuple[Array, Array]:
-        weights = (self.lattice.weights[:, None] * self._given(self.lattice.nodes)).ravel()
-        return self._likely.expanded(self.lattice.nodes)[weights > _LIGHT], weights[weights > _LIGHT]
-
-    @property
-    def nodes(self) -> Array:
-        return self._rule[0]
-
-    @property
-    def weights(self) -> Array:
-        return self._rule[1]
 
     @property
     def heaviest(self) -> Array:
@@ -251,41 +210,28 @@ class SummedLattice(Integral):
     def typical(self, count: int) -> Array:
         return self._with_states(self.lattice.typical(count), self.joint, np.random.default_rng(0))
 
-    @property
-    def log_mass(self) -> float:
-        return self.lattice.log_mass
-
-    @property
-    def error(self) -> float:
-        return self.lattice.error
-
     def checked_against(self, points: Array) -> Integral:
         lattice = self.lattice.checked_against(points[:, ~self.joint.is_discrete])
         return self if lattice is self.lattice else SummedLattice(lattice, self.joint)
 
-    def _with_states(self, points: Array, joint: _Joint, rng: np.random.Generator) -> Array:
+    def _with_states(self, points: Array, joint: _States, rng: np.random.Generator) -> Array:
         def drawn(some: Array) -> Array:
             return joint.expanded(some)[rng.multinomial(1, joint.probabilities(some)).ravel() > 0]
 
-        return np.concatenate([drawn(points[rows]) for rows in batches(len(points), len(joint.states))])
+        return np.concatenate(in_batches(drawn, points, len(joint.states)))
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         return self._with_states(self.lattice.draw(n, rng), self._likely, rng)
 
-    def _averaged(self, function: Callable[[Array], Array], points: Array) -> Array:
-        shares = self._likely.probabilities(points)
-        values = function(self._likely.expanded(points)[shares.ravel() > 0])
-        weighted = values * shares[shares > 0].reshape(-1, *[1] * (values.ndim - 1))
-        return np.add.reduceat(weighted, np.append(0, np.cumsum((shares > 0).sum(axis=1))[:-1]))
-
     def expect(self, function: Callable[[Array], Array]) -> Estimate:
-        average, width = (
-            partial(self._averaged, function),
-            len(self._likely.states) * np.size(function(self.heaviest)),
-        )
-        return self.lattice.expect(
-            lambda points: np.concatenate([average(points[rows]) for rows in batches(len(points), width)])
-        )
+        def over_states(points: Array) -> Array:
+            shares = self._likely.probabilities(points)
+            values = function(self._likely.expanded(points)[shares.ravel() > 0])
+            weighted = values * shares[shares > 0].reshape(-1, *[1] * (values.ndim - 1))
+            return np.add.reduceat(weighted, np.append(0, np.cumsum((shares > 0).sum(axis=1))[:-1]))
+
+        width = len(self._likely.states) * np.size(function(self.heaviest))
+        return self.lattice.expect(lambda points: np.concatenate(in_batches(over_states, points, width)))
 
     def marginal(self, columns: Array) -> Distribution:
         is_discrete = self.joint.is_discrete
@@ -297,9 +243,8 @@ class SummedLattice(Integral):
         def branches(points: Array) -> tuple[Array, Distribution]:
             shares, whole = self._given(points), self._likely.expanded(points)
             # An impossible state may have no distribution, so the likeliest one stands in for it.
-            likeliest = (np.arange(len(points)) * shares.shape[1] + shares.argmax(axis=1)).repeat(
-                shares.shape[1]
-            )
-            return shares, components(np.where(shares.reshape(-1, 1) > 0, whole, whole[likeliest]))
+            given = whole.reshape(*shares.shape, -1)
+            likeliest = given[np.arange(len(points)), shares.argmax(axis=1), None]
+            return shares, components(np.where(shares[..., None] > 0, given, likeliest).reshape(whole.shape))
 
         return LatticeMixture(self.lattice, branches, name)

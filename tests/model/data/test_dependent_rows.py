@@ -11,7 +11,7 @@ import bayes_ppl as bp
 from bayes_ppl.errors import InputError
 from bayes_ppl.model.data.binding import Binder
 from bayes_ppl.model.data.model_data import without_missing
-from bayes_ppl.posterior import fitting
+from bayes_ppl.posterior import updating
 
 # Each takes the array library, x and the number of rows.
 PREDICTORS = {
@@ -49,7 +49,7 @@ def slope(design, y):
 
 @pytest.mark.parametrize("name", PREDICTORS)
 def test_every_route_gives_the_slope_of_the_whole_table_or_refuses(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_KEPT_ROWS", 0)
+    monkeypatch.setattr(updating, "MOST_KEPT_ROWS", 0)
     model, (rows, design) = declare(name), rows_of(name)
     for route in bp.exact, bp.sample, bp.check:
         with pytest.raises(InputError, match="combines values"):

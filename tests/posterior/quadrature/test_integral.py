@@ -9,8 +9,8 @@ from scipy import special, stats
 
 from bayes_ppl.conjugate.distributions import Beta, Gamma, Normal
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.posterior.integrators import quadrature
 from bayes_ppl.posterior.integrators.base import Coordinate, Integrand
+from bayes_ppl.posterior.integrators.quadrature import integral as quadrature
 
 REAL, POSITIVE, UNIT = (
     Coordinate("x", -np.inf, np.inf, 0),

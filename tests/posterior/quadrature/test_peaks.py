@@ -8,8 +8,9 @@ import pytest
 from scipy import special, stats
 
 import bayes_ppl as bp
-from bayes_ppl.posterior.integrators.base import Coordinate, Integrand, Prior
-from bayes_ppl.posterior.integrators.quadrature import covering, integrate
+from bayes_ppl.posterior.integrators.base import Coordinate, Integrand, PriorDraws
+from bayes_ppl.posterior.integrators.quadrature import covering
+from bayes_ppl.posterior.integrators.quadrature.integral import integrate
 from benchmarks import peaks
 
 REAL = Coordinate("x", -np.inf, np.inf, 0)
@@ -110,8 +111,8 @@ def test_check_integrates_again_and_does_not_blame_the_draws():
 
 def test_prior_draws_refuse_an_integral_that_has_too_little_evidence(monkeypatch):
     monkeypatch.setattr(covering.Cover, "_completed", lambda self, patches: patches)
-    monkeypatch.setattr(covering.Search, "peaks", lambda *_: [covering.Peak(np.zeros(1), np.eye(1), 0.0)])
-    prior = Prior(
+    monkeypatch.setattr(covering.PeakSearch, "peaks", lambda *_: [covering.Peak(np.zeros(1), np.eye(1), 0.0)])
+    prior = PriorDraws(
         np.random.default_rng(0).uniform(-50, 50, (2048, 1)), lambda x: np.full(len(x), -np.log(100))
     )
 

@@ -10,17 +10,19 @@ from itertools import accumulate
 import numpy as np
 from scipy import sparse
 
-from bayes_ppl.arrays import Array, batches
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import join_nodes
 from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.posterior.factorized import FactorizedModel
+from bayes_ppl.posterior.integrators.base import in_batches
 from bayes_ppl.posterior.integrators.importance.targets import Target
 
 # Node k lies at _STRETCH * logit((k + shift) / _NODES) sds, which gives a Normal integral to about 0.4%.
 _NODES, _STRETCH = 5, 1.7
+# A group's peak is sought from near it, so few steps are needed.
 _MOST_NEWTON_STEPS = 6
 
 
@@ -35,9 +37,7 @@ class Grouped(Target):
         self.factorized, self._all = factorized, Parameters(view, free=structure.nonconjugate)
         self.outer = Parameters(view, free=[x for x in structure.nonconjugate if x is not effects])
         self._is_effect = self._all.owners == structure.nonconjugate.index(effects)
-        skipped = {*structure.predicted, *factorized.fixed}
-        terms = [x for x in (*view.model.basic_RVs, *view.model.potentials) if x not in skipped]
-        self._density = LogDensity(view, terms, self._all)
+        self._density = LogDensity(view, [x for x in self.terms if x not in factorized.fixed], self._all)
         self._centre = self._all.centre[self._is_effect]
         self._scale = np.ones(len(self._centre))
         # An axis along which all elements belong to one group is summed at once, which saves moving them.
@@ -104,13 +104,10 @@ class Grouped(Target):
 
     def weigh(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         width = _NODES * self._owners.shape[1]
-        parts = [self._weigh(points[rows], rng) for rows in batches(len(points), width // 4)]
+        parts = in_batches(lambda some: self._weigh(some, rng), points, width // 4)
         log_density, chosen, joint = map(np.concatenate, zip(*parts, strict=True))
-        if (
-            rng
-            and self._density.offset(chosen[best := np.argsort(-log_density)[:2]], joint[best], REDUCED)
-            is None
-        ):
+        best = np.argsort(-log_density)[:2]
+        if rng and self._density.offset(chosen[best], joint[best], REDUCED) is None:
             raise NotConjugateError("the effects do not separate by group everywhere")
         return log_density, join_nodes(list(self._all.free_values(chosen).values()))
 

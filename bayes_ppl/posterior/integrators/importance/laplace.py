@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from bayes_ppl.arrays import Array, batches
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import Variable
@@ -23,15 +23,18 @@ from bayes_ppl.model.reduction.likelihoods import with_likelihoods
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.blocks.linear import LinearBlock
 from bayes_ppl.posterior.factorized import FactorizedModel
+from bayes_ppl.posterior.integrators.base import in_batches
 from bayes_ppl.posterior.integrators.importance.targets import Collapsed, Target
 from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.structure import search
 
 type Values = dict[str, Array]
 
-_MOST_FITS = 30
+# How often the parabolas are fitted at one point, and the shares of a Newton step that are tried each time.
+_MOST_FITS, _STRIDES = 30, 0.5 ** np.arange(16)
+# The most scalars that the proposal may have to cover beside the effects.
 _MOST_OUTER = 15
-_STRIDES = 0.5 ** np.arange(16)
+# The spread of a predictor, over which its parabola is fitted, is estimated from this many draws.
 _DRAWS_FOR_SPREAD = 64
 # In log units: how far down concavity is tested, and the upward bend that rounding may explain.
 _DEEPEST, _MOST_CONVEX = 20, 1e-4
@@ -89,11 +92,8 @@ class _Likelihood:
         [predictor] = self.predictor(*values)
         [true] = self.by_row(*values, predictor, summed=True)
         residuals = (predictor - self.outcome).reshape(len(predictor), -1)
-        return (
-            true
-            + residuals**2 @ np.ravel(self.precision) / 2
-            - np.log(self.precision / (2 * np.pi)).sum() / 2
-        )
+        log_constant = np.log(self.precision / (2 * np.pi)).sum() / 2
+        return true + residuals**2 @ np.ravel(self.precision) / 2 - log_constant
 
 
 class Laplace(Target):
@@ -120,15 +120,7 @@ class Laplace(Target):
                 self._offset += offset
         if not self._likelihoods:
             raise NotConjugateError("no likelihood has a linear predictor")
-        self._true_density = LogDensity(
-            view,
-            [
-                x
-                for x in (*view.model.basic_RVs, *view.model.potentials)
-                if x not in factorized.structure.predicted
-            ],
-            free,
-        )
+        self._true_density = LogDensity(view, self.terms, free)
         start = np.array([[coordinate.start for coordinate in factorized.scalars.coordinates]])
         self._centre = factorized.scalars.values(start)
         self._spreads = [np.zeros(()) for _ in self._likelihoods]
@@ -162,10 +154,8 @@ class Laplace(Target):
     def _effects(self, nodes: Array, rng: np.random.Generator | None) -> tuple[Array, Values]:
         """The stand-in's log density of the nodes, and its draws or means of all variables given them."""
         joint, count = self._joint, len(nodes)
-        values, log_density = (
-            joint.factorized.scalars.values(nodes),
-            joint.factorized.scalars.log_density(nodes),
-        )
+        values = joint.factorized.scalars.values(nodes)
+        log_density = joint.factorized.scalars.log_density(nodes)
         for block in joint.factorized.blocks:
             conditional, is_fixed = joint.conditional(block, nodes), block in joint.fixed_blocks
             log_density = log_density + conditional.log_evidence()
@@ -202,10 +192,9 @@ class Laplace(Target):
         return fits > 1
 
     def weigh(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
-        width = sum(block.width for block in self._joint.varying) // 4 + sum(
-            np.size(x.outcome) for x in self._likelihoods
-        )
-        parts = [self._weigh(points[rows], rng) for rows in batches(len(points), width // 4)]
+        rows = sum(np.size(x.outcome) for x in self._likelihoods)
+        width = sum(block.width for block in self._joint.varying) // 4 + rows
+        parts = in_batches(lambda some: self._weigh(some, rng), points, width // 4)
         log_density, nodes = map(np.concatenate, zip(*parts, strict=True))
         return log_density, nodes
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -23,12 +23,13 @@ MOST_PARETO_K = 0.7
 #: The budget: draws for each effective one, and numbers that the draws may hold.
 MOST_DRAWS_PER_EFFECTIVE, MOST_VALUES = 40, 200_000_000
 
-_REPLICATES = 2
-_MOST_ROUNDS = 14
+# Independent proposals, which must agree; and how often each is refitted before it is used.
+_REPLICATES, _MOST_ROUNDS = 2, 14
 # Adaptation stops at this share of effective draws. Below the second, other targets are tried as well.
 _GOOD, _FAIR = 0.55, 0.12
 # How often right replicates are taken to disagree.
 _FALSE_DISAGREEMENT = 1e-4
+# How often the search for peaks, and the final draws, may start again.
 _ATTEMPTS = 3
 # The draws between two looks at the clock, for each replicate.
 _STEP = 2000
@@ -40,7 +41,7 @@ class Budget:
 
     ess: float
     seconds: float
-    began: float = field(default_factory=time.monotonic)
+    began: float
 
     def require(self, more_seconds: float = 0.0) -> None:
         """Refuse if the time has run out, or would."""
@@ -126,16 +127,16 @@ def importance_sample(
     targets: Iterable[Callable[[], Target]], budget: Budget, rng: np.random.Generator
 ) -> tuple[Target, WeightedDraws]:
     """Weighted draws of the first target that a proposal covers well, or else of the one covered best."""
-    reasons: list[str] = []
+    refusals: list[NotConjugateError] = []
     with ThreadPoolExecutor(_REPLICATES) as pool, np.errstate(all="ignore"):
-        for replicates in _best_first(targets, pool, budget, rng, reasons):
+        for replicates in _best_first(targets, pool, budget, rng, refusals):
             try:
                 return replicates[0].target, _run(replicates, pool, budget)
             except FinalRefusal:
                 raise
             except NotConjugateError as error:
-                reasons.insert(0, str(error))
-    raise NotConjugateError(reasons[0])
+                refusals.append(error)
+    raise refusals[-1]
 
 
 def _best_first(
@@ -143,7 +144,7 @@ def _best_first(
     pool: ThreadPoolExecutor,
     budget: Budget,
     rng: np.random.Generator,
-    reasons: list[str],
+    refusals: list[NotConjugateError],
 ) -> Iterator[list[_Replicate]]:
     """Adapted replicates of each target. Those of poor efficiency wait until all have been tried."""
     waiting = []
@@ -156,7 +157,7 @@ def _best_first(
         except FinalRefusal:
             raise
         except NotConjugateError as error:
-            reasons.insert(0, str(error))
+            refusals.append(error)
             continue
         if _efficiency(replicates) >= _FAIR:
             yield replicates
@@ -226,9 +227,8 @@ def _draw_enough(
     expected = needed
     for _ in with_progress(range(int(most)), "Importance sampling", int(needed / _STEP / _REPLICATES) + 1):
         count = int(np.clip((1.02 * needed - len(log_weights)) / _REPLICATES, 100, _STEP))
-        for own, part in zip(
-            parts, pool.map(_Replicate.draw, replicates, [count] * _REPLICATES), strict=True
-        ):
+        drawn = pool.map(_Replicate.draw, replicates, [count] * _REPLICATES)
+        for own, part in zip(parts, drawn, strict=True):
             own.append(part)
             log_weights = np.concatenate([log_weights, part.log_weights])
         needed = len(log_weights) * budget.ess / max(effective_size(log_weights), 1)
@@ -266,6 +266,5 @@ def _estimates(drawn: _Draws) -> tuple[Array, Array]:
     points = np.where(weights[:, None] > 0, drawn.points, 0)
     mean, count = weights @ points, len(weights)
     log_mass = special.logsumexp(drawn.log_weights) - np.log(count)
-    return np.append(mean, log_mass), np.append(
-        weights**2 @ (points - mean) ** 2, abs(weights @ weights - 1 / count)
-    )
+    variances = np.append(weights**2 @ (points - mean) ** 2, abs(weights @ weights - 1 / count))
+    return np.append(mean, log_mass), variances

@@ -9,14 +9,16 @@ from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators.base import LogDensityFunction
 from bayes_ppl.posterior.integrators.newton import Peak, heights_at, newton_step
 
+# The longest climb.
 _MOST_STEPS = 150
 # Differences are taken over this share of a standard deviation, which is far above any rounding.
 _DIFFERENCE = 0.3
+# Multiples of the quasi-Newton step that are tried at once.
 _STRIDES = np.array([2e-3, 0.05, 0.3, 1, 5])
 # A peak with this much less log mass than the heaviest is dropped; within the second, it has to be met twice.
 _NEGLIGIBLE, _SUBSTANTIAL = 20, 8
-_MOST_STARTS = 512
-_MOST_PEAKS = 30
+# The search gives up after so many starts (fewer in many dimensions), or with so many peaks.
+_MOST_STARTS, _MOST_PEAKS = 512, 30
 
 
 class FinalRefusal(NotConjugateError):
@@ -40,11 +42,8 @@ def find_peaks(density: LogDensityFunction, centre: Array, starts: Callable[[int
         tried += count
         peaks = sorted(visits, key=lambda peak: -peak.log_mass)
         peaks = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _NEGLIGIBLE]
-        rare = [
-            p
-            for p in peaks
-            if visits[p] < 2 + (len(peaks) > 2) and p.log_mass > peaks[0].log_mass - _SUBSTANTIAL
-        ]
+        substantial = [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _SUBSTANTIAL]
+        rare = [peak for peak in substantial if visits[peak] < (3 if len(peaks) > 2 else 2)]
         if peaks and not rare and len(peaks) <= _MOST_PEAKS:
             return peaks
         if tried >= _MOST_STARTS / max(1, d / 12) or len(peaks) > _MOST_PEAKS:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import join_nodes
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
@@ -15,6 +16,7 @@ from bayes_ppl.posterior.joint import JointPosterior
 
 # A logit of 37 rounds to one. Points this far out are moved further by the margin, to see if they hold.
 _FAR, _MARGIN, _MOST_AT_THE_EDGE = 25, 8, 1e-4
+# The starts of the search for peaks are picked from this many draws of the prior.
 _PRIOR_DRAWS = 512
 
 
@@ -40,6 +42,12 @@ class Target(ABC):
     def settle(self, point: Array) -> bool:
         """Tune what is drawn given a point to this one. Returns whether that changes the density much."""
         return False
+
+    @property
+    def terms(self) -> list[Variable]:
+        """The model's variables and potentials, but for those that are merely predicted."""
+        model, predicted = self.factorized.model, self.factorized.structure.predicted
+        return [x for x in (*model.basic_RVs, *model.potentials) if x not in predicted]
 
     @cached_property
     def box(self) -> tuple[Array, Array]:
@@ -71,16 +79,14 @@ class Collapsed(Target):
     def starts(self, count: int, rng: np.random.Generator) -> Array:
         """Half are draws from the prior, where it has any, and the centres of its mixture components."""
         points, scalars = super().starts(4 * count, rng), self.factorized.scalars
-        if prior := scalars.prior(_PRIOR_DRAWS):
-            nodes = rng.permutation(prior.draws)[: count // 2 + min(len(prior.components), count)]
-            for node, (column, centre, _) in zip(
-                nodes[count // 2 :], rng.permutation(np.array(prior.components)), strict=False
-            ):
-                node[int(column)] = centre
-            drawn = self.outer.unconstrain(scalars.values(nodes))
-            spare = points[np.arange(len(drawn)) % len(points)]
-            points = np.vstack([np.where(np.isfinite(drawn), drawn, spare), points[count // 2 :]])
-        return points
+        prior = scalars.prior(_PRIOR_DRAWS)
+        nodes = rng.permutation(prior.draws)[: count // 2 + min(len(prior.components), count)]
+        components = rng.permutation(np.array(prior.components))
+        for node, (column, centre, _) in zip(nodes[count // 2 :], components, strict=False):
+            node[int(column)] = centre
+        drawn = self.outer.unconstrain(scalars.values(nodes))
+        spare = points[np.arange(len(drawn)) % len(points)]
+        return np.vstack([np.where(np.isfinite(drawn), drawn, spare), points[count // 2 :]])
 
     def nodes(self, points: Array) -> Array:
         """The points on the variables' own scales."""

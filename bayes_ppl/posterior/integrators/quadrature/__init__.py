@@ -1,10 +1,5 @@
-"""Numerical integration over one to three scalars, and the marginals that follow from it."""
+"""Numerical integration over one to three scalars, and the marginals that follow from it.
 
-from bayes_ppl.posterior.integrators.quadrature.integral import (
-    MOST_SCALARS,
-    LatticeIntegral,
-    integrate,
-    require_lattice,
-)
-
-__all__ = ["MOST_SCALARS", "LatticeIntegral", "integrate", "require_lattice"]
+``peaks`` searches, with ``scan`` and ``climbing``. A ``patch`` is a ``lattice`` that a ``chart`` maps onto
+some peaks. ``covering`` lays patches until they explain all that the search saw, and make an ``integral``.
+"""

@@ -34,7 +34,9 @@ def unstretch(y: Array) -> Array:
 def _log_stretch_slope(z: Array) -> Array:
     inner = z / (_CORE * _FOLDS)
     outer = _FOLDS * np.sinh(inner)
-    return np.logaddexp(outer, -outer) + np.logaddexp(inner, -inner) - np.log(4)
+    # Where cosh would overflow, its logarithm is a straight line.
+    held = np.minimum(np.abs(outer), 400)
+    return np.log(np.cosh(held) * np.cosh(inner)) + (np.abs(outer) - held)
 
 
 class Warp:

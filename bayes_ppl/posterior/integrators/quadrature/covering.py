@@ -10,15 +10,14 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.posterior.integrators.base import TOLERANCE, Integrand, Prior
+from bayes_ppl.posterior.integrators.base import TOLERANCE, Integrand, PriorDraws
 from bayes_ppl.posterior.integrators.newton import Peak, heights_at
 from bayes_ppl.posterior.integrators.quadrature.breaks import find_breaks
 from bayes_ppl.posterior.integrators.quadrature.climbing import NEGLIGIBLE, climb
 from bayes_ppl.posterior.integrators.quadrature.density import Density
-from bayes_ppl.posterior.integrators.quadrature.expectation import shares
 from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch, lay_patches
-from bayes_ppl.posterior.integrators.quadrature.peaks import Search, complete_draws
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, lay_patches, log_mass, shares
+from bayes_ppl.posterior.integrators.quadrature.peaks import PeakSearch, complete_draws
 from bayes_ppl.posterior.integrators.quadrature.surrogate import fit_surrogate
 from bayes_ppl.posterior.integrators.ranges import Range
 
@@ -52,9 +51,9 @@ class Cover:
         return self._seen[-1][1]
 
     @cached_property
-    def _prior(self) -> Prior:
+    def _prior(self) -> PriorDraws:
         unknown = np.full((_DRAWS, len(self._density.ranges)), np.nan)
-        return self._integrand.prior(_DRAWS) or Prior(unknown, lambda x: np.zeros(len(x)))
+        return self._integrand.prior(_DRAWS) or PriorDraws(unknown, lambda x: np.zeros(len(x)))
 
     def patches(self) -> Sequence[Patch]:
         """Converged patches that hold all the mass."""
@@ -87,7 +86,7 @@ class Cover:
         marks = [np.full(len(start), x) for x in self._prior.landmarks]
         marks += [np.where(np.arange(len(start)) == axis, x, np.nan) for axis, x, _ in self._prior.components]
         landmarks = density.inside(np.reshape(marks, (-1, len(start))))
-        search = Search(
+        search = PeakSearch(
             replace(density, log_density=self._remember), origin, draws, landmarks, self._integrand.cost
         )
         if not (peaks := search.peaks(self._integrand.sketch())):
@@ -184,22 +183,18 @@ class Cover:
 
         Over the draws where the lattices found no mass, it estimates what they left out.
         """
-        log_mass = _log_mass(patches)
+        evidence = log_mass(patches)
         expected, found = np.max([patch.compare(draws, values) for patch in patches], axis=0)
         unseen = (expected == -np.inf) & (found > -np.inf)
         # The others would count only under a prior that is a million units wide, and cost a log density.
-        unseen &= values + self._density.log_slope(self._density.free(draws)) > log_mass - 25
+        unseen &= values + self._density.log_slope(self._density.free(draws)) > evidence - NEGLIGIBLE
         if unseen.any():
             likelihoods = values[unseen] - self._prior.log_density(draws[unseen])
-            missed = special.logsumexp(likelihoods) - np.log(len(draws)) - log_mass
+            missed = special.logsumexp(likelihoods) - np.log(len(draws)) - evidence
             if missed > np.log(100 * TOLERANCE):
                 raise self._density.refusal(
                     f"draws from the prior find {np.exp(missed):.0e} times more evidence"
                 )
-
-
-def _log_mass(patches: Sequence[Patch]) -> float:
-    return float(special.logsumexp([patch.lattice.log_mass for patch in patches]))
 
 
 def _converged(patches: Sequence[Patch]) -> list[Patch]:
@@ -213,8 +208,8 @@ def _converged(patches: Sequence[Patch]) -> list[Patch]:
 
 def _unexplained(patches: Sequence[Patch], points: Array, values: Array) -> tuple[Array, Array]:
     """The share of the mass in a cell as dense as each point, or zero if explained; and in which patch."""
-    log_mass, masses = _log_mass(patches), []
+    evidence, masses = log_mass(patches), []
     for patch in patches:
         expected, found = patch.compare(points, values)
-        masses.append(np.where(found > expected + _EXCESS, np.exp(found - log_mass), 0))
+        masses.append(np.where(found > expected + _EXCESS, np.exp(found - evidence), 0))
     return np.max(masses, axis=0), np.argmax(masses, axis=0)

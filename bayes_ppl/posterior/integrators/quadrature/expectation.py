@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import TOLERANCE, Estimate
 from bayes_ppl.posterior.integrators.quadrature.lattice import TooManyNodes
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, shares
 
 # A tail that still matters this far below the peak, in log units, is taken never to end.
 _DEEPEST = 190
 # How many numbers a function is asked for at a time. Few, large calls let it remember its answers.
 _BATCH = 1 << 22
+# The errors of several peaks can cancel between the copies of a lattice, so their estimate gets this margin.
+_MARGIN_FOR_PEAKS = 4
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,6 @@ class _Sums:
     #: The positive and the negative part that come from the outermost nodes.
     outer: Array
     outer_mass: float
-
-
-def shares(patches: Sequence[Patch]) -> Array:
-    """Each patch's share of the mass."""
-    return special.softmax([patch.lattice.log_mass for patch in patches])
 
 
 def expect(
@@ -51,7 +47,7 @@ def expect(
 
 def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -> Estimate:
     original, tolerance = patch, max(TOLERANCE, patch.noise)
-    nearest = None
+    aim, nearest = max(TOLERANCE / (_MARGIN_FOR_PEAKS if len(patch.peaks) > 1 else 1), patch.noise), None
     while True:
         sums = _add_up(patch, function, len(floor))
         nearest = sums.outer if nearest is None else nearest
@@ -67,8 +63,8 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
         try:
             if (tail > tolerance / 10 * size).any() and patch.lattice.depth < _DEEPEST:
                 patch = patch.deeper
-            elif rough[0] > tolerance:
-                patch = patch.refined(patch.lattice.factors(rough, tolerance))
+            elif rough[0] > aim:
+                patch = patch.refined(patch.lattice.factors(rough, aim))
             else:
                 break
         except TooManyNodes:

@@ -1,11 +1,8 @@
 """The integral of a density over one to three scalars, and the posterior that it normalises."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
@@ -15,15 +12,15 @@ from bayes_ppl.posterior.integrators.base import (
     Components,
     Coordinate,
     Estimate,
-    Integral,
     Integrand,
+    WeightedPoints,
     listed_variables,
 )
 from bayes_ppl.posterior.integrators.quadrature.covering import Cover
-from bayes_ppl.posterior.integrators.quadrature.expectation import expect, shares
-from bayes_ppl.posterior.integrators.quadrature.marginal import Marginal, stack
+from bayes_ppl.posterior.integrators.quadrature.expectation import expect
+from bayes_ppl.posterior.integrators.quadrature.marginal import Marginal, Marginals
 from bayes_ppl.posterior.integrators.quadrature.mixture import LatticeMixture
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, log_mass, shares
 
 #: A lattice grows as a power of its dimension, and in four it would take minutes.
 MOST_SCALARS = 3
@@ -48,61 +45,36 @@ def require_lattice(integrand: Integrand, scalars: Sequence[Coordinate]) -> None
         raise NotConjugateError(integrand.obstacle)
 
 
-@dataclass(frozen=True, eq=False)
-class LatticeIntegral(Integral):
-    """A normalised density over the scalars."""
+class LatticeIntegral(WeightedPoints):
+    """A normalised density over the scalars. Its nodes suit bounded functions, and ``expect`` suits all."""
 
-    integrand: Integrand
-    patches: Sequence[Patch]
     method = "quadrature"
+
+    def __init__(self, integrand: Integrand, patches: Sequence[Patch]) -> None:
+        self.integrand, self.patches, self.log_mass = integrand, patches, log_mass(patches)
+        #: It bounds the error of ``log_mass`` and of probabilities too.
+        self.error = float(shares(patches) @ [patch.error for patch in patches])
+        self.nodes = np.concatenate([patch.nodes for patch in patches])
+        pairs = zip(patches, shares(patches), strict=True)
+        self.weights = np.concatenate([share * patch.lattice.weights for patch, share in pairs])
 
     def checked_against(self, points: Array) -> "LatticeIntegral":
         with np.errstate(all="ignore"):
             patches = Cover(self.integrand).checked_against(self.patches, points)
         return self if patches is self.patches else LatticeIntegral(self.integrand, patches)
 
-    @property
-    def log_mass(self) -> float:
-        return float(special.logsumexp([patch.lattice.log_mass for patch in self.patches]))
-
-    @property
-    def error(self) -> float:
-        """A bound on the error of ``log_mass``, of probabilities, and of means in standard deviations."""
-        return float(shares(self.patches) @ [patch.error for patch in self.patches])
-
-    @property
-    def nodes(self) -> Array:
-        """Points ``(m, d)`` of a rule for bounded functions; ``expect`` is safe for all functions."""
-        return self._rule[0]
-
-    @property
-    def weights(self) -> Array:
-        """The weights of ``nodes``, which sum to one."""
-        return self._rule[1]
-
-    @cached_property
-    def _rule(self) -> tuple[Array, Array]:
-        pairs = zip(self.patches, shares(self.patches), strict=True)
-        weights = np.concatenate([share * patch.lattice.weights for patch, share in pairs])
-        kept = weights > 1e-12 / len(weights)
-        nodes = np.concatenate([patch.nodes for patch in self.patches])
-        return nodes[kept], weights[kept] / weights[kept].sum()
-
     def draw(self, n: int, rng: np.random.Generator) -> Array:
-        """Independent draws, of shape ``(n, d)``."""
         counts = rng.multinomial(n, shares(self.patches))
         drawn = [patch.draw(count, rng) for patch, count in zip(self.patches, counts, strict=True)]
         return np.concatenate(drawn)[rng.permutation(n)]
 
     def expect(self, function: Callable[[Array], Array], scale: float = 0) -> Estimate:
-        """The mean of a function from ``(m, d)`` points to ``(m, *shape)`` values.
-
-        The tolerance is relative to its mean magnitude plus ``scale``.
-        """
+        """The tolerance is relative to the function's mean magnitude plus ``scale``."""
         return expect(self.patches, function, scale)
 
     def moments(self, conditional: Callable[[Array], tuple[Array, Array]], name: str) -> tuple[Array, Array]:
         """The mean and variance of a variable, from a function that gives both at each point."""
+        # Deviations are taken from a rough centre, so that the variance loses no digits.
         with np.errstate(all="ignore"):
             means, variances = conditional(self.typical(16))
             centre = np.nan_to_num(np.median(means, axis=0), posinf=0, neginf=0)
@@ -116,11 +88,8 @@ class LatticeIntegral(Integral):
             width = np.sqrt(np.where(np.isfinite(variance), variance, 0))
             return np.stack(np.broadcast_arrays(shift, variance + shift**2, width), axis=1)
 
-        found = expect(
-            self.patches,
-            deviations,
-            np.stack([spread / 4, spread**2 / 4, np.full_like(spread, 1e3) * spread]),
-        )
+        # The width need only be finite, so its tolerance is loose.
+        found = expect(self.patches, deviations, np.stack([spread / 4, spread**2 / 4, 1e3 * spread]))
         shift, square, width = found.value
         with np.errstate(invalid="ignore"):
             mean = np.where(np.isfinite(width) | np.isinf(shift), centre + shift, np.nan)
@@ -132,7 +101,8 @@ class LatticeIntegral(Integral):
         return mean[()], variance[()]
 
     def marginal(self, columns: Array) -> Distribution:
-        return stack([Marginal(self, int(axis)) for axis in np.ravel(columns)], np.shape(columns))
+        parts = [Marginal(self, int(axis)) for axis in np.ravel(columns)]
+        return Marginals(parts, np.shape(columns)) if np.ndim(columns) else parts[0]
 
-    def mixture(self, components: Components, name: str = "") -> Distribution:
+    def mixture(self, components: Components, name: str) -> Distribution:
         return LatticeMixture(self, lambda nodes: (np.ones((len(nodes), 1)), components(nodes)), name)

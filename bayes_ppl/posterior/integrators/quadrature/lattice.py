@@ -12,8 +12,8 @@ from math import prod
 
 import numpy as np
 
-from bayes_ppl.arrays import Array, batches
-from bayes_ppl.progress import with_progress
+from bayes_ppl.arrays import Array
+from bayes_ppl.posterior.integrators.base import in_batches
 
 # The most cells. With over so many peaks twice as many are allowed, as the size is then no sign of trouble.
 _MOST_CELLS, _MANY_PEAKS = 750_000, 8
@@ -28,6 +28,7 @@ _REACH = {1: 8, 2: 2, 3: 1}
 _SHIFT = np.array([0.5, 0.25, 0.375])
 # The first lattice fills a ball of this many standard deviations.
 _RADIUS = 5.5
+# A lattice that is still growing after so many rounds has no end.
 _MOST_ROUNDS = 300
 # One step of the progress bar evaluates this many points.
 _SHOWN = 4096
@@ -190,7 +191,7 @@ class Lattice:
         middle = np.average(near, weights=sizes[near]) + self.cells[:, axis].min()
         return float((middle + self.shifts[:, axis].mean()) * self.step[axis])
 
-    def scaled(self, factors: Array, copies: int = 2) -> "Lattice":
+    def scaled(self, factors: Array) -> "Lattice":
         """The lattice with ``factors`` times as many cells along each axis."""
         kept = self.cells[self._massive_cells]
         if len(kept) * factors.prod() > self._most_cells:
@@ -203,9 +204,8 @@ class Lattice:
         empty = replace(
             self,
             step=self.step / factors,
-            shifts=self.shifts[:copies],
             cells=self.cells[:0],
-            values=self.values[:copies, :0],
+            values=self.values[:, :0],
             refinements=self.refinements + 1,
         )
         return empty._grown(kept)
@@ -278,12 +278,6 @@ class Lattice:
         half = self._half_range
         return (keys[:, None] + half * self._units.sum()) // self._units % (2 * half) - half
 
-    def _evaluate(self, points: Array) -> Array:
-        if len(points) <= _SHOWN:
-            return self.integrand(points)
-        steps = list(batches(len(points), 1, _SHOWN))
-        return np.concatenate([self.integrand(points[rows]) for rows in with_progress(steps, "Quadrature")])
-
     def _grown(self, cells: Array) -> "Lattice":
         """Add cells and those around the seeds, then further ones until all that hold mass are surrounded."""
         d, moves = len(self.step), np.concatenate([self._units, -self._units])
@@ -301,7 +295,7 @@ class Lattice:
             if len(seen) > self._most_cells or done > _MOST_ROUNDS:
                 raise TooManyNodes
             points = self._points(self._cells(added))
-            found = self._evaluate(points)
+            found = np.concatenate(in_batches(self.integrand, points, 1, "Quadrature", _SHOWN))
             top = np.fmax(top, np.fmax.reduce(found))
             self.watch(points[found > top - self.depth])
             keys.append(added)

@@ -11,7 +11,7 @@ from scipy import special
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.integrators.base import TOLERANCE
-from bayes_ppl.posterior.integrators.quadrature.expectation import shares
+from bayes_ppl.posterior.integrators.quadrature.patch import shares
 from bayes_ppl.posterior.integrators.quadrature.profile import Profile
 
 if TYPE_CHECKING:
@@ -106,16 +106,11 @@ class Marginal(Distribution):
         return np.array(np.nan)[()] if is_u_shaped else super().mode()
 
 
-def stack(parts: Sequence[Distribution], shape: tuple[int, ...]) -> Distribution:
-    """The distribution of an array whose elements, in C order, have the scalar marginals ``parts``."""
-    return Marginals(parts, shape) if shape else parts[0]
-
-
 class Marginals(Distribution):
     """An array of scalar marginals. Its draws pair them independently; joint draws are the posterior's."""
 
     def __init__(self, parts: Sequence[Distribution], shape: tuple[int, ...]) -> None:
-        self._parts, self._shape = parts, tuple(shape)
+        self._parts, self._shape = parts, shape
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """One lattice laid over one group of peaks. A posterior is the sum of its patches."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,6 +26,8 @@ _MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
 _FACTORS = np.array([1, 1.25, 1.55, 2, 2.5])
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
+# Draws reach this many log units below the peak; about one in 100,000,000 would lie lower.
+_DRAW_DEPTH = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,6 +186,7 @@ class Patch:
         """Draws from the cubic spline through the lattice, which is a mixture of B-splines."""
         lattice, weights = self._spline
         cells = lattice.cells[rng.choice(len(lattice.cells), count, p=weights)]
+        # The sum of four uniform numbers has the density of a cubic B-spline.
         jitter = sum(rng.random(cells.shape) for _ in range(4)) - 2
         u = self.chart.free((cells + jitter) * lattice.step)
         return np.column_stack([span.bounded(u[:, i]) for i, span in enumerate(self.density.ranges)])
@@ -191,11 +195,13 @@ class Patch:
     def _spline(self) -> tuple[Lattice, Array]:
         """A lattice fine enough to interpolate, and coefficients by an iteration that keeps them positive."""
         lattice, d = self.lattice, len(self.lattice.step)
-        factors = np.where(lattice.errors[d + 2 ** np.arange(d)[::-1]] > _DRAW_ERROR, 2.0, 1.0)
-        try:
-            lattice = replace(lattice, depth=min(lattice.depth, 20)).scaled(factors, copies=1)
-        except TooManyNodes:
-            lattice = replace(lattice, shifts=lattice.shifts[:1], values=lattice.values[:1])
+        # The log of such an error is about proportional to the number of cells.
+        errors = np.clip(lattice.errors[d + 2 ** np.arange(d)[::-1]], _DRAW_ERROR, np.sqrt(_DRAW_ERROR))
+        factors = np.log(_DRAW_ERROR) / np.log(errors)
+        lattice = replace(lattice, shifts=lattice.shifts[:1], values=lattice.values[:1])
+        if factors.max() > 1:
+            with suppress(TooManyNodes):
+                lattice = replace(lattice, depth=min(lattice.depth, _DRAW_DEPTH)).scaled(factors)
         coefficients = lattice.weights
         for axis in range(d):
             target, neighbours = coefficients, lattice.neighbours(axis)
@@ -203,6 +209,16 @@ class Patch:
                 spline = (4 * coefficients + coefficients[neighbours].sum(axis=0)) / 6
                 coefficients = coefficients * (target / np.maximum(spline, 1e-300))
         return lattice, coefficients / coefficients.sum()
+
+
+def shares(patches: Sequence[Patch]) -> Array:
+    """Each patch's share of the mass."""
+    return special.softmax([patch.lattice.log_mass for patch in patches])
+
+
+def log_mass(patches: Sequence[Patch]) -> float:
+    """The logarithm of the integral over all the patches."""
+    return float(np.logaddexp.reduce([patch.lattice.log_mass for patch in patches]))
 
 
 def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:

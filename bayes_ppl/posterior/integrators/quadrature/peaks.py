@@ -31,7 +31,7 @@ _SCATTERED, _CLIMBERS = {1: 256, 2: 256, 3: 384}, {1: 1, 2: 8, 3: 12}
 # The surroundings of this many peaks are searched for more. Beyond that the lattice itself finds them.
 _MOST_SEARCHED = 16
 # The most starts that climb at once.
-MOST_CLIMBERS = 1500
+_MOST_CLIMBERS = 1500
 # A scan that leaves more than this share of the prior unresolved cannot rule out a hidden peak.
 _MOST_UNRESOLVED = 0.01
 # A scatter that cannot cover a rough density is repeated, at most so often, until so many agree on the top.
@@ -41,7 +41,7 @@ _OVERHEAD = 100
 
 
 @dataclass(frozen=True)
-class Search:
+class PeakSearch:
     """Where to look for the peaks of a density, and how hard. Points are in free coordinates."""
 
     density: Density
@@ -149,7 +149,7 @@ class Search:
             for line in new:
                 # A lone maximum below the best peak is just the slope of that peak.
                 is_plain = len(line.maxima) == 1 and line.heights.max() <= best.height
-                points, gaps = line.starts(8, 0 if is_plain else MOST_CLIMBERS // len(new), top)
+                points, gaps = line.starts(8, 0 if is_plain else _MOST_CLIMBERS // len(new), top)
                 starts.append(points)
                 frames.append(_frames_along(line.axis, gaps, best))
             peaks = self._climb(np.concatenate(starts), np.concatenate(frames), peaks)

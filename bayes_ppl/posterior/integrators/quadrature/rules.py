@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import comb
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -13,9 +12,8 @@ from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.components import ComponentSum, join, select
 from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
-from bayes_ppl.posterior.integrators.quadrature.expectation import shares
 from bayes_ppl.posterior.integrators.quadrature.lattice import Lattice, TooManyNodes
-from bayes_ppl.posterior.integrators.quadrature.patch import Patch
+from bayes_ppl.posterior.integrators.quadrature.patch import Patch, shares
 
 #: From ``m`` nodes to the probabilities ``(m, s)`` of the states of any discrete unknowns, and a variable's
 #: distribution given each node and state, of shape ``(m * s, *shape)``. Without such unknowns, ``s`` is one.
@@ -36,8 +34,6 @@ _PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
 # (Richardson). The first leaves a step of exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
 _ADDED = 0.75 * np.arange(1, 6)
 _EXTRAPOLATION, _EXTRAPOLATION_ERROR = np.array([5, -10, 10, -5, 1]), np.array([1, -4, 6, -4, 1]) / 2
-# Every variable asks for the same thin rules.
-_MATCHED: WeakKeyDictionary[Patch, dict[int, tuple[Array, Array]]] = WeakKeyDictionary()
 
 
 def lattice_rule(patches: Sequence[Patch], branches: Branches) -> tuple[ComponentSum, float]:
@@ -171,13 +167,6 @@ def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> Finite
 
 
 def _matching_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
-    known = _MATCHED.setdefault(patch, {})
-    if degree not in known:
-        known[degree] = _match_moments(patch, degree)
-    return known[degree]
-
-
-def _match_moments(patch: Patch, degree: int) -> tuple[Array, Array]:
     """A subset of the nodes, with positive weights that keep all moments up to ``degree``.
 
     Carathéodory's theorem says that one node a moment is enough; non-negative least squares finds them.

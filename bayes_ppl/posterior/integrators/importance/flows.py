@@ -1,4 +1,4 @@
-"""Invertible maps that make weighted points look more Normal: one undoes skew, the other funnels."""
+"""Flows: invertible maps that make weighted points look more Normal: one undoes skew, the other funnels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 
+# The values of the sinh-arcsinh parameter that are tried.
 _SKEWS = np.linspace(-0.6, 0.6, 13)
+# A driver is a column that sets the location and spread of others, as a scale does. More are not fitted.
 _MOST_DRIVERS = 8
 # Beyond about this many sds a driver has no further effect on a spread or a bend, lest these run away.
 _REACH = 2.5
@@ -28,8 +30,8 @@ class Skew:
         centre, scale = _mean_and_sd(points, weights)
         scores = []
         for skew in _SKEWS:
-            warped, slopes = cls(centre, scale, np.asarray(skew))._map(points)
-            scores.append(weights @ slopes - np.log(_mean_and_sd(warped, weights)[1]))
+            mapped, slopes = cls(centre, scale, np.asarray(skew))._map(points)
+            scores.append(weights @ slopes - np.log(_mean_and_sd(mapped, weights)[1]))
         return cls(centre, scale, _SKEWS[np.argmax(scores, axis=0)])
 
     @property
@@ -43,12 +45,12 @@ class Skew:
         return cosh * standard - sinh * root, np.log((cosh - sinh * standard / root) / self.scale)
 
     def forward(self, points: Array) -> tuple[Array, Array]:
-        """The warped points, and the log Jacobian at each."""
-        warped, slopes = self._map(points)
-        return warped, slopes.sum(axis=1)
+        """The mapped points, and the log Jacobian at each."""
+        mapped, slopes = self._map(points)
+        return mapped, slopes.sum(axis=1)
 
-    def inverse(self, warped: Array) -> Array:
-        return self.centre + self.scale * np.sinh(np.arcsinh(warped) + self.skew)
+    def inverse(self, mapped: Array) -> Array:
+        return self.centre + self.scale * np.sinh(np.arcsinh(mapped) + self.skew)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,19 +88,19 @@ class Funnel:
         return quadratic @ self.location, linear @ self.log_spread
 
     def forward(self, points: Array) -> tuple[Array, Array]:
-        """The warped points, and the log Jacobian at each. The drivers stay as they are."""
+        """The mapped points, and the log Jacobian at each. The drivers stay as they are."""
         location, log_spread = self._location_and_log_spread(points)
         return (points - location) * np.exp(-log_spread), -log_spread.sum(axis=1)
 
-    def inverse(self, warped: Array) -> Array:
-        location, log_spread = self._location_and_log_spread(warped)
-        return location + warped * np.exp(log_spread)
+    def inverse(self, mapped: Array) -> Array:
+        location, log_spread = self._location_and_log_spread(mapped)
+        return location + mapped * np.exp(log_spread)
 
 
-type Warp = Skew | Funnel
+type Flow = Skew | Funnel
 
 
-def fit_warps(points: Array, weights: Array, drivers: Array) -> Iterator[tuple[Warp, ...]]:
+def fit_flows(points: Array, weights: Array, drivers: Array) -> Iterator[tuple[Flow, ...]]:
     """The chains of maps that are worth trying."""
     yield (Skew.fit(points, weights),)
     if 0 < len(drivers) <= _MOST_DRIVERS and len(drivers) < points.shape[1]:
