@@ -4,6 +4,7 @@ A total has two signs: its label says so, and its numbers are the sums of other 
 out. A row with one is refused if that sign is strong, and otherwise kept. Each is reported.
 """
 
+import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,7 +25,8 @@ _TOTAL = (
     "|(gesamt|teil)ergebnis|eindtotaal|razem|celkem|toplam|yhteensä|összesen|итого?|всего"
     "|총?합계|[총소]계|[合総小][計计]|[总總][计計]|المجموع|कुल)( (general|général|geral|complessivo|result))?"
 )
-_MARK = r"[\s:.*()\[\]_-]"
+# Spaces are listed, since pandas leaves a pattern with \s to Python, which is 30 times slower than Arrow.
+_MARK = "[\t-\r \u00a0\u2000-\u200a\u202f\u3000:.*()\\[\\]_-]"
 # A label that is a word for a total and nothing else.
 _TOTAL_LABEL = f"{_MARK}*({_TOTAL}){_MARK}*"
 # "North Total" and "All" may be totals, but so may "Total Recall" be a film.
@@ -37,6 +39,7 @@ _BEYOND_CHANCE = 1000
 _ROUNDING = 1e-6  # By this share a printed sum may be off.
 # A report with subtotals is written to be read, so it is short. Larger tables need some other sign.
 _REPORT_ROWS = 2000
+_FEW_CELLS = 200  # Python matches this many before Arrow has compiled the pattern.
 
 
 def without_totals(
@@ -94,10 +97,10 @@ def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -
     if len(table) > _REPORT_ROWS:  # Searching all its text would take longer than fitting it.
         searches = {_TOTAL_LABEL: np.r_[: _REPORT_ROWS // 2, -_REPORT_ROWS // 2 : 0], "all": np.r_[-1]}
     found = {
-        word
+        str(word)
         for cells, (pattern, rows) in product(text, searches.items())
         if cells.dtype.kind in "OU"
-        for word in _matching(cells.array[rows], pattern)
+        for word in cells.array[rows][_matches(cells.array[rows], pattern)]
     }
     if not found or found <= set(map(str, declared)):
         return table
@@ -106,23 +109,18 @@ def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -
     return table.iloc[kept.index]
 
 
-def _matching(cells: ExtensionArray, pattern: str) -> list[str]:
-    """The distinct cells that match. A word that a whole column holds, as after a filter, marks no row."""
-    distinct = pd.Index(cells.astype(str) if cells.dtype.name == "object" else cells).unique().astype(str)
-    if (
-        len(distinct) < 300
-    ):  # Arrow matches faster than Python, but takes a millisecond to compile the pattern.
-        distinct = distinct.astype(object)
-    is_constant = len(distinct) == 1 < len(cells)
-    return [] if is_constant else distinct[distinct.str.fullmatch(pattern, case=False, na=False)].tolist()
+def _matches(cells: ExtensionArray, pattern: str) -> Array:
+    """Which cells match. A word that a whole column holds, as after a filter, marks no row."""
+    if len(cells) < _FEW_CELLS:
+        found = np.array([bool(re.fullmatch(pattern, str(cell), re.IGNORECASE)) for cell in cells], bool)
+    else:
+        found = pd.Index(cells.astype("str")).str.fullmatch(pattern, case=False, na=False)
+    return ~found if len(cells) > 1 and found.all() and len(cells.unique()) == 1 else found
 
 
 def _has_label(table: pd.DataFrame, pattern: str) -> Array:
-    found = np.zeros(len(table), bool)
-    for _, cells in table.items():
-        if cells.dtype.kind in "OU" and (words := _matching(cells.array, pattern)):
-            found |= cells.astype(str).isin(words).to_numpy()
-    return found
+    found = [_matches(cells.array, pattern) for _, cells in table.items() if cells.dtype.kind in "OU"]
+    return np.any([np.zeros(len(table), bool), *found], axis=0)
 
 
 def _ends_with_own_label(table: pd.DataFrame, among: Array) -> list[int]:
