@@ -149,6 +149,18 @@ def beta_binomial_hierarchy(rng: Generator) -> None:
 
 
 @declared
+def beta_binomial_of_alike_groups(rng: Generator) -> None:
+    """The groups do not differ, so the concentration keeps its prior's heavy tail."""
+    mean, size, trials = pm.Uniform("mean"), pm.HalfCauchy("size", 20), rng.integers(10, 60, 30)
+    pm.Binomial(
+        "y",
+        trials,
+        pm.Beta("p", mean * size, (1 - mean) * size, shape=30),
+        observed=rng.binomial(trials, 0.3),
+    )
+
+
+@declared
 def gamma_poisson_hierarchy(rng: Generator) -> None:
     hours = rng.uniform(1, 100, 10)
     rate = pm.Gamma("rate", pm.Exponential("shape", 1), pm.Gamma("scale", 0.1, 1), shape=10)
@@ -188,6 +200,28 @@ def exponential_decay(rng: Generator) -> None:
 
 
 @declared
+def decay_against_its_bounds(rng: Generator) -> None:
+    t = np.linspace(0, 5, 30)
+    mean = pm.Uniform("start", 0, 2.2) * pm.math.exp(-pm.Uniform("rate", 0, 1) * t)
+    pm.Normal("y", mean, pm.Uniform("sigma", 0, 0.6), observed=rng.normal(2 * np.exp(-0.7 * t), 0.5))
+
+
+@declared
+def normal_mixture(rng: Generator) -> None:
+    w, y = pm.Beta("w", 2, 2), np.r_[rng.normal(-2, 1, 100), rng.normal(1, 1, 200)]
+    pm.NormalMixture("y", pm.math.stack([w, 1 - w]), pm.Normal("mu", [-1, 1], 3), 1, observed=y)
+
+
+@declared
+def broken_stick(rng: Generator) -> None:
+    x = np.linspace(0, 10, 80)
+    bend = pm.Normal("c", 0, 5) * pm.math.maximum(x - pm.Uniform("knot", 1, 9), 0)
+    pm.Normal(
+        "y", mean_of_line(x) + bend, pm.HalfNormal("sigma"), observed=rng.normal(np.maximum(x - 4, 0), 0.5)
+    )
+
+
+@declared
 def autoregression(rng: Generator) -> None:
     y = np.convolve(rng.normal(size=300), 0.6 ** np.arange(20))[:300]
     pm.AR("y", pm.Normal("rho", shape=2), pm.HalfNormal("sigma"), init_dist=pm.Normal.dist(0, 5), observed=y)
@@ -210,12 +244,17 @@ def gaussian_process(rng: Generator) -> None:
 
 
 @declared
-def change_point(rng: Generator) -> None:
-    day = np.arange(365)
+def change_point(rng: Generator, days: int = 365) -> None:
+    day = np.arange(days)
     rate = pm.math.switch(
-        day < pm.DiscreteUniform("day", 0, 364), pm.Exponential("a", 0.2), pm.Exponential("b", 0.2)
+        day < pm.DiscreteUniform("day", 0, days - 1), pm.Exponential("a", 0.2), pm.Exponential("b", 0.2)
     )
-    pm.Poisson("y", rate, observed=rng.poisson(np.where(day < 200, 3, 4)))
+    pm.Poisson("y", rate, observed=rng.poisson(np.where(day < 0.55 * days, 3, 4)))
+
+
+@declared
+def change_point_over_10000_days(rng: Generator) -> None:
+    change_point(rng, 10_000)
 
 
 @declared

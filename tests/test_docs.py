@@ -65,6 +65,23 @@ def test_examples_give_what_they_show(page, tmp_path, monkeypatch):
     assert not wrong, "\n".join(wrong)
 
 
+def test_the_readme_prints_the_table_that_it_shows():
+    """The draws of a seed differ between machines, so sampled figures need only be near."""
+    text = (ROOT / "README.md").read_text("utf-8")
+    example = BLOCK.search(text)
+    shown = text[example.end() :].split("```")[1].strip("\n").splitlines()
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        exec(example[1], {})
+    plt.close("all")
+    printed = output.getvalue().splitlines()
+    for ours, theirs in zip(shown[2:4], printed[2:4], strict=True):
+        figures = [[float(word) for word in line.split()[-10:-1]] for line in (ours, theirs)]
+        assert figures[0][0:6:2] == pytest.approx(figures[1][0:6:2], abs=5.1e-4)
+        assert figures[0][1:6:2] == pytest.approx(figures[1][1:6:2], rel=0.1)
+        assert ours.split()[:3] + ours.split()[-1:] == theirs.split()[:3] + theirs.split()[-1:]
+    assert " ".join(shown[:2] + shown[4:9]).split() == " ".join(printed[:2] + printed[4:9]).split()
+
+
 def test_a_wrong_value_is_noticed():
     assert is_shown_in("on 0.430, 'off'", "on 0.42976\noff 0.57024")
     assert not is_shown_in("on 0.431", "on 0.42976") and not is_shown_in("'agree'", "'disagree'")
