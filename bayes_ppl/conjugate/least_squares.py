@@ -67,8 +67,7 @@ class CompressedRows:
     @classmethod
     def _factorised(cls, origin: Array, matrix: ScaledMatrix, last: Array) -> "CompressedRows":
         plan = Elimination(matrix, last)
-        factor = plan.factorise(np.ones((1, 1)))
-        (starts, columns, values), [border] = factor.sparse, factor.border
+        (starts, columns, values), [border] = plan.factorise(np.ones((1, 1)))
         # Group intercepts leave nothing of the weights' column but rounding, which the origin would magnify.
         pivot = plan.n_border - len(last)
         if abs(border[pivot, pivot]) < 1e-14 * np.linalg.norm(matrix.value[matrix.column == 0]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.rotations import quadratic_forms, run, selected_inverse, substitute_back
-from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix
+from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix, SparseRows
 from bayes_ppl.conjugate.special import LOG_2PI
 
 
@@ -22,20 +22,19 @@ class LinearFit:
         self.plan, self._anchor = plan, anchor
         #: The number of unknowns, and of matrices.
         self.size, self.batch = plan.size - 1, scales.shape[1]
-        factor = plan.factorise(scales)
-        self._sparse, self._border = factor.sparse, factor.border
-        self._work = self._sparse[2].size
+        self._rows, self._corner = plan.factorise(scales)
+        self._corner_start = plan.size - self._corner.shape[1]
 
     @property
     def squares(self) -> Array:
         """The least sum of squares."""
-        return self._border[:, -1, -1] ** 2
+        return self._corner[:, -1, -1] ** 2
 
     @cached_property
     def pivots(self) -> Array:
         """The size of the factor's diagonal, in the order of elimination."""
-        starts, _, values = self._sparse
-        return abs(np.concatenate([values[starts[:-1]], np.diagonal(self._border, 0, 1, 2).T[:-1]]))
+        starts, _, values = self._rows
+        return abs(np.concatenate([values[starts[:-1]], np.diagonal(self._corner, 0, 1, 2).T[:-1]]))
 
     @property
     def log_volume(self) -> Array:
@@ -44,15 +43,15 @@ class LinearFit:
 
     def has_large_offset(self) -> bool:
         """Whether the fitted values so dwarf the residuals that rounding the former blurs the latter."""
-        fitted = abs(self._border[:, :-1, -1]).max(axis=-1, initial=0)
+        _, columns, values = self._rows
+        fitted = abs(np.vstack([values[columns == self.size], self._corner[..., -1].T])).max(axis=0)
         return bool((fitted**2 > 1e8 * self.squares).any() and self.pivots.all())
 
     @cached_property
     def mean(self) -> Array:
         """The least-squares solution, of shape (size + 1, batch)."""
         x = np.zeros((self.size + 1, 1, self.batch))
-        x[self.plan.n_sparse : -1, 0] = np.linalg.solve(self._triangle, -self._border[:, :-1, -1:])[..., 0].T
-        x[-1] = 1
+        x[self._corner_start : -1, 0], x[-1] = -self._corner[:, :-1, -1].T, 1
         mean = self._solved(x)[self.plan.position, 0]
         if self._anchor is not None:
             mean[:-1] += self._anchor[:-1]
@@ -61,17 +60,16 @@ class LinearFit:
     def deviation(self, rng: np.random.Generator, cases: int) -> Array:
         """Draws of θ - mean, of shape (size + 1, cases, batch)."""
         x = rng.standard_normal((self.size + 1, cases, self.batch))
-        x[self.plan.n_sparse : -1] = (x[self.plan.n_sparse : -1].T @ self._inverse.mT).T
         x[-1] = 0
         return self._solved(x)[self.plan.position]
 
     def distance(self, theta: Array) -> Array:
         """The squared Mahalanobis distance of one point from the mean."""
-        starts, columns, values = self._sparse
+        starts, columns, values = self._rows
         gap = (np.append(theta, 1)[:, None] - self.mean)[self.plan.order]
         sparse = np.add.reduceat(values * gap[columns], starts[:-1])
-        border = np.matvec(self._border, gap[self.plan.n_sparse :].T)
-        return (sparse**2).sum(axis=0) + (border**2).sum(axis=1)
+        dense = np.matvec(self._corner, gap[self._corner_start :].T)
+        return (sparse**2).sum(axis=0) + (dense**2).sum(axis=1)
 
     def independence(self, lengths: Array) -> Array:
         """For one matrix, the share of each column's length that the other columns leave unexplained."""
@@ -79,8 +77,7 @@ class LinearFit:
             return (self.pivots[self.plan.position[:-1], 0] > 0) * 1.0
         early = np.arange(self.plan.n_sparse)
         units = ScaledMatrix.of((len(early), self.size + 1), early, early, 1)
-        white = np.concatenate([self._slopes[early, :, 0] @ self._inverse[0], self._inverse[0]])
-        variances = np.vecdot(white, white)
+        variances = np.vecdot(self._loadings[..., 0], self._loadings[..., 0])
         variances[early] += self._given_border(units, np.ones((1, 1))).ravel()
         return 1 / np.maximum(np.sqrt(variances[self.plan.position[:-1]]) * lengths[:-1], 1)
 
@@ -112,8 +109,8 @@ class LinearFit:
     def _given_border(self, sparse: ScaledMatrix, scales: Array) -> Array:
         if not len(sparse.value):
             return np.zeros(())
-        kernel = run(quadratic_forms, self._work + len(sparse.value) * self.batch)
         starts, columns, values = self._sparse
+        kernel = run(quadratic_forms, values.size + len(sparse.value) * self.batch)
         # Either side may be one matrix for the whole batch of the other.
         [batch] = np.broadcast_shapes(self.batch, scales.shape[1])
         scales, values, inverse = (
@@ -123,34 +120,41 @@ class LinearFit:
         return kernel(sparse.by_rows, scales, (starts, columns, values), inverse)
 
     def _inherited(self, sparse: ScaledMatrix, border: ScaledMatrix, scales: Array) -> Array:
-        """Each row's slopes on the whitened border, of shape (batch, rows, border)."""
-        slopes = border.dense(scales)
-        if len(sparse.value) and slopes.size:
-            slopes = slopes + sparse.times(scales, self._slopes).transpose(2, 0, 1)
-        return slopes @ self._inverse
+        """Each row's loadings, of shape (batch, rows, border)."""
+        loadings = np.ascontiguousarray(border.dense(scales)) @ self._border_loadings
+        if len(sparse.value) and loadings.size:
+            loadings += sparse.times(scales, self._loadings).transpose(2, 0, 1)
+        return loadings
 
     @cached_property
-    def _slopes(self) -> Array:
-        """How the mean of each unknown moves with each unknown of the border."""
+    def _loadings(self) -> Array:
+        """How each unknown moves with the independent standard Normals that make up the border."""
         x = np.zeros((self.size + 1, self.plan.n_border - 1, self.batch))
         x[self.plan.n_sparse : -1] = np.eye(self.plan.n_border - 1)[..., None]
         return self._solved(x)
 
+    @cached_property
+    def _border_loadings(self) -> Array:
+        return np.ascontiguousarray(self._loadings[self.plan.n_sparse : -1].transpose(2, 0, 1))
+
     def _solved(self, x: Array) -> Array:
-        if self.plan.n_sparse:
-            run(substitute_back, self._work * x.shape[1])(self._sparse, x)
+        """Replace ``x`` of shape (size + 1, cases, batch) by ``inv(R) @ x``, but for its last row."""
+        # A singular matrix becomes NaN, so that it does not stop the batch.
+        is_regular = self.pivots[self._corner_start :].all(axis=0)
+        triangle = np.where(is_regular[:, None, None], self._corner[:, :-1, :-1], np.nan)
+        dense = x[self._corner_start : -1].transpose(2, 0, 1)
+        dense[:] = np.linalg.solve(triangle, dense)
+        if self._corner_start:
+            run(substitute_back, self._rows[2].size * x.shape[1])(self._rows, x)
         return x
+
+    @property
+    def _sparse(self) -> SparseRows:
+        """The rows of the factor that come before the border."""
+        starts, columns, values = self._rows
+        end = starts[self.plan.n_sparse]
+        return starts[: self.plan.n_sparse + 1], columns[:end], values[:end]
 
     @cached_property
     def _selected_inverse(self) -> Array:
-        return run(selected_inverse, self._work)(self._sparse)
-
-    @cached_property
-    def _triangle(self) -> Array:
-        """The border's unknowns. A singular matrix becomes NaN, so that it does not stop the batch."""
-        is_regular = self.pivots[self.plan.n_sparse :].all(axis=0)
-        return np.where(is_regular[:, None, None], self._border[:, :-1, :-1], np.nan)
-
-    @cached_property
-    def _inverse(self) -> Array:
-        return np.linalg.inv(self._triangle)
+        return run(selected_inverse, self._sparse[2].size)(self._sparse)

@@ -21,10 +21,15 @@ from bayes_ppl.errors import NotConjugateError
 
 #: The widest border. Its factorisation takes about a second.
 MOST_DENSE = 3000
+# A row of the factor counts as short up to this length.
+_SHORT = 40
 # Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
-_NARROW = 40
-# Up to this many dense rows, the rotations save less time than Numba takes to load them.
-_FEW_ROWS = 500
+_NARROW = 256
+# With fewer entries and a smaller batch than these, the rotations save less time than Numba takes to load.
+_FEW_ENTRIES, _SMALL_BATCH = 200, 5000
+
+#: The first rows of a triangular factor: where each starts, its columns, and values of shape (entries, batch).
+type SparseRows = tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,16 +112,6 @@ class ScaledMatrix:
         return csr_array((values, np.arange(len(values)), starts), (self.shape[0], len(values)))
 
 
-@dataclass(frozen=True, eq=False)
-class QRFactor:
-    """Upper triangular R with ``R.T @ R == A.T @ A``, in the columns' order of elimination."""
-
-    #: The rows of the sparse columns: where each starts, its columns, and values of shape (entries, batch).
-    sparse: tuple[Array, Array, Array]
-    #: The remaining rows, of shape (batch, border, border).
-    border: Array
-
-
 class Elimination:
     """The plan for factorising one matrix at any scales. The ``last`` columns end the border, in order."""
 
@@ -134,8 +129,8 @@ class Elimination:
             raise too_dense(self.n_border - 1)
         #: The numbers in one factor.
         self.width = len(self._columns) + self.n_border**2
-        #: Whether a batch of borders is rotated too. LAPACK is quick enough for a few dense rows.
-        self.is_narrow = self.n_border <= _NARROW and bool(self.n_sparse or matrix.shape[0] > _FEW_ROWS)
+        #: Whether the borders of a batch can be rotated too.
+        self.is_narrow = self.n_border <= _NARROW
 
     def split(self, matrix: ScaledMatrix) -> tuple[ScaledMatrix, ScaledMatrix]:
         """Other rows in the order of elimination: their sparse part, and their border but its last column."""
@@ -159,7 +154,7 @@ class Elimination:
         """The pattern of the factor's rows, as far as they are sparse."""
         starts, columns, _, _ = self._matrix.by_rows
         # Once a long row holds a quarter of the columns to come, the rest is dense enough for LAPACK.
-        most = self.size - n_early + np.clip(np.arange(n_early, 0, -1) // 4, _NARROW, MOST_DENSE // 4)
+        most = self.size - n_early + np.clip(np.arange(n_early, 0, -1) // 4, _SHORT, MOST_DENSE // 4)
         ends, found = run(fill_pattern, len(columns))(starts, columns, *self._visits, self.size, most)
         # Small models have shared columns too, and the border treats collinear ones more accurately.
         shared = (
@@ -170,29 +165,29 @@ class Elimination:
         rows = np.repeat(np.arange(len(ends) - 1), np.diff(ends)) * self.size
         return ends, np.sort(rows + found[: ends[-1]]) - rows
 
-    def factorise(self, scales: Array) -> QRFactor:
-        """The factor of each matrix of the batch."""
-        batch, width, n_entries = scales.shape[1], self.n_border, len(self._columns)
-        is_narrow = self.is_narrow and batch > 1
-        if not (self.n_sparse or is_narrow):
-            border = _sorted_factor(self._matrix.dense(scales))
-            return QRFactor((self._starts, self._columns, np.zeros((0, batch))), border)
-        order, leads = self._visits
-        starts, columns = self._with_border if is_narrow else (self._starts, self._columns)
+    def factorise(self, scales: Array) -> tuple[SparseRows, Array]:
+        """Upper triangular R with ``R.T @ R == A.T @ A`` for each matrix A, in the order of elimination.
+
+        Its first rows are sparse, and the rest are a dense corner of shape (batch, width, width).
+        """
+        batch, n_entries = scales.shape[1], len(self._matrix.value)
+        is_worthwhile = self.n_sparse or n_entries > _FEW_ENTRIES or batch > _SMALL_BATCH
+        rotates_all = self.is_narrow and batch > 1 and is_worthwhile
+        starts, columns = self._with_border if rotates_all else (self._starts, self._columns)
         values, filled = np.zeros((len(columns), batch)), np.zeros(len(columns), bool)
-        border, passed = np.zeros((batch, width, width)), 0 if is_narrow else width
-        rotate = run(rotate_rows, batch * len(self._matrix.value))
-        for rows in batches(len(order), passed * batch, max(4 * BATCH_VALUES, 4 * width**2 * batch)):
-            visits = order[rows]
-            leftover = np.empty((len(visits), passed, batch))
-            count = rotate(
-                self._matrix.by_rows, scales, visits, leads, (starts, columns, values), filled, leftover
-            )
-            if count:
-                border = _sorted_factor(np.concatenate([border, leftover[:count].transpose(2, 0, 1)], axis=1))
-        if is_narrow:
-            border[:, *np.triu_indices(width)] = values[n_entries:].T
-        return QRFactor((self._starts, self._columns, values[:n_entries]), border)
+        factor = starts, columns, values
+        if not len(columns):
+            return factor, _sorted_factor(self._matrix.dense(scales))
+        order, leads = self._visits
+        width = 0 if rotates_all else self.n_border
+        corner, rotate = np.zeros((batch, width, width)), run(rotate_rows, batch * n_entries)
+        for rows in batches(len(order), width * batch, max(4 * BATCH_VALUES, 4 * width**2 * batch)):
+            leftover = np.empty((rows.stop - rows.start, width, batch))
+            if count := rotate(self._matrix.by_rows, scales, order[rows], leads, factor, filled, leftover):
+                corner = _sorted_factor(np.concatenate([corner, leftover[:count].transpose(2, 0, 1)], axis=1))
+        if rotates_all:
+            return (starts[:-1], columns[:-1], values[:-1]), values[-1, :, None, None]
+        return factor, corner
 
     @cached_property
     def _with_border(self) -> tuple[Array, Array]:
@@ -225,7 +220,7 @@ def _order_columns(matrix: ScaledMatrix, last: Array) -> tuple[Array, Array]:
         longest = int(np.count_nonzero(np.bincount(columns[rows == lengths.argmax()])))
         if longest > MOST_DENSE:
             raise too_dense(longest)
-        if longest == int(is_early.sum()) or longest > max(int(is_early.sum()) // 2, _NARROW):
+        if longest == int(is_early.sum()) or longest > max(int(is_early.sum()) // 2, _SHORT):
             is_early[:] = False
         elif not _is_block_diagonal(rows, columns, matrix.shape, longest):
             return _minimum_degree(
