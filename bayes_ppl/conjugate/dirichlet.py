@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet
-from bayes_ppl.conjugate.row_stats import Link, RowStats, only
-from bayes_ppl.conjugate.special import log_rising
+from bayes_ppl.conjugate.row_stats import Link, RowStats
+from bayes_ppl.conjugate.special import log_rising, only
 from bayes_ppl.conjugate.sums import non_negative
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Pareto
-from bayes_ppl.conjugate.row_stats import Link, RowStats, only
+from bayes_ppl.conjugate.row_stats import Link, RowStats
+from bayes_ppl.conjugate.special import only
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from bayes_ppl.arrays import Array
 
 
@@ -28,8 +26,3 @@ class RowStats:
     columns: tuple[Array | float, ...]
     #: The part of each row's log likelihood that is free of θ; not finite if the row is impossible.
     log_constant: Array
-
-
-def only(possible: Array, log_constant: Array | float = 0.0) -> Array:
-    """The log constant where a row is possible, and -inf elsewhere."""
-    return np.where(possible, log_constant, -np.inf)

@@ -25,10 +25,10 @@ MOST_DENSE = 3000
 _SHORT = 40
 # Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
 _NARROW = 256
-# With fewer entries and a smaller batch than these, the rotations save less time than Numba takes to load.
-_FEW_ENTRIES, _SMALL_BATCH = 200, 5000
+# With fewer entries in all and a smaller batch than these, the rotations save less than Numba takes to load.
+_FEW_ENTRIES, _SMALL_BATCH = 100_000, 5000
 
-#: The first rows of a triangular factor: where each starts, its columns, and values of shape (entries, batch).
+#: The first rows of a factor: where each starts, its columns, and values of shape (entries, batch).
 type SparseRows = tuple[Array, Array, Array]
 
 
@@ -171,7 +171,7 @@ class Elimination:
         Its first rows are sparse, and the rest are a dense corner of shape (batch, width, width).
         """
         batch, n_entries = scales.shape[1], len(self._matrix.value)
-        is_worthwhile = self.n_sparse or n_entries > _FEW_ENTRIES or batch > _SMALL_BATCH
+        is_worthwhile = self.n_sparse or batch * n_entries > _FEW_ENTRIES or batch > _SMALL_BATCH
         rotates_all = self.is_narrow and batch > 1 and is_worthwhile
         starts, columns = self._with_border if rotates_all else (self._starts, self._columns)
         values, filled = np.zeros((len(columns), batch)), np.zeros(len(columns), bool)

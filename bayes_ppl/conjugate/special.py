@@ -132,3 +132,8 @@ def _beta_by_saddlepoint(a: Array, b: Array, x: Array, upper: bool) -> Array:
     correction = -np.exp(-((u * ratio) ** 2 + LOG_2PI) / 2) * slope / (ratio * (1 + ratio))
     sign = -1 if upper else 1
     return np.maximum(special.ndtr(sign * u * ratio) + sign * correction, 0)
+
+
+def only(possible: Array, log_density: Array | float = 0.0) -> Array:
+    """The log density where a value is possible, and -inf elsewhere."""
+    return np.where(possible, log_density, -np.inf)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -25,10 +26,14 @@ LEAST_SHARE = 1e-8
 
 def product_at(factors: Iterable[Power], at: FactorValues) -> Array:
     """The product of the factors, of shape (nodes, rows), or just (1,) if there is none."""
-    product = np.ones(1)
-    for factor in factors:
-        product = product * at[factor.unknown][..., factor.index] ** factor.exponent
-    return product
+    powers = [(at[factor.unknown].take(factor.index, axis=-1), factor.exponent) for factor in factors]
+    values = [np.asarray(x, float) if exponent == 1 else x ** float(exponent) for x, exponent in powers]
+    return reduce(np.multiply, values) if values else np.ones(1)
+
+
+def log_precision(scales: Array) -> Array:
+    """The log of ``1 / sd``. An sd that is not positive has density zero, as in PyMC."""
+    return np.where((scales > 0) & (scales < np.inf), np.log(abs(scales)), -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +73,11 @@ class Block(ABC):
     """
 
     #: What builds each of its sufficient statistics from its fields, by the name that it has in a file.
-    stored_records: ClassVar[Mapping[str, Callable[..., object]]]
+    stored_records: ClassVar[Mapping[str, Callable[..., object]]] = {}
 
     #: The variables that it integrates out, and those of them whose elements depend on each other.
-    names: tuple[str, ...]
-    coupled: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    coupled: tuple[str, ...] = ()
     #: The nonconjugate expressions on which the block depends, and those on which its observed rows do.
     factors: tuple[Power, ...] = ()
     data_factors: tuple[Power, ...] = ()
@@ -82,9 +87,9 @@ class Block(ABC):
     has_statistics = True
 
     @staticmethod
-    @abstractmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:
         """Whether a free variable with this prior can belong to such a block."""
+        return False
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
@@ -102,9 +107,9 @@ class Block(ABC):
     def layouts(self) -> dict[str, str]:
         """By observed variable, what its statistics stand for. Only those of equal layout may be added."""
 
-    @abstractmethod
     def summarise(self) -> Summaries:
         """Compress the observed rows."""
+        return {}
 
     @abstractmethod
     def condition(self, summaries: Summaries | None, at: FactorValues) -> "Conditional":
@@ -112,23 +117,26 @@ class Block(ABC):
 
 
 class Conditional(ABC):
-    """A block's posterior. If it depends on nonconjugate variables, arrays have a leading axis of nodes."""
+    """A block's posterior. If it depends on nonconjugate variables, arrays have a leading axis of nodes.
+
+    The methods that concern its variables default to a block that has none.
+    """
 
     @abstractmethod
     def log_evidence(self) -> Array:
         """The log density of all that depends on the block's variables, with those integrated out."""
 
-    @abstractmethod
     def marginal(self, name: str) -> Distribution:
         """The distribution of one variable."""
+        raise KeyError(name)
 
-    @abstractmethod
     def log_density(self, values: Values) -> Array:
         """The joint log density of the variables."""
+        return np.zeros(())
 
-    @abstractmethod
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         """Joint draws; one for each node if ``size`` is empty."""
+        return {}
 
     @abstractmethod
     def pointwise(self, name: str) -> Iterator[Pointwise]:

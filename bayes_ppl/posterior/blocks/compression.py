@@ -9,6 +9,7 @@ from bayes_ppl.arrays import Array, batches, distinct_rows
 from bayes_ppl.conjugate.least_squares import CompressedRows
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.graph.cumulative import Summed
+from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.posterior.blocks.equations import MOST_STRATA, Equation, LinearTerm
 from bayes_ppl.posterior.statistics import SufficientStats
 
@@ -20,7 +21,15 @@ _VALUES_PER_COLUMN = 100
 
 def compresses(equation: Equation) -> bool:
     """Whether the equation is of data that statistics can stand for."""
-    return bool(equation.outcome) and all(factor.size <= MOST_STRATA for factor in equation.factors)
+    return bool(equation.outcome and not equation.regime) and all(
+        factor.size <= MOST_STRATA and factor.index.shape[1:] <= (1,) for factor in _stratifying(equation)
+    )
+
+
+def _stratifying(equation: Equation) -> list[Power]:
+    """The factors whose elements tell the strata apart."""
+    of_terms = (f for term in equation.terms for f in term.factors if not term.scales_columns(f))
+    return [*of_terms, *equation.noise.factors]
 
 
 def leading_variable(shapes: Mapping[str, tuple[int, ...]], equations: Sequence[Equation]) -> str | None:
@@ -66,7 +75,7 @@ class Compression:
     def summarise(self) -> Iterator[tuple[tuple[int, ...], SufficientStats]]:
         """The statistics of each stratum, under the elements that it holds."""
         equation = self.equation
-        indices = [factor.index.ravel() for factor in equation.factors]
+        indices = [factor.index.ravel() for factor in _stratifying(equation)]
         if not equation.rows:
             return
         if varying := [index for index in indices if len(index) > 1]:

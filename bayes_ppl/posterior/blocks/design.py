@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from bayes_ppl.conjugate.linear import LinearFit
 from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.graph.polynomial import Power
-from bayes_ppl.posterior.blocks.base import FactorValues
+from bayes_ppl.posterior.blocks.base import FactorValues, log_precision
+from bayes_ppl.posterior.blocks.change_points import Segment
 from bayes_ppl.posterior.blocks.compression import Compression
 from bayes_ppl.posterior.blocks.coordinates import Coordinates
 from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm
@@ -122,11 +124,11 @@ class Residuals:
         equation, elements = compression.equation, iter(stratum)
         statistic: CompressedRows = summary.statistic
 
-        def number(factors: Sequence[Power]) -> Array:
-            return scales.number([replace(factor, index=np.array(next(elements))) for factor in factors])
+        def in_stratum(factors: Iterable[Power]) -> list[Power]:
+            return [replace(factor, index=np.array(next(elements))) for factor in factors]
 
-        numbers = {term: number(term.factors) for term in equation.terms}
-        noise = number(_reciprocal(equation.noise.factors))
+        held = {t: in_stratum(f for f in t.factors if not t.scales_columns(f)) for t in equation.terms}
+        noise = scales.number(in_stratum(_reciprocal(equation.noise.factors)))
         # The origin goes through the same change of columns, as a last row.
         factor = statistic.matrix
         rows, width = factor.shape
@@ -135,7 +137,9 @@ class Residuals:
         stored, parts = stored[stored.column.argsort(kind="stable")], []
         for band, term, sums in compression.bands:
             part = stored[slice(*stored.column.searchsorted([band.start, band.stop]))]
-            part = replace(part, column=part.column - band.start, scale=part.scale + numbers[term])
+            column = part.column - band.start
+            own = [replace(f, index=column) for f in term.factors if term.scales_columns(f)]
+            part = replace(part, column=column, scale=part.scale + scales.number(held[term] + own))
             parts.append(coordinates.place(term.variable, sums, part))
         whole = ScaledMatrix.total((rows, coordinates.size + 1), parts)
         origin = whole[whole.row == rows]
@@ -174,18 +178,15 @@ def _reciprocal(factors: Iterable[Power]) -> list[Power]:
     return [replace(factor, exponent=-factor.exponent) for factor in factors]
 
 
-def log_precision(scales: Array) -> Array:
-    """The log of ``1 / sd``. An sd that is not positive has density zero, as in PyMC."""
-    return np.where((scales > 0) & (scales < np.inf), np.log(abs(scales)), -np.inf)
-
-
 class Design:
     """The residuals of all priors and data, and the plan for factorising them at any node."""
 
-    def __init__(self, parts: Sequence[Residuals], last: Array, scales: Scales) -> None:
+    def __init__(
+        self, parts: Sequence[Residuals], last: Array, scales: Scales, segments: Sequence[Segment]
+    ) -> None:
         """The ``last`` columns are eliminated last, and end with the offsets."""
         self._last = last
-        self.parts, self.scales = parts, scales
+        self.parts, self.scales, self.segments = parts, scales, segments
         self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], int(last[-1]) + 1)
         self.plan = Elimination(self.matrix, last)
         noise, count = (
@@ -195,12 +196,17 @@ class Design:
         self._noises = np.flatnonzero(counts)
         self._counts = counts[self._noises]
         self._log_constant = sum(part.log_constant.sum() for part in parts)
-        #: The number of observations, counting those of the priors.
-        self.count = round(counts.sum())
+        self._count = round(counts.sum())
 
-    def log_constant(self, scales: Array) -> Array:
-        """The log density when every residual is zero."""
-        return self._log_constant + self._counts @ log_precision(scales[self._noises])
+    def at(self, at: FactorValues) -> tuple[Array, Array, Array]:
+        """The scales, the number of observations with those of the priors, and the log density at zero."""
+        values: dict[Any, Array] = dict(at)
+        count, constant = np.asarray(self._count), self._log_constant
+        for segment in self.segments:
+            values[segment], rows, own = segment.at(at)
+            count, constant = count + rows, constant + own
+        scales = self.scales.at(values)
+        return scales, count, constant + self._counts @ log_precision(scales[self._noises])
 
     def fit(self, scales: Array) -> LinearFit:
         """The Normal over θ at each node."""

@@ -15,6 +15,7 @@ from bayes_ppl.model.view import ModelView, Obstacle, Outcome, listed
 from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, product_at
 from bayes_ppl.posterior.blocks.families import GAMMA, PRIORS, Prior, read_prior
 from bayes_ppl.posterior.blocks.gaussians import NormalRows, is_gaussian, normal_rows
+from bayes_ppl.posterior.blocks.regimes import Regime
 
 #: Rows are compressed apart for each element of a factor, if no factor has more elements than this.
 MOST_STRATA = 16
@@ -30,6 +31,11 @@ class LinearTerm:
     factors: tuple[Power, ...]
     #: Set if θ is not the variable but its cumulative sums.
     sums: Summed | None = None
+
+    def scales_columns(self, factor: Power) -> bool:
+        """Whether a long factor has an element for each of the variable's, as in ``X @ (scales * z)``."""
+        is_long = factor.size > MOST_STRATA and self.variable is not None and not self.sums
+        return is_long and bool(np.all(factor.index == self.index))
 
 
 def offset_at(terms: Iterable[LinearTerm], at: FactorValues) -> Array:
@@ -56,6 +62,8 @@ class Equation:
     freedom: float
     #: None for a prior.
     outcome: Outcome | None
+    #: The rows count only while they are in this regime.
+    regime: Regime | None = None
 
     @property
     def factors(self) -> tuple[Power, ...]:
@@ -88,15 +96,14 @@ def read_equations(
     view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
 ) -> tuple[list[Equation], Prior | None]:
     """The equations of a group's proper priors and of its children, and the variance that scales them all."""
-    normals = [variable for variable in group if has_normal_prior(view, variable)]
-    linear = set(normals)
-    others = [variable for variable in group if variable not in linear]
+    others = [variable for variable in group if not has_normal_prior(view, variable)]
+    linear = set(group).difference(others)
     if (key := tuple(group)) not in view.priors_read:
         priors = [read_prior(view, variable, group) for variable in others]
-        proper = (variable for variable in normals if type(op_of(variable)) is not pm.Flat.rv_type)
-        view.priors_read[key] = priors, [e for x in proper for e in _read_variable(view, x, linear, others)]
+        proper = (x for x in group if x in linear and type(op_of(x)) is not pm.Flat.rv_type)
+        view.priors_read[key] = priors, [e for x in proper for e in read_variable(view, x, linear, others)]
     priors, of_priors = view.priors_read[key]
-    equations = of_priors + [e for x in children for e in _read_variable(view, x, linear, others)]
+    equations = of_priors + [e for x in children for e in read_variable(view, x, linear, others)]
     for variance in others:
         if unscaled := list(
             dict.fromkeys(view.model[e.name] for e in equations if e.variance is not variance)
@@ -108,9 +115,10 @@ def read_equations(
     return equations, priors[0] if priors else None
 
 
-def _read_variable(
+def read_variable(
     view: ModelView, variable: Variable, normals: Collection[Variable], others: Collection[Variable]
 ) -> list[Equation]:
+    """The equations of one variable in the ``normals``. One of the ``others`` may be its variance."""
     if not is_gaussian(view, variable):
         # A Normal parent has to be integrated numerically; the others may then pair with this variable.
         parents = view.parents[variable]
@@ -135,7 +143,6 @@ def _read_equation(
     normals: Collection[Variable],
     others: Collection[Variable],
 ) -> Equation:
-    """The equation in the ``normals``. One of the ``others`` may be its conjugate variance."""
     noise = rows.sd
     held = [power for power in noise.powers if _holds(view, power, normals, others)]
     if held and not (len(held) == 1 and held[0].unknown in others and _is_root_of_variance(held[0])):
@@ -201,7 +208,7 @@ def linear_terms(
     if any(power.size > MOST_STRATA for power in factors):
         yield LinearTerm(name, coefficient, index, tuple(factors), sums)
         return
-    # Summands with different factors, as in X @ (tau * z) for a vector tau, are compressed apart.
+    # Summands with different factors, as in X @ (tau * z) for a short vector tau, are compressed apart.
     alike = all(np.all(power.index == power.index[:, :1]) for power in factors)
     for columns in [slice(0, None)] if alike else (slice(k, k + 1) for k in range(term.width)):
         own = tuple(replace(p, index=p.index[:, [min(columns.start, p.index.shape[1] - 1)]]) for p in factors)

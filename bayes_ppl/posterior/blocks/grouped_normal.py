@@ -12,8 +12,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import normal
 from bayes_ppl.conjugate.distributions import Distribution, Gamma
 from bayes_ppl.conjugate.normal import Moments, NormalInverseGamma
-from bayes_ppl.conjugate.row_stats import only
-from bayes_ppl.conjugate.special import LOG_2PI
+from bayes_ppl.conjugate.special import LOG_2PI, only
 from bayes_ppl.graph.nodes import Variable, op_of
 from bayes_ppl.model.view import ModelView, Obstacle
 from bayes_ppl.posterior.blocks.base import (

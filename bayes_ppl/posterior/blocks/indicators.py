@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse, special
@@ -23,7 +22,6 @@ _MOST_VALUES = 1000
 class IndicatorBlock(Block):
     """Each row of data depends on one element at most, so the elements are summed out one by one."""
 
-    stored_records: ClassVar[Mapping[str, type]] = {}
     has_statistics = False
 
     def __init__(self, view: ModelView, variable: Variable, elements: Mapping[Variable, Array]) -> None:
@@ -32,7 +30,7 @@ class IndicatorBlock(Block):
         #: By observed variable, the element on which each row depends; -1 for none.
         self.elements = elements
         self.values = np.arange(int(lower.min()), int(upper.max()) + 1)
-        self.names, self.coupled = (variable.name,), ()
+        self.names = (variable.name,)
         self._parents = list(
             dict.fromkeys(x for y in (variable, *elements) for x in view.parents[y] if x is not variable)
         )
@@ -74,9 +72,6 @@ class IndicatorBlock(Block):
 
     def layouts(self) -> dict[str, str]:
         return {child.name: f"{list(self.names)}[]" for child in self.elements}
-
-    def summarise(self) -> Summaries:
-        return {}
 
     @cached_property
     def _log_density(self) -> LogDensity:

@@ -14,11 +14,11 @@ from bayes_ppl.arrays import BATCH_VALUES, Array
 from bayes_ppl.conjugate import gamma
 from bayes_ppl.conjugate.distributions import Distribution, Gamma, Normal, StudentT
 from bayes_ppl.conjugate.least_squares import CompressedRows, read_version_1
-from bayes_ppl.conjugate.row_stats import only
 from bayes_ppl.conjugate.sparse_qr import ScaledMatrix
+from bayes_ppl.conjugate.special import only
 from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
 from bayes_ppl.graph.nodes import Variable
-from bayes_ppl.model.view import ModelView
+from bayes_ppl.model.view import ModelView, Outcome
 from bayes_ppl.posterior.blocks.base import (
     Block,
     Conditional,
@@ -27,11 +27,13 @@ from bayes_ppl.posterior.blocks.base import (
     Summaries,
     Values,
     inside,
+    log_precision,
     subtract_or_nan,
 )
+from bayes_ppl.posterior.blocks.change_points import Segment, split_by_regime
 from bayes_ppl.posterior.blocks.compression import Compression, compresses, leading_variable
 from bayes_ppl.posterior.blocks.coordinates import Coordinates
-from bayes_ppl.posterior.blocks.design import Design, Residuals, Scales, log_precision, matrix_of
+from bayes_ppl.posterior.blocks.design import Design, Residuals, Scales, matrix_of
 from bayes_ppl.posterior.blocks.equations import (
     Equation,
     LinearTerm,
@@ -70,8 +72,11 @@ class LinearBlock(Block):
         #: The variables whose prior is flat in some direction, and so has too few rows.
         self.flat = [name for name, x in coordinates.slots.items() if freedom[name] < x.stop - x.start]
         self.names = (*shapes, *([variance.name] if variance else []))
-        self.data_factors = tuple(f for equation in equations if equation.outcome for f in equation.factors)
-        self.factors = (*(f for e in equations for f in e.factors), *(variance.factors if variance else ()))
+        self._segments = {equation: Segment(equation) for equation in equations if equation.regime}
+        selectors = [factor for e in equations if e.regime for factor in e.regime.factors]
+        self.data_factors = (*selectors, *(f for e in equations if e.outcome for f in e.factors))
+        of_priors = (factor for e in equations if not e.outcome for factor in e.factors)
+        self.factors = (*of_priors, *self.data_factors, *(variance.factors if variance else ()))
         self.has_statistics = all(compresses(equation) for equation in equations if equation.outcome)
 
         leading = leading_variable(shapes, equations)
@@ -100,6 +105,12 @@ class LinearBlock(Block):
         if not group and any(f.index.shape[1:] > (1,) for e in equations for f in e.factors):
             return []  # PyMC's logp is quicker for a large covariance with nothing to integrate out.
         normals = [variable for variable in group if has_normal_prior(view, variable)]
+        others = [view.model[variance.name]] if variance else []
+        equations = [
+            x
+            for e in equations
+            for x in ([e] if compresses(e) else split_by_regime(view, e, normals, others))
+        ]
         coordinates = Coordinates(
             {variable.name: view.graph.shape(variable) for variable in normals},
             {variable.name: zero_sum_axes(variable) for variable in normals},
@@ -136,7 +147,8 @@ class LinearBlock(Block):
         scales, parts = Scales(), []
         for equation in self.equations:
             if equation.outcome is None or (summaries is not None and equation not in self._compressions):
-                parts.append(Residuals.of_rows(equation, self.coordinates, scales))
+                rows = self._segments[equation].equation if equation.regime else equation
+                parts.append(Residuals.of_rows(rows, self.coordinates, scales))
             elif summaries is not None:
                 compression, skip = self._compressions[equation], len(equation.part)
                 parts += [
@@ -144,7 +156,8 @@ class LinearBlock(Block):
                     for (name, stratum), summary in summaries.items()
                     if (name, stratum[:skip]) == (equation.name, equation.part)
                 ]
-        design = Design(parts, self._last_columns(), scales)
+        segments = [] if summaries is None else list(self._segments.values())
+        design = Design(parts, self._last_columns(), scales, segments)
         if summaries is not None:
             self._designs = [*self._designs[-2:], (summaries, design)]
         return design
@@ -189,7 +202,7 @@ class LinearPosterior(Conditional):
 
     def __init__(self, block: LinearBlock, design: Design, at: FactorValues) -> None:
         self.block, self.design, self.at = block, design, at
-        self._scales = design.scales.at(at)
+        self._scales, self._count, self._log_constant = design.at(at)
         self.fit = design.fit(self._scales)
         #: The shape of the nodes over which the fit varies.
         self._nodes = (self.fit.batch,) if design.scales.count > 1 else ()
@@ -197,8 +210,8 @@ class LinearPosterior(Conditional):
     @property
     def _residuals(self) -> gamma.Events:
         """What is left for the variance once θ is integrated out."""
-        freedom = max(self.design.count - self.fit.size, 0)
-        return gamma.Events(np.asarray(freedom / 2), self.fit.squares.reshape(self._nodes) / 2)
+        freedom = np.maximum(self._count - self.fit.size, 0)
+        return gamma.Events(freedom / 2, self.fit.squares.reshape(self._nodes) / 2)
 
     @cached_property
     def variance(self) -> Any:
@@ -211,7 +224,7 @@ class LinearPosterior(Conditional):
         spread = -self.fit.squares.reshape(self._nodes) / 2
         if prior:
             spread = only(prior.is_valid(self.at), gamma.log_evidence(prior.at(self.at, ()), self._residuals))
-        constant = self.design.log_constant(self._scales).reshape(self._nodes)
+        constant = self._log_constant.reshape(self._nodes)
         volume = self.fit.log_volume.reshape(self._nodes) + self.block.coordinates.log_stretch
         return only(constant > -np.inf, constant + volume + spread)
 
@@ -289,13 +302,19 @@ class LinearPosterior(Conditional):
         equations = [equation for equation in self.block.equations if equation.name == name]
         if not equations or not (outcome := equations[0].outcome):
             return
+        for regime in dict.fromkeys(equation.regime for equation in equations):
+            densities = self._predict(outcome, [e for e in equations if e.regime is regime])
+            counted = regime.mask(self.at) if regime else True
+            yield Pointwise(outcome, *(np.where(counted, x, 0) for x in densities))
+
+    def _predict(self, outcome: Outcome, equations: Sequence[Equation]) -> tuple[Array, Array]:
         count, scales = len(outcome.values), Scales()
         # An observed vector or series is several rows, left out together.
         together = sum(equation.rows for equation in equations) // count
         if together > _LONGEST_LEFT_OUT:
             raise NotConjugateError(
-                f"No exact leave-one-out: PyMC scores {together:,} values of '{name}' as one observation, "
-                f"and the limit is {_LONGEST_LEFT_OUT}. Compare such models by their log_evidence."
+                f"No exact leave-one-out: PyMC scores {together:,} values of '{outcome.name}' as one "
+                f"observation, and the limit is {_LONGEST_LEFT_OUT}. Compare such models by log_evidence."
             )
         parts = [Residuals.of_rows(equation, self.block.coordinates, scales) for equation in equations]
         matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], self.fit.size + 1)
@@ -313,7 +332,7 @@ class LinearPosterior(Conditional):
             constant.sum(axis=-1) + _scaled_normal(self.variance, spread, squares, is_left_out)
             for spread, is_left_out in ((subtract_or_nan(np.ones(()), shares), True), (1 + shares, False))
         )
-        yield Pointwise(outcome, left_out, left_in)
+        return left_out, left_in
 
 
 def _scaled_normal(variance: Any, spread: Array, squares: Array, is_left_out: bool) -> Array:

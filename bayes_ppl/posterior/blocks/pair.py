@@ -12,7 +12,8 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
 from bayes_ppl.conjugate.least_squares import sum_by_group
-from bayes_ppl.conjugate.row_stats import RowStats, only
+from bayes_ppl.conjugate.row_stats import RowStats
+from bayes_ppl.conjugate.special import only
 from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.blocks.base import (

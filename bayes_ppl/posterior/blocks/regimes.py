@@ -16,7 +16,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import Variable, is_random, op_of, parameters
-from bayes_ppl.graph.polynomial import Power
+from bayes_ppl.graph.polynomial import Form, Power
 from bayes_ppl.graph.selection import Entangled, as_threshold, row_sources, selectors
 from bayes_ppl.model.view import ModelView, Outcome
 from bayes_ppl.posterior.blocks.base import FactorValues
@@ -102,6 +102,16 @@ class Regime:
         return start, stop
 
 
+class _FormsInRegime(Forms):
+    """Leaves out the terms of the branches that a regime does not take."""
+
+    def read(self, expression: Variable) -> Form:
+        form = super().read(expression)
+        return Form(
+            form.shape, tuple(term for term in form.terms if term.coefficient.any()) or form.terms[:1]
+        )
+
+
 def read_regimes(
     view: ModelView, child: Variable
 ) -> Iterator[tuple[tuple[tuple[Selector, int], ...], ModelView]]:
@@ -142,5 +152,5 @@ def read_regimes(
                 for x, (selector, opposite) in expressions.items()
             }
         )
-        fixed.forms = Forms(fixed.graph)
+        fixed.forms = _FormsInRegime(fixed.graph)
         yield tuple(setting.items()), fixed

@@ -133,7 +133,10 @@ class Chart:
         widths = np.linalg.norm(peak.frame, axis=1)
         unit, matrix = peak.frame / widths[:, None], np.diag(widths)
         if np.abs(unit @ unit.T - np.eye(d)).max() >= _WEAK:
+            # A scalar of weak multiple correlation with the others keeps an axis of its own.
+            is_tied = 1 - (widths * np.linalg.norm(peak.inverse, axis=0)) ** -2 > 0.99 * _WEAK**2
             order = np.roll(np.arange(d), -lead)
+            order = order[is_tied[order]]
             triangle = np.linalg.qr(peak.frame[order].T, mode="r").T
             matrix[np.ix_(order, order)] = triangle * np.sign(np.diag(triangle))
         return cls(peak, peak.centre, matrix, [Warp()] * d)

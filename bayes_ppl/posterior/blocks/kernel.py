@@ -1,0 +1,145 @@
+"""MvNormal data of covariance ``a K + b I``, as a Gaussian process under white noise has.
+
+The kernel K depends on fewer unknowns than the covariance does. It is made tridiagonal once for each value of
+those, and every a and b then costs one pass down the diagonal in place of a Cholesky factorisation.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pymc as pm
+from scipy.linalg.lapack import dsytrd
+
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches, distinct_rows
+from bayes_ppl.conjugate.special import LOG_2PI, only
+from bayes_ppl.graph.nodes import Variable, op_of, parameters
+from bayes_ppl.graph.polynomial import Power, Term
+from bayes_ppl.graph.vectorized import VectorizedFunction
+from bayes_ppl.model.view import ModelView, Outcome
+from bayes_ppl.posterior.blocks.base import Block, Conditional, FactorValues, Pointwise, Summaries, product_at
+
+# A shorter vector is quick to factorise at every node. With more scalars, no lattice repeats their values.
+_SHORTEST, _MOST_SCALARS = 10, 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Covariance:
+    """``amplitude * sum(kernel) + sum(noise) * I``. Terms of the noise have one element."""
+
+    amplitude: Sequence[Power]
+    kernel: Sequence[Term]
+    noise: Sequence[Term]
+    #: The expressions in the kernel, then the mean; and the variables on which those depend.
+    expressions: Sequence[Variable]
+    sources: Sequence[Variable]
+
+
+def _read_covariance(view: ModelView, child: Variable) -> _Covariance | None:
+    """None unless the data are one whole vector, and some unknown is left out of the kernel."""
+    values, size = view.observed[child], view.graph.size
+    if type(op_of(child)) is not pm.MvNormal.rv_type or view.graph.shape(child) != (values.size,):
+        return None
+    if (
+        values.size < _SHORTEST
+        or np.isnan(values).any()
+        or sum(map(size, view.parents[child])) > _MOST_SCALARS
+    ):
+        return None
+    mean, covariance = parameters(child)
+    kernel, noise, identity = [], [], np.eye(values.size)[..., None]
+    for term in view.forms.read(covariance).terms:
+        is_scalar = all(np.ptp(power.index) == 0 for power in term.powers)
+        if is_scalar and np.array_equal(term.coefficient, term.coefficient.flat[0] * identity):
+            noise.append(term.map(lambda x: x.flat[:1]))
+        else:
+            kernel.append(term)
+    scalars = [{(p.unknown, p.exponent) for p in term.powers if p.size == 1} for term in kernel]
+    shared = set.intersection(*scalars) if scalars else set()
+    amplitude = [Power(unknown, 1, np.zeros(1, int), exponent) for unknown, exponent in shared]
+    kernel = [
+        replace(term, powers=tuple(p for p in term.powers if (p.unknown, p.exponent) not in shared))
+        for term in kernel
+    ]
+    expressions = [*dict.fromkeys(power.unknown for term in kernel for power in term.powers), mean]
+    sources = view.random_in(expressions)
+    is_quicker = kernel and 0 < len(sources) < len(view.parents[child])
+    return _Covariance(amplitude, kernel, noise, expressions, sources) if is_quicker else None
+
+
+class KernelBlock(Block):
+    """Scores one observed vector. It integrates nothing out."""
+
+    has_statistics = False
+
+    def __init__(self, view: ModelView, outcome: Outcome, covariance: _Covariance) -> None:
+        self.outcome, self._covariance = outcome, covariance
+        self._evaluate = VectorizedFunction(view.graph, covariance.sources, covariance.expressions)
+        sources = [Power(x, view.graph.size(x), np.zeros(1, int)) for x in covariance.sources]
+        noise = [power for term in covariance.noise for power in term.powers]
+        self.factors = self.data_factors = (*sources, *covariance.amplitude, *noise)
+        self.width = outcome.values.size
+        self._known: dict[bytes, Array] = {}
+
+    @classmethod
+    def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
+        return not group and _read_covariance(view, children[0]) is not None
+
+    @classmethod
+    def read(
+        cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
+    ) -> Sequence[Block]:
+        outcome, covariance = view.rows(children[0], (1, 2), 1).outcome, _read_covariance(view, children[0])
+        assert outcome is not None and covariance is not None
+        return [cls(view, outcome, covariance)]
+
+    def layouts(self) -> dict[str, str]:
+        return {self.outcome.name: "[]"}
+
+    def condition(self, summaries: Summaries | None, at: FactorValues) -> "KernelLikelihood":
+        covariance, size = self._covariance, self.outcome.values.size
+        points = np.hstack([at[x] for x in covariance.sources])
+        numbers, examples = distinct_rows(points.T, len(points))
+        diagonal, squares = np.ascontiguousarray(self._reduced(points[examples]).transpose(1, 2, 0))
+        a = product_at(covariance.amplitude, at)[..., 0]
+        b = sum((term.coefficient * product_at(term.powers, at))[..., 0] for term in covariance.noise)
+        # Eliminating from the last row up leaves the variance of the first, which holds the whole residual.
+        pivots = a * diagonal.take(numbers, axis=1) + b
+        for i in range(size - 1, 0, -1):
+            pivots[i - 1] -= a * squares[i].take(numbers) / pivots[i] * a
+        logp = -(size * LOG_2PI + np.log(pivots).sum(axis=0) + squares[0, numbers] / pivots[0]) / 2
+        return KernelLikelihood(self.outcome, only((pivots > 0).all(axis=0), logp))
+
+    def _reduced(self, points: Array) -> Array:
+        """At each value of the sources: the diagonal, and the squares of the residual and the subdiagonal."""
+        size = self.outcome.values.size
+        if len(self._known) * size > 16 * BATCH_VALUES:
+            self._known.clear()
+        new = points[[point.tobytes() not in self._known for point in points]]
+        for rows in batches(len(new), size**2):
+            *values, mean = (x.reshape(len(x), -1) for x in self._evaluate.at_nodes(new[rows]))
+            at = dict(zip(self._covariance.expressions, values, strict=False))
+            # With the residual as a first column, LAPACK's first reflection turns it onto one axis.
+            bordered = np.zeros((len(mean), size + 1, size + 1))
+            bordered[:, 0, 1:] = self.outcome.values - mean
+            for term in self._covariance.kernel:
+                bordered[:, 1:, 1:] += np.einsum("...k,...k", term.coefficient, product_at(term.powers, at))
+            for point, matrix in zip(new[rows], bordered, strict=True):
+                _, diagonal, subdiagonal, _, _ = dsytrd(matrix.T, lower=True, overwrite_a=True)
+                self._known[point.tobytes()] = np.array([diagonal[1:], subdiagonal**2])
+        return np.array([self._known[point.tobytes()] for point in points])
+
+
+@dataclass(frozen=True, eq=False)
+class KernelLikelihood(Conditional):
+    """The log density of the vector at each node."""
+
+    outcome: Outcome
+    logp: Array
+
+    def log_evidence(self) -> Array:
+        return self.logp
+
+    def pointwise(self, name: str) -> Iterator[Pointwise]:
+        if name == self.outcome.name:
+            yield Pointwise(self.outcome, self.logp[:, None], self.logp[:, None])
