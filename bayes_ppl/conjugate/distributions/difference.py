@@ -12,7 +12,7 @@ from bayes_ppl.conjugate.distributions.peaks import Peaks, from_scale, to_scale
 from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed
 
 _LARGEST_LOG = 700.0  # Of a float, nearly.
-_GAUSS_RULES = [np.polynomial.legendre.leggauss(count) for count in (28, 40)]
+_GAUSS_RULES = [np.polynomial.legendre.leggauss(count) for count in (40, 56)]
 
 
 class Difference(Distribution):
