@@ -157,7 +157,8 @@ def calibrate(
     'agree'
     """
     model = given_model(model)
-    method, usual = _resolve(model, method, sample_options)
+    method, posterior = _resolve(model, method, sample_options)
+    usual = 1000 if posterior is not None and posterior.method == "closed form" else 200
     count = usual if simulations is None else simulations
     if not isinstance(count, int | np.integer) or count < FEWEST_SIMULATIONS:
         raise InputError(
@@ -165,7 +166,7 @@ def calibrate(
         )
     cases = _simulate(model, count, np.random.default_rng(random_seed))
     if client is None:
-        ranker, batches = Ranker(model, method, sample_options), list(batched(cases, BATCH))
+        ranker, batches = Ranker(model, posterior or method, sample_options), list(batched(cases, BATCH))
         results = [result for batch in with_progress(batches, "Calibrating") for result in ranker(batch)]
     else:
         # Each task prepares the model anew, so there is one for each worker.
@@ -174,15 +175,14 @@ def calibrate(
             client.submit(rank_all, share, model, method, sample_options, pure=False) for share in shares
         ]
         results = [result for part in client.gather(futures) for result in part]
-    return _judge(
-        model, results, method if isinstance(method, str) else getattr(method, "__name__", "a function")
-    )
+    name = method if isinstance(method, str) else getattr(method, "__name__", "a function")
+    return _judge(model, results, name)
 
 
 def _resolve(
     model: pm.Model, method: str | Inference | None, options: Mapping[str, Any]
-) -> tuple[str | Inference, int]:
-    """The method, and its usual number of simulations."""
+) -> tuple[str | Inference, Posterior | None]:
+    """The method and, if that is "exact", the posterior."""
     if not model.free_RVs:
         raise InputError("The model has no unknowns, so there is no inference to calibrate.")
     if not callable(method) and method not in (None, "exact", "sample"):
@@ -190,13 +190,13 @@ def _resolve(
     if options and method not in (None, "sample"):
         raise InputError(f"{list(options)} are options of method='sample'.")
     if callable(method) or method == "sample" or options:
-        return method or "sample", 200
+        return method or "sample", None
     try:
-        return "exact", 1000 if exact(model).method == "closed form" else 200
+        return "exact", exact(model)
     except NotConjugateError:
         if method == "exact":
             raise
-        return "sample", 200
+        return "sample", None
 
 
 def _simulate(model: pm.Model, count: int, rng: np.random.Generator) -> list[Simulation]:
@@ -257,15 +257,12 @@ def _decide(
         # A wrong parameter moves the likelihood too, and says more.
         row = max(wrong, key=lambda row: (table.index[row] != LIKELIHOOD, findings[row].strength))
         return "disagree", f"The inference is miscalibrated: {_fault(table.index[row], findings[row])}."
-    unseen = table["unseen_shift"].max()
+    unseen, ending = table["unseen_shift"].max(), "could have gone unseen."
     if len(failures) > MOST_FAILURES * count:
         return "inconclusive", f"{len(failures)} of {count} simulations had no posterior. {failures[0]}"
     if (table["verdict"] == "inconclusive").any():
-        return (
-            "inconclusive",
-            f"{count} simulations are too few: a bias of {unseen:.2g} sd could have gone unseen.",
-        )
-    return "agree", f"The true values rank uniformly; a bias under {unseen:.2g} sd could have gone unseen."
+        return "inconclusive", f"{count} simulations are too few: a bias of {unseen:.2g} sd {ending}"
+    return "agree", f"The true values rank uniformly; a bias under {unseen:.2g} sd {ending}"
 
 
 def _fault(label: str, finding: Finding) -> str:

@@ -1,15 +1,16 @@
 """One step of simulation-based calibration: where the true values fall in the posterior of their own data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, islice
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+from joblib import cpu_count
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.checking.simulation import model_draws
 from bayes_ppl.checking.statistics.resolution import resolved_range
 from bayes_ppl.conjugate.distributions import Distribution
@@ -22,6 +23,8 @@ from bayes_ppl.sampling.convergence import effective_size
 from bayes_ppl.sampling.draws import by_element
 
 type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
+#: "exact", "sample", the user's function, or an exact posterior to refit.
+type Method = str | Inference | Posterior
 
 # An inference that ignores the data ranks every parameter evenly, but not the likelihood.
 LIKELIHOOD = "log likelihood"
@@ -29,12 +32,12 @@ LIKELIHOOD_DRAWS = 3
 # Thinning stops here, so that a chain that hardly moves shows as too narrow.
 FEWEST_DRAWS = 10
 MOST_DRAWS = 200
+# Simulations whose log likelihoods are found in one call.
 BATCH = 20
 SAMPLER_DEFAULTS = {"draws": 500, "tune": 500, "chains": 1}
 
 
-@dataclass(frozen=True)
-class Simulation:
+class Simulation(NamedTuple):
     """Values of the free and observed variables, and the seed of their fit."""
 
     values: dict[str, Array]
@@ -50,7 +53,7 @@ class _Fit(NamedTuple):
 class Ranker:
     """Fits simulated data by one method, which it prepares once."""
 
-    def __init__(self, model: pm.Model, method: str | Inference, options: Mapping[str, Any]) -> None:
+    def __init__(self, model: pm.Model, method: Method, options: Mapping[str, Any]) -> None:
         self._model = model
         self._infer = _inference(model, method, options)
         self._log_likelihood = LogDensity(ModelView(model), model.observed_RVs, model.basic_RVs)
@@ -60,14 +63,22 @@ class Ranker:
         results = [self._fit(simulation) for simulation in simulations]
         fits = [result for result in results if isinstance(result, _Fit)]
         if fits and self._model.observed_RVs:
-            points = [point for fit in fits for point in fit.points]
-            values = iter(
-                self._log_likelihood({name: np.array([x[name] for x in points]) for name in points[0]})
-            )
+            values = iter(self._log_likelihoods([point for fit in fits for point in fit.points]))
             for fit in fits:
                 true, *drawn = islice(values, len(fit.points))
                 fit.ranks[LIKELIHOOD] = _rank_among(np.array(drawn), true, fit.rng)
         return [result.ranks if isinstance(result, _Fit) else result for result in results]
+
+    def _log_likelihoods(self, points: Sequence[Mapping[str, Array]]) -> Array:
+        def evaluate(run: slice) -> Array:
+            return self._log_likelihood(
+                {name: np.array([x[name] for x in points[run]]) for name in points[0]}
+            )
+
+        # The first call plans the graph, which threads could not do side by side.
+        first, *rest = batches(len(points), sum(x.size for x in points[0].values()))
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            return np.concatenate([evaluate(first), *pool.map(evaluate, rest)])
 
     def _fit(self, simulation: Simulation) -> _Fit | str:
         truth, rng = simulation.values, np.random.default_rng(simulation.seed)
@@ -95,25 +106,24 @@ class Ranker:
             raise InputError("The inference returned draws that are NaN.")
         total = columns.shape[0] * columns.shape[1]
         ess = np.nan_to_num(effective_size(columns > np.median(columns, axis=(0, 1))).min(), nan=total)
-        kept = np.linspace(0, total - 1, min(total, int(np.clip(ess / 2, FEWEST_DRAWS, MOST_DRAWS)))).astype(
-            int
-        )
+        count = min(total, int(np.clip(ess / 2, FEWEST_DRAWS, MOST_DRAWS)))
+        kept = np.linspace(0, total - 1, count).astype(int)
         return {name: values.reshape(total, *values.shape[2:])[kept] for name, values in draws.items()}
 
 
 def rank_all(
-    simulations: Sequence[Simulation], model: pm.Model, method: str | Inference, options: Mapping[str, Any]
+    simulations: Sequence[Simulation], model: pm.Model, method: Method, options: Mapping[str, Any]
 ) -> list[dict[str, Array] | str]:
     """The task of one Dask worker."""
     ranker = Ranker(model, method, options)
     return [result for batch in batched(simulations, BATCH) for result in ranker(batch)]
 
 
-def _inference(model: pm.Model, method: str | Inference, options: Mapping[str, Any]) -> Inference:
+def _inference(model: pm.Model, method: Method, options: Mapping[str, Any]) -> Inference:
     if callable(method):
         return method
-    if method == "exact":
-        posterior = exact(model)
+    if method != "sample":
+        posterior = method if isinstance(method, Posterior) else exact(model)
         return lambda outcomes, seed: posterior.refit(outcomes)
     from bayes_ppl.sampling.sample import Refitter  # The sampler takes seconds to import.
 

@@ -38,7 +38,8 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
     scalar.Cast: lambda x: x,
     scalar.Identity: lambda x: x,
-    scalar.Clip: np.clip,
+    # Unlike np.clip, the lower bound wins. An open-ended pm.Censored relies on that.
+    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
     scalar.Softplus: _softplus,
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),

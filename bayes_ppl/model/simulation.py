@@ -1,16 +1,22 @@
 """Running a model forwards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
+from joblib import cpu_count
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.forward import ForwardFunction
 from bayes_ppl.graph.nodes import Variable
 
 #: Callers refuse to simulate more numbers than this at once.
 MOST_VALUES = 200_000_000
+# Draws this large are made on threads. The streams of random numbers are as many on any machine, so that a
+# seed gives the same draws.
+_THREADED_SIZE, _STREAMS = 20_000, 16
 
 
 def simulate(
@@ -20,21 +26,28 @@ def simulate(
     count: int,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
-    """``count`` joint draws of some variables by PyMC, each for one draw of the ``given`` ones."""
+    """``count`` joint draws of some variables, each for one draw of the ``given`` ones."""
     if model.potentials and not given:
         raise InputError(f"The prior cannot be simulated: draws would ignore {model.potentials[0].name!r}.")
-    # The graph runs a few thousand times, which takes less than compiling it would.
-    options = {"mode": "FAST_COMPILE", "on_unused_input": "ignore", "allow_input_downcast": True}
-    draw = pm.compile(
-        [model[name] for name in given], list(wanted), random_seed=int(rng.integers(2**63)), **options
-    )
+    draw = ForwardFunction([model[name] for name in given], wanted)
     drawn: dict[str, Array] = {}
+
+    def fill(rng: np.random.Generator, positions: Iterable[int]) -> None:
+        with np.errstate(all="ignore"):
+            for i in positions:
+                for rv, value in zip(wanted, draw(rng, *(x[i] for x in given.values())), strict=True):
+                    if not i:
+                        drawn[rv.name] = np.empty((count, *np.shape(value)), rv.dtype)
+                    drawn[rv.name][i] = value
+
     try:
-        for i in range(count):
-            for rv, value in zip(wanted, draw(*(values[i] for values in given.values())), strict=True):
-                if not i:
-                    drawn[rv.name] = np.empty((count, *np.shape(value)), np.asarray(value).dtype)
-                drawn[rv.name][i] = value
+        fill(rng, range(min(count, 1)))
+        if draw.is_thread_safe and sum(x[0].size for x in drawn.values()) >= _THREADED_SIZE:
+            streams = map(np.random.default_rng, rng.integers(2**63, size=_STREAMS))
+            with ThreadPoolExecutor(cpu_count()) as pool:
+                list(pool.map(fill, streams, np.array_split(np.arange(1, count), _STREAMS)))
+        else:
+            fill(rng, range(1, count))
     except (NotImplementedError, ValueError) as error:
         raise InputError(
             f"The model cannot be simulated: {str(error).splitlines()[0]}. "

@@ -50,7 +50,7 @@ def test_a_right_inference_of_ones_own_passes():
 @pytest.mark.parametrize(
     ("wrong", "reason"),
     [
-        (by_formula(weight=2), r"p\[B\] is too narrow"),
+        (by_formula(weight=np.array([1, 2])), r"p\[B\] is too narrow"),
         (by_formula(extra=2), r"p\[A\] is too high"),
         (by_formula(weight=0), "data or dependence are ignored"),
     ],

@@ -40,6 +40,22 @@ def test_tail_probabilities_match_the_negative_binomial(group, shape, rate):
     assert bp.summary(result).loc[("y", "total"), "sd"] == pytest.approx(total.std(), rel=0.1)
 
 
+def test_large_data_sets_are_independent_and_the_same_on_any_number_of_cores(monkeypatch):
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 0.5), observed=np.ones(20_000, int))
+    rates = np.linspace(1, 3, 200)
+
+    def simulated(cores):
+        monkeypatch.setattr("bayes_ppl.model.simulation.cpu_count", lambda: cores)
+        result = bp.predictive_check(model, {"rate": rates[None]}, draws=200, statistics="max", random_seed=0)
+        return result.draws["posterior_predictive"]["y"].to_numpy()[0]
+
+    sets = simulated(3)
+    np.testing.assert_array_equal(sets, simulated(1))
+    assert stats.kstest((sets.mean(axis=1) - rates) / np.sqrt(rates / 20_000), "norm").pvalue > 0.001
+    assert np.abs(np.corrcoef(sets[:, :5000]) - np.eye(200)).max() < 0.08
+
+
 def test_a_given_trace_is_the_one_simulated_from():
     model = product_reviews.model
     bp.predictive_check(model, {"p": review_draws()}, draws=400, random_seed=0).assert_agrees()
