@@ -12,7 +12,7 @@ from xarray import Dataset, DataTree
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval, element_labels
-from bayes_ppl.checking.display import Judged, Verdict
+from bayes_ppl.checking.display import MOST_PANELS, Judged, Verdict
 from bayes_ppl.checking.ranks import BATCH, LIKELIHOOD, Inference, Ranker, Simulation, rank_all
 from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_marginal
 from bayes_ppl.checking.statistics.significance import LEVEL, Finding
@@ -30,8 +30,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 FEWEST_SIMULATIONS = 20
-MOST_FAILURES = 0.05
-MOST_PANELS = 12
+MOST_FAILURES = 0.05  # The share of simulations that may have no posterior.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +99,7 @@ class Calibration(Judged):
         from bayes_ppl.plotting.style import styled
 
         ranks, named = self.ranks["prior_sbc"]["rank"], {}
-        for position in self.telling_rows(MOST_PANELS):
+        for position in self._telling_rows(MOST_PANELS):
             row = self.table.iloc[position]
             title = f"{row.name}: {row.verdict}, p = {row.p_value:.3g}".replace("/", "|")
             named[title] = ranks.isel(parameter=position, drop=True)
@@ -111,7 +110,7 @@ class Calibration(Judged):
         with styled(literal=True):
             return plot_ecdf_pit(DataTree.from_dict({"prior_sbc": Dataset(named)}), **options)
 
-    def overview(self) -> pd.DataFrame:
+    def _overview(self) -> pd.DataFrame:
         return self.summary().map(lambda value: f"{value:.3g}" if isinstance(value, float) else value)
 
     def notes(self) -> list[str]:
@@ -235,7 +234,7 @@ def _test_uniformity(ranks: Array, labels: list[str]) -> tuple[pd.DataFrame, lis
     """Right ranks are independent draws from a uniform distribution, and are tested as any draws are."""
     uniform = Beta(np.ones(len(labels)), 1)
     tests = compare_marginal(VariableDraws(ranks, uniform, labels), None, len(labels))
-    findings = [finding for _, finding in tests.strongest()]
+    findings = tests.findings(labels)
     table = pd.DataFrame(
         {
             "mean_rank": ranks.mean(axis=(0, 1)),

@@ -1,7 +1,5 @@
 """A trace's Deterministics against their values recomputed from its own free variables."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from bayes_ppl.arrays import BATCH_VALUES, Array
@@ -9,37 +7,24 @@ from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED
 from bayes_ppl.checking.statistics.resolution import Resolution
 from bayes_ppl.checking.statistics.significance import Finding, against
-from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.draws import labels_of
 
-FEWEST_DRAWS = 40
+# Of a large Deterministic, only some draws are recomputed, and only some elements that differ are inspected.
+FEWEST_DRAWS, MOST_INSPECTED = 40, 100
 # Backends differ in their last digits, and by more after an ill-conditioned step.
 TOLERANCE_IN_SDS = 1e-4
 # A step function of rounded draws falls on the other side now and then.
 TOLERATED_SHARE = 0.01
-MOST_INSPECTED = 100
 
 
-def find_mismatches(view: ModelView, chosen: Selection) -> dict[str, Finding]:
-    """By label, the first element of each Deterministic that does not follow from the free variables."""
-    found = {}
-    for name in chosen.recomputed:
-        deterministic = view.model[name]
-        values = chosen.values([name, *(rv.name for rv in view.random_in([deterministic]))])
-        if mismatch := _first_mismatch(view, deterministic, values[name], values):
-            label = labels_of(chosen.aligned(name))[mismatch[0]]
-            text = f"a draw of {label} is not what the same draw's free variables give ({mismatch[1]})"
-            found[label] = Finding("value", np.nan, 0.0, text)
-    return found
-
-
-def _first_mismatch(
-    view: ModelView, deterministic: Variable, stored: Array, free: Mapping[str, Array]
-) -> tuple[int, str] | None:
-    """An element whose draws, by (chain, draw, ...), are not those that ``free`` implies, and both values."""
+def find_mismatch(view: ModelView, chosen: Selection, name: str) -> tuple[str, Finding] | None:
+    """The label of the first element of a Deterministic that does not follow from the free variables."""
+    deterministic = view.model[name]
     inputs = view.random_in([deterministic])
+    free = chosen.values([rv.name for rv in inputs])
+    [stored] = chosen.values([name]).values()
     total = stored.shape[0] * stored.shape[1]
     count = min(total, max(FEWEST_DRAWS, BATCH_VALUES * total // stored.size))
     picked = np.unravel_index(np.linspace(0, total - 1, count).astype(int), stored.shape[:2])
@@ -74,7 +59,12 @@ def _first_mismatch(
             return None
         element = int(wrong[0])
         draw = np.nan_to_num(np.abs(found - expected)[:, element], nan=np.inf).argmax()
-    return element, against(found[draw, element], expected[draw, element])
+    label, values = (
+        labels_of(chosen.aligned(name))[element],
+        against(found[draw, element], expected[draw, element]),
+    )
+    text = f"a draw of {label} is not what the same draw's free variables give ({values})"
+    return label, Finding("value", np.nan, 0.0, text)
 
 
 def _blurred(values: Array, all_draws: Array, rng: np.random.Generator) -> Array:

@@ -1,40 +1,28 @@
 """The arrays behind the picture of a check."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from xarray import DataArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
+from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.plotting.overlay import Layer, Panel
 from bayes_ppl.sampling.draws import SUPPORT_ATTRS, by_element, labels_of
 from bayes_ppl.sampling.histogram import Histogram, histogram
 from bayes_ppl.sampling.summary import interval_of
 
-if TYPE_CHECKING:
-    from bayes_ppl.plotting.overlay import Panel
-
 CURVE_POINTS = 240
-
-
-def marginal_mode(marginal: Distribution) -> Array:
-    """The peak of each element's own density, which is what a histogram estimates."""
-    if isinstance(marginal, Dirichlet):
-        return marginal.marginals().mode()
-    return Distribution.mode(marginal) if marginal.mode_kind == "joint" else marginal.mode()
 
 
 def panels_of(
     variable: DataArray,
     marginal: Distribution | None,
+    modes: Array,
     elements: Array,
     verdicts: list[str],
     interval: Interval,
-) -> list["Panel"]:
-    """A panel for each of the chosen elements of one variable."""
-    from bayes_ppl.plotting.overlay import Layer, Panel
-
+) -> list[Panel]:
+    """A panel for each of the chosen elements of one variable. ``modes`` are the marginal's."""
     if not len(elements):
         return []
     labels = labels_of(variable)
@@ -49,7 +37,6 @@ def panels_of(
     if marginal is not None:
         views, points, density = _curves(marginal, elements, views)
         ends = (marginal.hdi if interval.kind == "hdi" else marginal.eti)(interval.prob).reshape(-1, 2)
-        modes = np.ravel(marginal_mode(marginal))
         exact = [
             Layer(points[:, e], density[:, e], modes[e], ends[e], hasattr(marginal, "pmf")) for e in elements
         ]
@@ -78,12 +65,9 @@ def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Arra
     start[elements] = np.minimum(start[elements], views[:, 0])
     stop[elements] = np.maximum(stop[elements], views[:, 1])
     # Half the points go to the bulk, in case the draws are far wider or far away.
-    points = np.sort(
-        np.vstack([np.linspace(a, b, CURVE_POINTS // 2) for a, b in (bulk, (start, stop))]), axis=0
-    )
+    grids = [np.linspace(*ends, CURVE_POINTS // 2) for ends in (bulk, (start, stop))]
+    points = np.sort(np.vstack(grids), axis=0).reshape(-1, *marginal.shape)
     if hasattr(marginal, "pmf"):
-        points = marginal.ppf(marginal.cdf(points.reshape(-1, *marginal.shape))).reshape(points.shape)
-    density = getattr(marginal, "pmf", marginal.pdf)(points.reshape(-1, *marginal.shape)).reshape(
-        points.shape
-    )
-    return np.column_stack([start, stop])[elements], points, density
+        points = marginal.ppf(marginal.cdf(points))
+    density = getattr(marginal, "pmf", marginal.pdf)(points).reshape(len(points), -1)
+    return np.column_stack([start, stop])[elements], points.reshape(density.shape), density

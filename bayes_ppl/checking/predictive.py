@@ -32,8 +32,8 @@ from bayes_ppl.tables import Table
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
 
-USUAL_DRAWS = 2000
-FEWEST_DRAWS = 200
+# By default, as many data sets between these limits as hold USUAL_VALUES numbers.
+FEWEST_DRAWS, USUAL_DRAWS = 200, 2000
 USUAL_VALUES = 20_000_000
 
 
@@ -55,7 +55,19 @@ class PredictiveCheck(Judged):
 
     @property
     def flagged(self) -> list[tuple[str, str]]:
-        """The variables and statistics that the model fails to reproduce."""
+        """The variables and statistics that the model fails to reproduce.
+
+        Returns
+        -------
+        list of (str, str)
+
+        Examples
+        --------
+        >>> with pm.Model():
+        ...     _ = pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[0, 0, 0, 0, 50])
+        ...     bp.predictive_check(statistics=["mean", "max"], draws=200, random_seed=0).flagged
+        [('y', 'max')]
+        """
         return self.table.index[self.table["verdict"] == "disagree"].tolist()
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
@@ -134,7 +146,7 @@ class PredictiveCheck(Judged):
                 add_predictive_legend(plots.viz["figure"].item(), kind)
         return plots
 
-    def overview(self) -> pd.DataFrame:
+    def _overview(self) -> pd.DataFrame:
         shown = {"observed": "{:.6g}", "predicted": "{:.6g}", "p_lower": "{:.3f}", "p_upper": "{:.3f}"}
         return self.table.assign(**{name: self.table[name].map(form.format) for name, form in shown.items()})
 

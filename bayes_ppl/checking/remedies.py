@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
-import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.checking.reasons import Decision, poor_mixing, reference_name
+from bayes_ppl.checking.reasons import Decision, reference_name
 from bayes_ppl.checking.routes import Routes
 from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import REFERENCE_SEED, Comparison
+from bayes_ppl.checking.statistics.significance import LEVEL
 from bayes_ppl.graph.nodes import Variable, before_broadcast, distribution_name, factor_pairs, parameters
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.sampling.convergence import ENOUGH_ESS
@@ -29,52 +29,45 @@ MOST_LENGTHENING = 50
 
 
 def find_remedies(
-    routes: Routes,
-    view: ModelView | None,
-    chosen: Selection,
-    comparison: Comparison,
-    table: pd.DataFrame,
-    decision: Decision,
+    routes: Routes, view: ModelView | None, chosen: Selection, comparison: Comparison, decision: Decision
 ) -> list[str]:
-    """From the most specific to the most general."""
-    if decision.verdict == "agree":
-        return []
+    """For a verdict other than "agree", from the most specific to the most general."""
     if decision.statistic == "value":
         return ["Check that the trace was made by this model, with these data."]
-    posterior, remedies = routes.posterior, []
-    is_unmixed = poor_mixing(table, comparison.chains).any(axis=1).to_numpy()
-    troubled = set(np.array(comparison.variables)[is_unmixed | (table["verdict"] == "disagree")])
+    posterior = routes.posterior
+    remedies: list[str] = []
+    is_wrong = np.array([finding.p < LEVEL for finding in comparison.findings])
+    troubled = set(np.array(comparison.variables)[comparison.is_unmixed | is_wrong])
     if troubled and view:
         if posterior is not None:
             draws = posterior.draw_values(REMEDY_DRAWS, REFERENCE_SEED)
         else:
             draws = {name: np.concatenate(x) for name, x in chosen.values(list(chosen.compared)).items()}
-        remedies += _reparametrisations(view, troubled, {k: x.reshape(len(x), -1) for k, x in draws.items()})
+        draws = {name: x.reshape(len(x), -1) for name, x in draws.items()}
+        with np.errstate(all="ignore"):
+            remedies += dict.fromkeys([*_funnels(view, troubled, draws), *_ridges(view, troubled, draws)])
     if divergences := count_divergences(routes.trace):
         remedies.append(f"Sample with a higher target_accept, such as 0.99: {divergences:,} draws diverged.")
     if was_interrupted(routes.trace):
         remedies.append("Let the run finish.")
-    elif is_unmixed.any() and decision.verdict == "inconclusive":
+    elif comparison.is_unmixed.any() and decision.verdict == "inconclusive":
         # Twice what is needed, since a low ESS is itself uncertain.
-        factor = 2 * ENOUGH_ESS / np.nan_to_num(table[["ess_bulk", "ess_tail"]].to_numpy().min(), nan=1)
+        factor = (
+            2
+            * ENOUGH_ESS
+            / np.nan_to_num(np.min([comparison.columns[x] for x in ("ess_bulk", "ess_tail")]), nan=1)
+        )
         if factor < MOST_LENGTHENING:
             length = next(iter(chosen.compared.values())).shape[1]
             remedies.append(
                 f"Take more draws: about {float(f'{max(factor, 2) * length:.2g}'):,.0f} in each chain."
             )
     if posterior is not None:
+        opening, source = "Or skip" if remedies else "Skip", reference_name(posterior)
         remedies.append(
-            f"Or skip the sampler: result.posterior.draw() gives independent draws of "
-            f"{reference_name(posterior)}."
+            f"{opening} the sampler: result.posterior.draw() gives independent draws of {source}."
         )
-        remedies[0] = remedies[0].replace("Or skip", "Skip")
     return remedies
-
-
-def _reparametrisations(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> list[str]:
-    """Changes to the model that would help the ``troubled`` variables. ``draws`` are by (draw, element)."""
-    with np.errstate(all="ignore"):
-        return list(dict.fromkeys([*_funnels(view, troubled, draws), *_ridges(view, troubled, draws)]))
 
 
 def _funnels(view: ModelView, troubled: Collection[str], draws: Mapping[str, Array]) -> Iterator[str]:
@@ -88,14 +81,13 @@ def _funnels(view: ModelView, troubled: Collection[str], draws: Mapping[str, Arr
             continue
         recipe = "Draw it at unit scale, and multiply by the scale in a pm.Deterministic."
         if family in LOCATION_SCALE:
-            *_, location, scale = parameters(rv)
-            shifted = (
-                "" if view.equals(location, 0) else f"{before_broadcast(location).name or 'location'} + "
-            )
+            location, scale = parameters(rv)[-2:]
+            formula = f"{before_broadcast(scale).name or 'scale'} * {rv.name}_z"
+            if not view.equals(location, 0):
+                formula = f"{before_broadcast(location).name or 'location'} + {formula}"
             recipe = (
                 f"Declare {rv.name}_z as a {family} of the same shape with location 0 and scale 1, and make "
-                f"{rv.name} the Deterministic {shifted}{before_broadcast(scale).name or 'scale'} * "
-                f"{rv.name}_z."
+                f"{rv.name} the Deterministic {formula}."
             )
         names = ", ".join(x.name for x in scales)
         yield f"Non-centre {rv.name}: its scale depends on {names}, which makes a funnel. {recipe}"
@@ -124,8 +116,8 @@ def _ridges(view: ModelView, troubled: Collection[str], draws: Mapping[str, Arra
             name = f"column {column} of {name}" if predictor.ndim == 2 else name
             yield (
                 f"Centre {name}: subtract its mean, {mean[column]:.6g}. That is "
-                f"{abs(mean[column]) / sd[column]:.3g} "
-                "times its sd, which ties its coefficient to the intercept."
+                f"{abs(mean[column]) / sd[column]:.3g} times its sd, which ties its coefficient to the "
+                "intercept."
             )
 
 

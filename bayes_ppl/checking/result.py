@@ -11,9 +11,8 @@ from xarray import DataArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval, chosen_names
-from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.panels import marginal_mode, panels_of
-from bayes_ppl.checking.reasons import poor_mixing
+from bayes_ppl.checking.display import MOST_PANELS, Judged, Verdict
+from bayes_ppl.checking.statistics.comparison import poor_mixing
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Elementwise
 from bayes_ppl.sampling.draws import Trace, count_divergences, labels_of
 from bayes_ppl.sampling.histogram import modes_of
@@ -25,12 +24,14 @@ if TYPE_CHECKING:
 
     from bayes_ppl.posterior.result import Posterior
 
-MOST_PANELS = 12
-MOST_LISTED = 10
+MOST_LISTED = 10  # Of the variables that were left out.
 
 
-def _is_exact(posterior: "Posterior | None") -> bool:
-    return posterior is None or posterior.ess == np.inf
+def _marginal_mode(marginal: Distribution) -> Array:
+    """The peak of each element's own density, which is what a histogram estimates."""
+    if isinstance(marginal, Dirichlet):
+        return marginal.marginals().mode()
+    return Distribution.mode(marginal) if marginal.mode_kind == "joint" else marginal.mode()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +78,21 @@ class CheckResult(Judged):
 
     @property
     def divergences(self) -> int | None:
-        """None if the trace does not record them. They never decide the verdict."""
+        """The number of divergent draws. They never decide the verdict.
+
+        Returns
+        -------
+        int or None
+            None if the trace does not record them.
+
+        Examples
+        --------
+        >>> with pm.Model():
+        ...     _ = pm.Normal("x")
+        ...     draws = {"x": np.random.default_rng(0).normal(size=(4, 500))}
+        ...     bp.check(trace={"posterior": draws, "sample_stats": {"diverging": [[True]]}}).divergences
+        1
+        """
         return count_divergences(self.trace)
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
@@ -139,33 +154,36 @@ class CheckResult(Judged):
         >>> result = bp.check(model, {"x": np.random.default_rng(0).normal(5, 1, (4, 500))})
         >>> figure = result.plot()
         """
+        from bayes_ppl.checking.panels import panels_of
         from bayes_ppl.plotting.overlay import plot_overlays
 
         interval = Interval.resolve(ci_prob, ci_kind)
-        rows = np.array(self.telling_rows(MOST_PANELS) if var_names is None else self._rows_named(var_names))
+        rows = np.array(self._telling_rows(MOST_PANELS) if var_names is None else self._rows_named(var_names))
         panels = []
         for name, span in self._spans():
             marginal = None if self.posterior is None else self.posterior[name]
             elements = rows[(rows >= span.start) & (rows < span.stop)] - span.start
             verdicts = self.table["verdict"].iloc[span.start : span.stop].tolist()
-            panels += panels_of(self.draws[name], marginal, elements, verdicts, interval)
+            panels += panels_of(
+                self.draws[name], marginal, self._exact_modes[span], elements, verdicts, interval
+            )
         shown = f" (showing {len(rows)} of {len(self.table):,})" if len(rows) < len(self.table) else ""
         legend = f"{100 * interval.prob:g}% {interval.kind.upper()}"
         return plot_overlays(panels, f"Verdict: {self.verdict}{shown}", legend, self._heading)
 
-    def telling_rows(self, most: int) -> list[int]:
-        rows = super().telling_rows(most)
+    def _telling_rows(self, most: int) -> list[int]:
+        rows = super()._telling_rows(most)
         deciding = np.flatnonzero(self.table.index == self.parameter)[:1].tolist()
         return rows if set(deciding) <= set(rows) else sorted(rows[:-1] + deciding)
 
     @property
     def _heading(self) -> str:
-        return "exact" if _is_exact(self.posterior) else "reference"
+        return "exact" if self.posterior is None or self.posterior.ess == np.inf else "reference"
 
-    def advice(self) -> list[str]:
+    def _advice(self) -> list[str]:
         return self.remedies
 
-    def faults(self, overview: pd.DataFrame) -> Array:
+    def _faults(self, overview: pd.DataFrame) -> Array:
         table = self.table
         mixing = poor_mixing(table, len(next(iter(self.draws.values()))))
         wrong = table["verdict"] == "disagree"
@@ -181,7 +199,7 @@ class CheckResult(Judged):
             [marked.get(key, np.zeros(len(table), dtype=bool)) for key in overview.columns]
         )
 
-    def overview(self) -> pd.DataFrame:
+    def _overview(self) -> pd.DataFrame:
         table = self.table
         mean, sd = (table[f"exact_{name}"].fillna(table[f"sampled_{name}"]) for name in ("mean", "sd"))
         with np.errstate(all="ignore"):
@@ -216,9 +234,8 @@ class CheckResult(Judged):
         if self.posterior is None:
             notes.append(f"Reference: none{f'; {self.method} only' if self.method else ''}.")
         else:
-            worth = (
-                "" if _is_exact(self.posterior) else f", worth {self.posterior.ess:,.0f} independent draws"
-            )
+            ess = self.posterior.ess
+            worth = "" if ess == np.inf else f", worth {ess:,.0f} independent draws"
             notes.append(f"{self._heading.capitalize()}: {self.method}{worth}.")
             joint = [name for name in self.draws if self.posterior[name].mode_kind == "joint"]
             notes += [f"{name} ~ {self.posterior[name]!r}; rows show its marginals." for name in joint]
@@ -234,7 +251,7 @@ class CheckResult(Judged):
     def _exact_modes(self) -> Array:
         if self.posterior is None:
             return np.full(len(self.table), np.nan)
-        return np.concatenate([np.ravel(marginal_mode(self.posterior[name])) for name in self.draws])
+        return np.concatenate([np.ravel(_marginal_mode(self.posterior[name])) for name in self.draws])
 
     @cached_property
     def _sampled_modes(self) -> Array:
@@ -261,15 +278,13 @@ class CheckResult(Judged):
             start = stop
 
     def _rows_named(self, names: str | Sequence[str]) -> list[int]:
-        known = {label: range(row, row + 1) for row, label in enumerate(self.table.index)} | dict(
-            self._spans()
-        )
+        known = {label: range(row, row + 1) for row, label in enumerate(self.table.index)}
+        known.update(self._spans())
         asked = [names] if isinstance(names, str) else list(names)
         excluded = {row for name in asked if name not in known for row in known.get(name[1:], ())}
-        rows = {
-            row for name in chosen_names(asked, list(known), list(self.draws)) for row in known[name]
-        } - excluded
+        rows = {row for name in chosen_names(asked, list(known), list(self.draws)) for row in known[name]}
+        rows -= excluded
         if not rows:
-            return self.telling_rows(MOST_PANELS)
+            return self._telling_rows(MOST_PANELS)
         # Leaving some out asks for no more panels than usual.
         return sorted(rows)[: None if known.keys() & set(asked) else MOST_PANELS]

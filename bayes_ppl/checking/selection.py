@@ -11,6 +11,7 @@ from xarray import DataArray
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import BayesPPLError, InputError
+from bayes_ppl.model import bambi
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.draws import SUPPORT_ATTRS, align, by_element, labels_of, require_chains_first
@@ -19,6 +20,8 @@ from bayes_ppl.sampling.draws import SUPPORT_ATTRS, align, by_element, labels_of
 class Selection:
     """``compared`` get rows in the table, ``recomputed`` are held against the trace's own free variables, and
     ``left_out`` has the reason for each other variable. ``view`` is None for a model that cannot be read.
+
+    ``parameters`` are tested jointly. Among them, ``stand_ins`` take the place of those that Bambi hides.
     """
 
     def __init__(
@@ -32,16 +35,22 @@ class Selection:
         self._model, self._view, self._posterior, self._given = model, view, posterior, given
         self._aligned: dict[str, DataArray] = {}
         free, derived = [rv.name for rv in model.free_RVs], [x.name for x in model.deterministics]
-        parameters = free if posterior is None else list(posterior.parameters)
-        names = chosen_names(var_names, [*parameters, *derived], kind="parameter")
+        unknowns = free if posterior is None else list(posterior.parameters)
         asked = [var_names] if isinstance(var_names, str) else list(var_names or ())
+        hidden = [name for name in bambi.hidden_names(model) if name not in asked]
+        reported = {name: name.removesuffix(bambi.OFFSET).removesuffix(bambi.CENTRED) for name in hidden}
+        self.stand_ins = {
+            name: other for name, other in reported.items() if other in given or name not in given
+        }
+        self.parameters = parameters = [self.stand_ins.get(name, name) for name in unknowns]
+        names = chosen_names(var_names, list(dict.fromkeys([*parameters, *derived])), kind="parameter")
         missing = [
             name
             for name in names
             if name not in given and (name in asked or (posterior is not None and name in parameters))
         ]
         self.left_out = {name: "not in the trace" for name in names if name not in given}
-        self.left_out |= {name: "only predicted" for name in free if name not in parameters and name in given}
+        self.left_out |= {name: "only predicted" for name in free if name not in unknowns and name in given}
         self.left_out |= {name: "not in the model" for name in given if name not in (*free, *derived)}
         self.left_out |= {name: "not in var_names" for name in (*parameters, *derived) if name not in names}
         held = [name for name in names if name in given and given[name].size]
@@ -95,9 +104,8 @@ class Selection:
             return self.compared
         marked = {}
         for name, variable in self.compared.items():
-            bounds = (
-                np.broadcast_to(end, variable.shape[2:]).ravel() for end in self._posterior[name].support()
-            )
+            ends = self._posterior[name].support()
+            bounds = (np.broadcast_to(end, variable.shape[2:]).ravel() for end in ends)
             marked[name] = variable.assign_attrs(dict(zip(SUPPORT_ATTRS, bounds, strict=True)))
         return marked
 

@@ -38,7 +38,17 @@ class Sensitivity:
 
     @property
     def reason(self) -> str:
-        """The finding in one sentence."""
+        """The finding in one sentence.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> bp.sensitivity(lambda price: "buy" if price < 3 else "wait", [1, 2]).reason
+        'The decision is buy at every value tried.'
+        """
         results = self.table["quantity"]
         where = ", ".join(f"{flip:.6g}" if _is_number(flip) else str(flip) for flip in self.flips)
         if not _all_numbers(results):

@@ -2,29 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
-from xarray import DataArray
+from xarray import DataArray, DataTree
 
 from bayes_ppl.arrays import Seed
-from bayes_ppl.checking.deterministics import find_mismatches
+from bayes_ppl.checking.deterministics import find_mismatch
 from bayes_ppl.checking.gradient import compare_with_gradient
-from bayes_ppl.checking.reasons import (
-    Reasons,
-    judged_table,
-    mismatch_decision,
-    of_stopped_run,
-    reference_name,
-)
+from bayes_ppl.checking.reasons import Decision, Reasons, of_stopped_run, reference_name
 from bayes_ppl.checking.remedies import find_remedies
 from bayes_ppl.checking.result import CheckResult
 from bayes_ppl.checking.routes import Routes, both_routes
 from bayes_ppl.checking.selection import Selection
 from bayes_ppl.checking.statistics.comparison import Comparison, compare
 from bayes_ppl.errors import InputError, NotConjugateError
+from bayes_ppl.model.bambi import in_bambi_terms
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.bambi_traces import read_draws_for
@@ -88,9 +82,10 @@ def check(
         read_draws(trace)  # A bad trace is refused before any time goes into the reference.
     with keeping_diagnostics() as known:
         routes = both_routes(model, data, trace, random_seed, sample_options)
-    return judge(
-        routes, read_draws_for(routes.model, routes.trace), var_names, known, has_rows=not is_chunked(data)
-    )
+    given = read_draws_for(routes.model, routes.trace)
+    if trace is None:
+        in_bambi_terms(cast(DataTree, routes.trace), routes.model)
+    return judge(routes, given, var_names, known, has_rows=not is_chunked(data))
 
 
 def judge(
@@ -116,27 +111,28 @@ def judge(
         comparison, obstacle = compare_with_gradient(view, chosen, known)
         method = None if obstacle else "gradient tests"
     else:
-        comparison, obstacle = compare(posterior, chosen.values(list(chosen.compared)), known), ""
-        method = posterior.method
-    mismatches = find_mismatches(view, chosen) if view else {}
+        comparison = compare(posterior, chosen.values(list(chosen.compared)), chosen.parameters, known)
+        method, obstacle = posterior.method, ""
+    mismatches = dict(x for name in chosen.recomputed if view and (x := find_mismatch(view, chosen, name)))
     if chosen.recomputed:
         remarks.append(f"Recomputed from the trace's free variables: {', '.join(chosen.recomputed)}.")
-    findings = list(map(mismatches.get, comparison.table.index, comparison.findings))
-    comparison = replace(comparison, findings=findings)
-    table = judged_table(comparison, can_agree=posterior is not None)
-    unseen = _unseen_errors(comparison, routes.model)
-    reasons = Reasons(comparison, table, reference_name(posterior))
-    decision = (
-        mismatch_decision(mismatches)
-        or reasons.disagreement()
-        or (reasons.without_reference(routes.refusal, obstacle) if posterior is None else reasons.doubt())
-        or reasons.agreement(*unseen)
-    )
+    comparison.findings = list(map(mismatches.get, comparison.labels, comparison.findings))
+    unseen = _unseen_errors(comparison, chosen.parameters)
+    reasons = Reasons(comparison, reference_name(posterior))
+    if mismatches:  # The plainest cause of all.
+        label, finding = next(iter(mismatches.items()))
+        decision = Decision(
+            "disagree", f"The trace does not follow the model: {finding.description}.", label, "value"
+        )
+    elif posterior is None:
+        decision = reasons.disagreement() or reasons.without_reference(routes.refusal, obstacle)
+    else:
+        decision = reasons.disagreement() or reasons.doubt() or reasons.agreement(*unseen)
     if was_interrupted(routes.trace):
         decision = of_stopped_run(decision)
     return CheckResult(
         *decision,
-        table=table,
+        table=comparison.table(),
         model=routes.model,
         posterior=posterior,
         trace=routes.trace,
@@ -144,7 +140,9 @@ def judge(
         method=method,
         unseen_shift=unseen[0],
         unseen_spread=unseen[1],
-        remedies=find_remedies(routes, view, chosen, comparison, table, decision),
+        remedies=[]
+        if decision.verdict == "agree"
+        else find_remedies(routes, view, chosen, comparison, decision),
         left_out=chosen.left_out,
         remarks=remarks + comparison.notes,
     )
@@ -171,11 +169,8 @@ def _corrected_by_draws(routes: Routes, chosen: Selection) -> Routes:
         return routes._replace(posterior=None, refusal=str(error))
 
 
-def _unseen_errors(comparison: Comparison, model: pm.Model) -> tuple[float, float]:
-    """The largest over the free variables, from which all else follows."""
-    is_free = np.isin(comparison.variables, [rv.name for rv in model.free_RVs])
-    rows = is_free if is_free.any() else ~is_free
-    shift, spread = (
-        np.fmax.reduce(comparison.table[x].to_numpy()[rows]) for x in ("unseen_shift", "unseen_spread")
-    )
+def _unseen_errors(comparison: Comparison, parameters: list[str]) -> tuple[float, float]:
+    """The largest over the parameters, from which all else follows."""
+    rows = [row for name in parameters for row in comparison.rows.get(name, ())] or slice(None)
+    shift, spread = (np.fmax.reduce(comparison.columns[x][rows]) for x in ("unseen_shift", "unseen_spread"))
     return float(np.fmax(shift, comparison.combined_shift)), float(spread)

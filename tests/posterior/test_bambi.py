@@ -39,7 +39,9 @@ def test_answers_are_in_bambis_terms(fitted):
 
 def test_bambis_trace_agrees_and_a_moved_intercept_does_not(fitted):
     _, posterior, trace, _ = fitted
-    assert bp.check(posterior, trace).verdict == "agree"
+    result = bp.check(posterior, trace)
+    assert (result.verdict, result.left_out) == ("agree", {})
+    assert set(result.table.index) == set(bp.summary(trace).index)
     moved = trace.posterior.to_dataset().assign(Intercept=trace.posterior["Intercept"] + 1)
     assert bp.check(posterior, moved).verdict == "disagree"
 
@@ -110,4 +112,6 @@ def test_sample_gives_a_trace_like_bambis(fitted):
     sampled = bp.sample(model, random_seed=1, progressbar=False)
     assert set(sampled.posterior.data_vars) == set(trace.posterior.data_vars)
     assert bp.check(model, sampled).verdict == "agree"
-    assert bp.check(model, random_seed=1, progressbar=False).verdict == "agree"
+    result = bp.check(model, random_seed=1, progressbar=False)
+    assert result.verdict == "agree" and "_offset" not in repr(result) and "_centered" not in repr(result)
+    assert set(result.trace.posterior.data_vars) == set(trace.posterior.data_vars)

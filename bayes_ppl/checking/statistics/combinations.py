@@ -7,7 +7,7 @@ Projections are clipped, so that the tests hold where moments do not exist.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ from bayes_ppl.checking.statistics.significance import (
     POWER,
     SHARES,
     Finding,
+    JointFinding,
     corrected,
     degrees_of_freedom,
     p_value,
@@ -28,29 +29,27 @@ from bayes_ppl.sampling.convergence import effective_size
 CLIPPED_AT = 3.5  # sds
 # A direction narrower than this, relative to the values, is a constraint such as the sum of a simplex.
 CONSTRAINT_WIDTH = 1000 * np.finfo(float).eps
-MOST_NAMED = 4
+MOST_NAMED = 4  # Terms in the formula of a combination.
 
 
-@dataclass(frozen=True)
-class CombinationTests:
+class CombinationTests(NamedTuple):
     """Each finding comes with the columns that it involves.
 
     ``unseen_shift`` holds for every linear combination, and ``blur`` is the typical error that rounding
     makes along an axis, in units of its width, for the worst axis: that of the columns ``blurred``.
     """
 
-    mean: tuple[Array, Finding]
-    spread: tuple[Array, Finding]
+    mean: JointFinding
+    spread: JointFinding
     unseen_shift: float
     blur: float
-    blurred: Array
+    blurred: list[int]
 
 
 def compare_combinations(
     draws: Array, reference: Array, rounded: Array, labels: Sequence[str], inexactness: float, planned: int
 ) -> CombinationTests | None:
-    """Compare draws by (chain, draw, column) with ``reference`` draws, which are also given ``rounded``
-    alike.
+    """Compare draws by (chain, draw, column) with ``reference`` draws, also given ``rounded`` like them.
 
     ``inexactness`` is the variance of the reference's own means, in squared sds. ``planned`` is the number of
     reference draws with which a suspect result is looked at again. None if the reference spans no plane.
@@ -58,24 +57,22 @@ def compare_combinations(
     # Axes fitted to some reference draws flatter those draws, so the others are the ones compared.
     fitted = min(max(800, 8 * draws.shape[2]), len(reference) // 2)
     centre = np.median(reference[:fitted], axis=0)
-    axes = _principal_axes(reference[:fitted] - centre, centre)
+    scales = _robust_sd(reference[:fitted] - centre)
+    axes = _principal_axes(reference[:fitted] - centre, centre, scales)
     if axes.shape[1] < 2:
         return None
     exact, stored = ((values[:fitted] - centre) @ axes for values in (reference, rounded))
     middle = np.median(stored, axis=0)
-    true_width, stored_width = _robust_sd(exact - np.median(exact, axis=0)), _robust_sd(stored - middle)
-    width = np.maximum(np.maximum(true_width, stored_width), np.finfo(float).tiny)
-    blur = (
-        np.sqrt(np.median((stored - exact) ** 2, axis=0))
-        / np.maximum(true_width, 1e-300)
-        / special.ndtri(0.75)
-    )
-    scales = _robust_sd(reference[:fitted] - centre)
+    width, blur = np.maximum(_robust_sd(stored - middle), 1e-300), np.zeros(len(middle))
+    if (stored != exact).any():
+        true_width = np.maximum(_robust_sd(exact - np.median(exact, axis=0)), 1e-300)
+        width = np.maximum(width, true_width)
+        blur = np.sqrt(np.median((stored - exact) ** 2, axis=0)) / special.ndtri(0.75) / true_width
 
     def project(values: Array) -> Array:
         return np.clip(((values - centre) @ axes - middle) / width, -CLIPPED_AT, CLIPPED_AT)
 
-    def finding(statistic: str, z: float, p: float, weights: Array) -> tuple[Array, Finding]:
+    def finding(statistic: str, z: float, p: float, weights: Array) -> JointFinding:
         columns, name = _name(weights, scales, labels)
         if p >= LEVEL:
             return columns, Finding(f"combined {statistic}", z, p)
@@ -107,9 +104,8 @@ def _robust_sd(deviations: Array) -> Array:
     return np.quantile(np.abs(deviations), 0.9, axis=0) / special.ndtri(0.95)
 
 
-def _principal_axes(deviations: Array, centre: Array) -> Array:
+def _principal_axes(deviations: Array, centre: Array, scale: Array) -> Array:
     """Weights by (column, axis) that make the draws uncorrelated. A column that hardly varies gets none."""
-    scale = _robust_sd(deviations)
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > CONSTRAINT_WIDTH * np.abs(centre))
     # Differences of draws obey every linear constraint, even after outliers among them are shrunk.
     half = len(deviations) // 2
@@ -160,7 +156,7 @@ def _detectable_shift(ess: Array, variance: float) -> float:
     return errors * np.sqrt(1 / ess.min() + variance)
 
 
-def _name(weights: Array, scales: Array, labels: Sequence[str]) -> tuple[Array, str]:
+def _name(weights: Array, scales: Array, labels: Sequence[str]) -> tuple[list[int], str]:
     """The columns that carry a combination, and its formula, such as ``a + 2005 b``."""
     sizes = np.nan_to_num(np.abs(weights) * scales)
     columns = np.flatnonzero(sizes >= sizes.max() / 4)
@@ -170,4 +166,4 @@ def _name(weights: Array, scales: Array, labels: Sequence[str]) -> tuple[Array, 
         f"{'-' if w < 0 else '+'} {abs(w):.4g} {labels[i]}" for w, i in zip(ratios, named[1:], strict=True)
     )
     text = " ".join([labels[named[0]], *terms, *["+ ..."] * (len(columns) > MOST_NAMED)])
-    return np.concatenate([named, np.setdiff1d(columns, named)]), text
+    return list(dict.fromkeys([*named, *columns])), text

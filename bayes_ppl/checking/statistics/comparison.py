@@ -1,9 +1,9 @@
 """Every test of draws against a reference posterior, gathered by element."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
-from math import prod
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,56 +12,106 @@ import pandas as pd
 from bayes_ppl.arrays import Array
 from bayes_ppl.checking.statistics.combinations import CombinationTests, compare_combinations
 from bayes_ppl.checking.statistics.dependence import compare_dependence, equal_cap
-from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_marginal
-from bayes_ppl.checking.statistics.scores import PROBABILITIES
-from bayes_ppl.checking.statistics.significance import LEVEL, Finding
-from bayes_ppl.sampling.convergence import Diagnostics, diagnose
+from bayes_ppl.checking.statistics.marginals import PROBABILITIES, VariableDraws, compare_marginal
+from bayes_ppl.checking.statistics.significance import LEVEL, Finding, JointFinding
+from bayes_ppl.sampling.convergence import ENOUGH_ESS, Diagnostics, chains_differ, diagnose
 from bayes_ppl.sampling.draws import by_element
 
 if TYPE_CHECKING:
     from bayes_ppl.posterior.result import Posterior
 
-# The joint tests take a first look with few reference draws, and a second with many if a p is suspect.
-FIRST_DRAWS, SECOND_DRAWS, FEWEST_DRAWS = 4_000, 50_000, 1_000
-SUSPECT_P = (LEVEL / 1000, 0.4)
+# The joint tests look again with more reference draws while their lowest p is under a limit, unless it is
+# plainly significant. These are the numbers of draws, each with its limit.
+LOOKS = {4_000: 0.4, 12_000: 0.1, 50_000: 0.0}
+PLAIN_P = LEVEL / 1000
+# A model of many parameters gets fewer draws, down to FEWEST_DRAWS, so that they stay within these values.
+FEWEST_DRAWS = 1_000
 MOST_REFERENCE_VALUES = 8_000_000
 # Any fixed seed makes the verdict repeatable; an unusual one keeps clear of the user's own draws.
 REFERENCE_SEED = 0x5EED5
-MOST_COMBINED = 200
-SHORTEST_CHAIN = 20
+# Linear combinations are of at most this many columns, and need chains this long.
+MOST_COMBINED, SHORTEST_CHAIN = 200, 20
 # Chains need not leave a state that holds this much of the mass.
 NEARLY_CERTAIN = 0.99
-
-# The positions of the rows that a finding involves.
-type JointFinding = tuple[list[int], Finding]
+UNTESTED = Finding("", np.nan, np.nan)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Comparison:
-    """``table`` has a row for each element, and the lists run beside it.
+    """What is known of each element, a row each. ``rows`` gives each variable's rows.
 
-    ``blind`` says, by row, why a difference could not have been seen, and ``unvisited`` which tail holds
-    no draw. ``combined_shift`` is the unseen shift
-    of any linear combination, or NaN if only single elements are covered.
+    ``blind`` says, by row, why a difference could not have been seen, and ``unvisited`` which tail holds no
+    draw. ``combined_shift`` is the unseen shift of any linear combination, or NaN if that is not known.
     """
 
-    table: pd.DataFrame
-    variables: list[str]
+    labels: list[str]
+    rows: dict[str, range]
+    columns: dict[str, Array]
     findings: list[Finding]
     chains: int
+    has_reference: bool = False
     blind: dict[int, str] = field(default_factory=dict)
+    unvisited: dict[int, str] = field(default_factory=dict)
     combined_shift: float = np.nan
     notes: list[str] = field(default_factory=list)
-    unvisited: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def untested(
+        cls,
+        draws: Mapping[str, Array],
+        labels: Mapping[str, list[str]],
+        known: Mapping[str, Diagnostics],
+        may_rest: Mapping[str, Array | bool],
+    ) -> "Comparison":
+        """The moments and mixing of draws by (chain, draw, ...).
+
+        ``known`` holds the diagnostics that the sampler has computed, and ``may_rest`` the elements whose
+        draws are not stuck if they never move.
+        """
+        parts = [
+            _moments_and_mixing(by_element(x), known.get(name), may_rest[name]) for name, x in draws.items()
+        ]
+        columns = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        ends = pairwise(accumulate((len(labels[name]) for name in draws), initial=0))
+        rows = {name: range(*span) for name, span in zip(draws, ends, strict=True)}
+        joined = [label for name in draws for label in labels[name]]
+        return cls(joined, rows, columns, [UNTESTED] * len(joined), len(next(iter(draws.values()))))
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """The variable of each row."""
+        return [name for name, rows in self.rows.items() for _ in rows]
+
+    @cached_property
+    def is_unmixed(self) -> Array:
+        return np.any(list(poor_mixing(self.columns, self.chains).values()), axis=0)
+
+    def table(self) -> pd.DataFrame:
+        """The columns, with each row's finding and verdict."""
+        statistics, z, p, _ = zip(*self.findings, strict=True)
+        is_sound = ~self.is_unmixed & self.has_reference
+        is_sound[list(self.blind)] = False
+        verdicts = np.select([np.array(p) < LEVEL, is_sound], ["disagree", "agree"], "inconclusive")
+        columns = dict(self.columns)
+        unseen = {name: columns.pop(name) for name in ("unseen_shift", "unseen_spread")}
+        found = {"statistic": [x or None for x in statistics], "z": np.array(z), "p_value": np.array(p)}
+        return pd.DataFrame(columns | found | unseen | {"verdict": verdicts}, self.labels)
+
+
+def poor_mixing(columns: Mapping[str, Array] | pd.DataFrame, chains: int) -> dict[str, Array]:
+    """For the ESS and R-hat columns, which rows fall short."""
+    bulk, tail, r_hat = (np.asarray(columns[name]) for name in ("ess_bulk", "ess_tail", "r_hat"))
+    short = {"ess_bulk": ~(bulk >= ENOUGH_ESS), "ess_tail": ~(tail >= ENOUGH_ESS)}
+    return short | {"r_hat": chains_differ(r_hat, bulk, tail, chains)}
 
 
 def compare(
-    posterior: "Posterior", draws: Mapping[str, Array], known: Mapping[str, Diagnostics]
+    posterior: "Posterior",
+    draws: Mapping[str, Array],
+    parameters: Collection[str],
+    known: Mapping[str, Diagnostics],
 ) -> Comparison:
-    """Compare draws of shape (chain, draw, ...) with their marginals and with the joint law.
-
-    ``known`` holds the diagnostics that the sampler has already computed.
-    """
+    """Compare draws by (chain, draw, ...) with their marginals, and those of ``parameters`` jointly."""
     # The reference counts as so many independent draws.
     worth = posterior.ess if posterior.ess == np.inf else min(posterior.ess, posterior.error**-2)
     variables = {
@@ -74,60 +124,29 @@ def compare(
         )
         for name, values in draws.items()
     }
-    labels = [label for variable in variables.values() for label in variable.labels]
-    tables: dict[str, dict[str, Array]] = {}
-    findings: list[Finding] = []
-    first_rows: dict[str, int] = {}
-    blind: dict[int, str] = {}
-    unvisited: dict[int, str] = {}
-    for name, variable in variables.items():
-        is_free, first_rows[name] = name in posterior.parameters, len(findings)
-        may_rest = (variable.discrete or not is_free) & (variable.bins.mass.max(axis=0) > NEARLY_CERTAIN)
-        columns = moments_and_mixing(variable.values, known.get(name), may_rest)
-        columns |= {
-            "exact_mean": np.ravel(variable.marginal.mean()),
-            "exact_sd": np.ravel(variable.marginal.std()),
-        }
-        tests = compare_marginal(variable, columns["ess_bulk"], len(labels))
-        tables[name] = columns | {"unseen_shift": tests.unseen_shift, "unseen_spread": tests.unseen_spread}
-        if is_free and not variable.discrete:
-            blind |= {len(findings) + i: why for i, why in _too_coarse(variable, tests.unseen_shift).items()}
-            unvisited |= {len(findings) + i: text for i, text in tests.unvisited(variable.labels).items()}
-        findings += tests.findings(variable.labels, tables[name])
-    free = {name: variable for name, variable in variables.items() if name in posterior.parameters}
-    ess_bulk = {name: tables[name]["ess_bulk"] for name in free}
-    combined_shift = np.nan
-    if sum(len(variable.labels) for variable in free.values()) > 1:
-        is_settled = any(finding.p < LEVEL for finding in findings)
-        joint = _JointTests(posterior, free, first_rows, ess_bulk, 1 / worth)
-        found, combined = joint.run(second_look=not is_settled)
-        _assign_blame(findings, found)
-        combined_shift = combined.unseen_shift if combined and joint.covers_all else np.nan
-        if combined and combined.blur > 1:
-            blind[joint.rows(combined.blurred)[0]] = (
-                "the rounding of the draws is coarser than the narrowest direction of the posterior, so save "
-                "them with more digits"
-            )
-    rounded = [
-        name for name, variable in free.items() if variable.resolution.is_rounded and not variable.discrete
-    ]
-    return Comparison(
-        pd.DataFrame(
-            {key: np.concatenate([x[key] for x in tables.values()]) for key in tables[name]}, labels
-        ),
-        [name for name, variable in variables.items() for _ in variable.labels],
-        findings,
-        len(next(iter(draws.values()))),
-        blind,
-        combined_shift,
-        [f"The draws of {', '.join(rounded)} are rounded, and were compared at that resolution."]
-        * bool(rounded),
-        unvisited,
+    free = {name: x for name, x in variables.items() if name in parameters}
+    may_rest = {
+        name: (x.discrete or name not in free) & (x.bins.mass.max(axis=0) > NEARLY_CERTAIN)
+        for name, x in variables.items()
+    }
+    comparison = Comparison.untested(
+        draws, {name: x.labels for name, x in variables.items()}, known, may_rest
     )
+    comparison.has_reference = True
+    for name, variable in variables.items():
+        _add_marginal_tests(
+            comparison, name, variable, needs_resolution=name in free and not variable.discrete
+        )
+    if sum(len(x.labels) for x in free.values()) > 1:
+        _JointTests(posterior, free, comparison, 1 / worth).run()
+    if rounded := [name for name, x in free.items() if x.resolution.is_rounded and not x.discrete]:
+        comparison.notes = [
+            f"The draws of {', '.join(rounded)} are rounded, and were compared at that resolution."
+        ]
+    return comparison
 
 
-def moments_and_mixing(values: Array, known: Diagnostics | None, may_rest: Array | bool) -> dict[str, Array]:
-    """The first columns of a check's table, for draws by (chain, draw, element)."""
+def _moments_and_mixing(values: Array, known: Diagnostics | None, may_rest: Array | bool) -> dict[str, Array]:
     mixing, unknown = known or diagnose(values), np.full(values.shape[2], np.nan)
     # ArviZ credits draws that never move with a full effective sample size.
     stuck = (values == values[0, 0]).all(axis=(0, 1)) & ~np.asarray(may_rest)
@@ -140,7 +159,27 @@ def moments_and_mixing(values: Array, known: Diagnostics | None, may_rest: Array
             "ess_bulk": np.where(stuck, 1, np.ravel(mixing.ess_bulk)),
             "ess_tail": np.where(stuck, 1, np.ravel(mixing.ess_tail)),
             "r_hat": np.ravel(mixing.r_hat),
+            "unseen_shift": unknown,
+            "unseen_spread": unknown,
         }
+
+
+def _add_marginal_tests(
+    comparison: Comparison, name: str, variable: VariableDraws, needs_resolution: bool
+) -> None:
+    """Fill in one variable's rows. A continuous parameter ``needs_resolution``, or ties hide errors."""
+    rows = comparison.rows[name]
+    own = {key: column[rows.start : rows.stop] for key, column in comparison.columns.items()}
+    tests = compare_marginal(variable, own["ess_bulk"], len(comparison.labels))
+    own["exact_mean"][:], own["exact_sd"][:] = (
+        np.ravel(variable.marginal.mean()),
+        np.ravel(variable.marginal.std()),
+    )
+    own["unseen_shift"][:], own["unseen_spread"][:] = tests.unseen_shift, tests.unseen_spread
+    comparison.findings[rows.start : rows.stop] = tests.findings(variable.labels, own)
+    if needs_resolution:
+        comparison.blind |= {rows[i]: why for i, why in _too_coarse(variable, tests.unseen_shift).items()}
+        comparison.unvisited |= {rows[i]: text for i, text in tests.unvisited(variable.labels).items()}
 
 
 def _too_coarse(variable: VariableDraws, unseen_shift: Array) -> dict[int, str]:
@@ -163,75 +202,83 @@ class _JointTests:
         self,
         posterior: "Posterior",
         variables: Mapping[str, VariableDraws],
-        first_rows: Mapping[str, int],
-        ess_bulk: Mapping[str, Array],
+        comparison: Comparison,
         inexactness: float,
     ) -> None:
-        self._posterior, self._variables, self._first_rows = posterior, variables, first_rows
-        self._ess_bulk, self._inexactness = ess_bulk, inexactness
-        self._coupled = [name for name in variables if name in posterior.coupled]
-        width = sum(prod(posterior[name].shape) for name in posterior.parameters)
-        self._most_draws = int(np.clip(MOST_REFERENCE_VALUES // width, FEWEST_DRAWS, SECOND_DRAWS))
+        self._posterior, self._variables = posterior, variables
+        self._comparison, self._inexactness = comparison, inexactness
+        # A Deterministic that stands for a parameter may depend on any other.
+        self._coupled = list(variables)
+        if set(variables) <= set(posterior.parameters):
+            self._coupled = [name for name in variables if name in posterior.coupled]
+        width = sum(posterior.view.graph.size(posterior.model[name]) for name in posterior.parameters)
+        self._most_draws = int(np.clip(MOST_REFERENCE_VALUES // width, FEWEST_DRAWS, max(LOOKS)))
         sizes = {name: len(variable.labels) for name, variable in variables.items()}
         cap = equal_cap(list(sizes.values()), min(MOST_COMBINED, self._most_draws // 20))
-        self.covers_all = cap == max(sizes.values())
-        # A long variable enters as the means of runs of its elements, which keeps its ridge with an
-        # intercept.
+        self._covers_all = cap == max(sizes.values())
+        # A long variable enters as the means of runs of elements, which keeps its ridge with an intercept.
         self._runs = {name: np.linspace(0, n, min(n, cap) + 1).astype(int) for name, n in sizes.items()}
+        #: The rows behind each column of the combinations.
         self._columns = [
-            (name, a, b) for name, ends in self._runs.items() for a, b in pairwise(ends.tolist())
+            comparison.rows[name][a:b] for name, ends in self._runs.items() for a, b in pairwise(ends)
         ]
 
-    def run(self, second_look: bool) -> tuple[list[JointFinding], CombinationTests | None]:
-        """The findings, plainest kind first."""
-        scores = {name: variable.bins.score(variable.values) for name, variable in self._variables.items()}
-        for count in sorted({min(FIRST_DRAWS, self._most_draws), self._most_draws}):
-            reference = {}
-            if self._coupled or self.covers_all:
-                drawn = self._posterior.draw_values(count, REFERENCE_SEED)
-                reference = {name: drawn[name].reshape(count, -1) for name in self._variables}
-            found, combined = self._pairs(scores, reference), self._combinations(reference)
+    def run(self) -> None:
+        """Add the findings to the comparison."""
+        comparison, reference, count = self._comparison, {}, 0
+        is_settled = any(finding.p < LEVEL for finding in comparison.findings)
+        for look, (wanted, limit) in enumerate(LOOKS.items()):
+            more, count = min(wanted, self._most_draws) - count, min(wanted, self._most_draws)
+            if self._coupled or self._covers_all:
+                drawn = self._posterior.draw_values(
+                    more, REFERENCE_SEED + look, var_names=tuple(self._variables)
+                )
+                reference = {
+                    name: np.vstack([*([reference[name]] if look else []), x.reshape(more, -1)])
+                    for name, x in drawn.items()
+                }
+            found, combined = self._pairs(reference), self._combinations(reference)
             if combined:
-                mean, spread = ((self.rows(at), finding) for at, finding in (combined.mean, combined.spread))
-                found = [mean, *found, spread]
-            if not second_look or not SUSPECT_P[0] < min((x.p for _, x in found), default=1) < SUSPECT_P[1]:
+                mean, spread = ((self._rows(at), finding) for at, finding in (combined.mean, combined.spread))
+                found = [mean, *found, spread]  # Plainest first.
+            is_open = PLAIN_P < min((finding.p for _, finding in found), default=1) < limit
+            if is_settled or not (is_open and reference and count < self._most_draws):
                 break
-        return found, combined
-
-    def rows(self, columns: Array) -> list[int]:
-        """The table's rows behind some columns of the combinations."""
-        runs = (self._columns[column] for column in columns)
-        return [self._first_rows[name] + i for name, start, stop in runs for i in range(start, stop)]
-
-    def _pairs(self, scores: Mapping[str, Array], reference: Mapping[str, Array]) -> list[JointFinding]:
-        expected = {name: self._variables[name].bins.score(reference[name]) for name in self._coupled}
-        chains = len(next(iter(self._variables.values())).values)
-        pairs = compare_dependence(scores, expected, self._ess_bulk, chains, self._inexactness)
-        labels = {name: variable.labels for name, variable in self._variables.items()}
-        return [
-            (
-                [self._first_rows[x.variable] + i for x in (pair.first, pair.second) for i in x.elements],
-                pair.finding(labels),
+        _assign_blame(comparison.findings, found)
+        if combined and self._covers_all:
+            comparison.combined_shift = combined.unseen_shift
+        if combined and combined.blur > 1:
+            comparison.blind[self._rows(combined.blurred)[0]] = (
+                "the rounding of the draws is coarser than the narrowest direction of the posterior, so save "
+                "them with more digits"
             )
-            # A wrong correlation distorts that between sizes too, so it comes first.
-            for pair in sorted(pairs, key=lambda pair: (pair.first.is_size + pair.second.is_size, pair.p))
-        ]
+
+    def _rows(self, columns: list[int]) -> list[int]:
+        return [row for column in columns for row in self._columns[column]]
+
+    def _pairs(self, reference: Mapping[str, Array]) -> list[JointFinding]:
+        table, bins = self._comparison, {name: variable.bins for name, variable in self._variables.items()}
+        scores = {name: bins[name].score(variable.located) for name, variable in self._variables.items()}
+        expected = {name: bins[name].score(bins[name].locate(reference[name])) for name in self._coupled}
+        return compare_dependence(
+            scores,
+            expected,
+            table.rows,
+            table.labels,
+            table.columns["ess_bulk"],
+            table.chains,
+            self._inexactness,
+        )
 
     def _combinations(self, reference: Mapping[str, Array]) -> CombinationTests | None:
-        variables = self._variables
+        variables, labels = self._variables, self._comparison.labels
         if not reference or next(iter(variables.values())).values.shape[1] < SHORTEST_CHAIN:
             return None
-        labels = [
-            variables[name].labels[a]
-            if b == a + 1
-            else f"mean({variables[name].labels[a]} to {variables[name].labels[b - 1]})"
-            for name, a, b in self._columns
-        ]
         return compare_combinations(
             self._by_column({name: variable.values for name, variable in variables.items()}),
             self._by_column(reference),
             self._by_column({name: variables[name].resolution.round(x) for name, x in reference.items()}),
-            labels,
+            [f"mean({labels[x[0]]} to {labels[x[-1]]})" if x[1:] else labels[x[0]] for x in self._columns],
             self._inexactness,
             self._most_draws,
         )

@@ -5,15 +5,17 @@ by one matrix product; the most suspect then get their own Monte Carlo errors.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.checking.statistics.significance import (
+    LEVEL,
     SHARES,
     SUSPECT_Z,
     Finding,
+    JointFinding,
     against,
     corrected,
     degrees_of_freedom,
@@ -21,7 +23,7 @@ from bayes_ppl.checking.statistics.significance import (
 )
 from bayes_ppl.sampling.convergence import effective_size
 
-MOST_ELEMENTS = 1200
+MOST_ELEMENTS = 1200  # That are paired.
 SUSPECTS = 40  # Pairs that get a test of their own.
 # Many weak correlations add up to a strong one between the halves of a variable at least this long.
 HALVED_FROM = 6
@@ -29,64 +31,57 @@ HALVED_FROM = 6
 BLUR = 2e-4
 
 
-@dataclass(frozen=True)
-class Feature:
+class _Feature(NamedTuple):
     """The summed scores of some elements of a variable, or the size of one element's score."""
 
     variable: str
-    elements: range
+    elements: slice
     is_size: bool = False
-
-
-@dataclass(frozen=True)
-class PairTest:
-    """Two correlations of the same features. ``p`` is corrected for the number of pairs."""
-
-    first: Feature
-    second: Feature
-    sampled: float
-    exact: float
-    z: float
-    p: float
-
-    def finding(self, labels: Mapping[str, list[str]]) -> Finding:
-        def name(feature: Feature) -> str:
-            if len(feature.elements) > 1:
-                return f"the {'second' if feature.elements.start else 'first'} half of {feature.variable}"
-            label = labels[feature.variable][feature.elements.start]
-            return f"the spread of {label}" if feature.is_size else label
-
-        correlation = against(round(self.sampled, 4), round(self.exact, 4), digits=2)
-        text = f"the dependence between {name(self.first)} and {name(self.second)} is wrong"
-        return Finding("dependence", self.z, self.p, f"{text} (correlation {correlation})")
 
 
 def compare_dependence(
     scores: Mapping[str, Array],
     reference: Mapping[str, Array],
-    ess_bulk: Mapping[str, Array],
+    rows: Mapping[str, range],
+    labels: Sequence[str],
+    ess_bulk: Array,
     chains: int,
     inexactness: float,
-) -> list[PairTest]:
-    """Test the most suspect pairs.
+) -> list[JointFinding]:
+    """Test the most suspect pairs. Correlations come before those of sizes, which a wrong one distorts too.
 
     ``scores`` are by (element, draw), chain after chain. ``reference`` holds those of independent reference
-    draws; the elements of a variable that it lacks are independent of everything. ``inexactness`` is the
-    variance of the reference's own means, in squared sds.
+    draws; the elements of a variable that it lacks are independent of everything. ``rows`` are each
+    variable's positions in ``labels`` and ``ess_bulk``. ``inexactness`` is the variance of the reference's
+    own means, in squared sds.
     """
     # With the coupled variables first, their features are a leading block.
-    names = sorted(scores, key=lambda name: name not in reference)
-    features = _features({name: len(scores[name]) for name in names})
+    features = _features(
+        {name: len(scores[name]) for name in sorted(scores, key=lambda x: x not in reference)}
+    )
     sampled = _standardised(features, scores)
     exact = _standardised([feature for feature in features if feature.variable in reference], reference)
-    ess = np.array([ess_bulk[feature.variable][feature.elements].min() for feature in features])
-    comparable = _comparable(features)
+    spans = [rows[feature.variable][feature.elements] for feature in features]
+    ess = np.array([ess_bulk[span.start : span.stop].min() for span in spans])
+    start, stop = np.array([(span.start, span.stop) for span in spans]).T
+    comparable = np.triu((start[:, None] >= stop) | (start >= stop[:, None]))  # They share no element.
+
+    def name(i: int) -> str:
+        variable, elements, is_size = features[i]
+        if len(spans[i]) > 1:
+            return f"the {'second' if elements.start else 'first'} half of {variable}"
+        return "the spread of " * is_size + labels[start[i]]
+
     count, tests = int(comparable.sum()), []
     for i, j in _suspects(sampled, exact, ess, comparable):
         found, expected, z, p = _compare_pair(sampled, exact, [i, j], chains, ess, inexactness)
-        p = corrected(p, SHARES["dependence"], count)
-        tests.append(PairTest(features[i], features[j], found, expected, float(z), float(p)))
-    return tests
+        p, text = float(corrected(p, SHARES["dependence"], count)), ""
+        if p < LEVEL:
+            correlation = against(round(found, 4), round(expected, 4), digits=2)
+            text = f"the dependence between {name(i)} and {name(j)} is wrong (correlation {correlation})"
+        order = features[i].is_size + features[j].is_size, p
+        tests.append((order, ([*spans[i], *spans[j]], Finding("dependence", float(z), p, text))))
+    return [test for _, test in sorted(tests, key=lambda test: test[0])]
 
 
 def equal_cap(lengths: Sequence[int], most: int) -> int:
@@ -97,37 +92,30 @@ def equal_cap(lengths: Sequence[int], most: int) -> int:
     return cap
 
 
-def _features(sizes: Mapping[str, int]) -> list[Feature]:
+def _features(sizes: Mapping[str, int]) -> list[_Feature]:
     """Past ``MOST_ELEMENTS``, the longest variables are thinned evenly."""
     cap = equal_cap(list(sizes.values()), MOST_ELEMENTS)
     features = []
     for name, size in sizes.items():
         for element in np.linspace(0, size - 1, min(size, cap)).round().astype(int):
-            features += [Feature(name, range(element, element + 1), is_size) for is_size in (False, True)]
+            features += [_Feature(name, slice(element, element + 1), is_size) for is_size in (False, True)]
         if size >= HALVED_FROM:
-            features += [Feature(name, range(size // 2)), Feature(name, range(size // 2, size))]
+            features += [_Feature(name, slice(size // 2)), _Feature(name, slice(size // 2, size))]
     return features
 
 
-def _standardised(features: Sequence[Feature], scores: Mapping[str, Array]) -> Array:
+def _standardised(features: Sequence[_Feature], scores: Mapping[str, Array]) -> Array:
     """By (feature, draw). A constant feature is NaN."""
     if not features:
         return np.empty((0, 1), dtype=np.float32)
     rows = np.empty((len(features), scores[features[0].variable].shape[1]), dtype=np.float32)
     for row, feature in zip(rows, features, strict=True):
-        total = scores[feature.variable][feature.elements.start : feature.elements.stop].sum(axis=0)
-        total = np.abs(total) if feature.is_size else total
-        spread = total.std(dtype=float)
-        row[:] = (total - total.mean(dtype=float)) / spread if spread > 1e-4 else np.nan
+        total = scores[feature.variable][feature.elements].sum(axis=0)
+        row[:] = np.abs(total) if feature.is_size else total
+    rows -= rows.mean(axis=1, dtype=float, keepdims=True).astype(np.float32)
+    spread = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float) / rows.shape[1])
+    rows /= np.where(spread > 1e-4, spread, np.nan).astype(np.float32)[:, None]
     return rows
-
-
-def _comparable(features: Sequence[Feature]) -> Array:
-    """Which pairs share no element, each pair once."""
-    variable = np.unique([feature.variable for feature in features], return_inverse=True)[1]
-    start, stop = np.array([(feature.elements.start, feature.elements.stop) for feature in features]).T
-    overlap = (variable[:, None] == variable) & (start[:, None] < stop) & (start < stop[:, None])
-    return np.triu(~overlap)
 
 
 def _suspects(sampled: Array, exact: Array, ess: Array, comparable: Array) -> list[tuple[int, int]]:

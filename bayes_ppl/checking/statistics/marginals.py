@@ -1,7 +1,11 @@
-"""Each element's draws against its marginal: mean, spread, quantiles and most extreme draws."""
+"""Each element's draws against its marginal: mean, spread, quantiles and most extreme draws.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+Each marginal is cut into bins at fixed quantiles, and a draw scores the normal quantile of its bin. Whatever
+the posterior's shape, the scores are bounded and all their moments are known.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +13,6 @@ from scipy import special
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.checking.statistics.resolution import Resolution, resolved_range
-from bayes_ppl.checking.statistics.scores import PROBABILITIES, QuantileBins
 from bayes_ppl.checking.statistics.significance import (
     LEVEL,
     SHARES,
@@ -25,10 +28,56 @@ from bayes_ppl.checking.statistics.significance import (
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.sampling.convergence import ENOUGH_ESS, effective_size
 
+_LOWER_HALF = np.array([0.001, 0.004, 0.01, 0.025, 0.05, 0.1, 0.17, 0.25, 0.33, 0.42])
+#: Where the bins are cut, and which of these cuts are tested.
+PROBABILITIES = np.concatenate([_LOWER_HALF, [0.5], (1 - _LOWER_HALF[::-1]).round(3)])
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 # Neighbouring states of a discrete variable need not be alike, so more cuts are tested.
 DISCRETE_QUANTILES = tuple(PROBABILITIES[2:-2])
+# A tail with this much mass is worth a mention if it holds no draw.
 UNVISITED_MASS = 0.03
+
+
+@dataclass(frozen=True)
+class QuantileBins:
+    """``cuts`` near the ``quantiles``, and the mass ``below`` them, by (probability, element)."""
+
+    quantiles: Array
+    cuts: Array
+    below: Array
+
+    @classmethod
+    def of(cls, marginal: Distribution, resolution: Resolution) -> "QuantileBins":
+        """Cut where rounding cannot move a draw from one side to the other."""
+        quantiles = marginal.ppf(PROBABILITIES.reshape(-1, *[1] * len(marginal.shape)))
+        cuts = np.clip(quantiles, *resolved_range(*marginal.support(), resolution.precision))
+        cuts = np.maximum.accumulate(resolution.boundaries(cuts.reshape(len(cuts), -1)))
+        below = np.maximum.accumulate(marginal.cdf(cuts.reshape(-1, *marginal.shape)))
+        return cls(quantiles.reshape(cuts.shape), cuts, below.reshape(cuts.shape))
+
+    @cached_property
+    def mass(self) -> Array:
+        return np.diff(self.below, axis=0, prepend=0, append=1)
+
+    @cached_property
+    def scores(self) -> Array:
+        middles = self.mass.cumsum(axis=0) - self.mass / 2
+        least = PROBABILITIES[0] / 2
+        return special.ndtri(np.clip(middles, least, 1 - least))
+
+    def locate(self, draws: Array) -> Array:
+        """The bin of each draw. Elements are on the last axis of ``draws`` and the first of the result."""
+        pooled = draws.reshape(-1, draws.shape[-1])
+        bins = np.zeros(pooled.shape[::-1], dtype=np.int8)
+        for run in batches(*bins.shape):
+            by_element = np.ascontiguousarray(pooled[:, run].T)
+            for cut in self.cuts[:, run, None]:
+                bins[run] += by_element > cut
+        return bins
+
+    def score(self, located: Array) -> Array:
+        """The score of each draw, from the bins that ``locate`` gives."""
+        return np.take_along_axis(self.scores.T.astype(np.float32), located, axis=1)
 
 
 @dataclass(frozen=True)
@@ -53,9 +102,8 @@ class VariableDraws:
         return QuantileBins.of(self.marginal, self.resolution)
 
     @cached_property
-    def support(self) -> tuple[Array, Array]:
-        lower, upper = (np.broadcast_to(end, self.marginal.shape).ravel() for end in self.marginal.support())
-        return lower, upper
+    def located(self) -> Array:
+        return self.bins.locate(self.values)
 
 
 @dataclass(frozen=True)
@@ -74,11 +122,6 @@ class MarginalTests:
     unseen_shift: Array
     unseen_spread: Array
 
-    def strongest(self) -> Iterator[tuple[int, Finding]]:
-        """Each element's most surprising statistic, with its row."""
-        for column in zip(self.statistics.T.tolist(), self.z.T.tolist(), self.p.T.tolist(), strict=True):
-            yield max(enumerate(map(Finding, *column)), key=lambda candidate: candidate[1].strength)
-
     def unvisited(self, labels: list[str]) -> dict[int, str]:
         """By element, a large tail that holds no draw, in words. It is no test, since chains may be slow."""
         sides = self.expected[-2:].argmax(axis=0)
@@ -89,15 +132,22 @@ class MarginalTests:
             if UNVISITED_MASS < self.expected[side - 2, i] < 0.5
         }
 
-    def findings(self, labels: list[str], moments: Mapping[str, Array]) -> list[Finding]:
-        """The same in words; ``moments`` has the sampled and exact mean and sd of each element."""
-        described = []
-        for element, (k, found) in enumerate(self.strongest()):
-            row = {name: column[element] for name, column in moments.items()}
-            compared = self.sampled[k, element], self.expected[k, element]
-            text = _describe(found.statistic, labels[element], *compared, row)
-            described.append(replace(found, description=text))
-        return described
+    def findings(self, labels: list[str], moments: Mapping[str, Array] | None = None) -> list[Finding]:
+        """Each element's most surprising statistic.
+
+        A significant one is put in words if the elements' sampled and exact ``moments`` are given.
+        """
+        findings = []
+        for i, tests in enumerate(
+            zip(*(x.T.tolist() for x in (self.statistics, self.z, self.p)), strict=True)
+        ):
+            k, found = max(enumerate(map(Finding, *tests)), key=lambda candidate: candidate[1].strength)
+            if moments and found.p < LEVEL:
+                row = {name: column[i] for name, column in moments.items()}
+                text = _describe(found.statistic, labels[i], self.sampled[k, i], self.expected[k, i], row)
+                found = found._replace(description=text)
+            findings.append(found)
+        return findings
 
 
 def compare_marginal(draws: VariableDraws, ess_bulk: Array | None, n_elements: int) -> MarginalTests:
@@ -149,19 +199,20 @@ def _average_scores(
     draws: VariableDraws, elements: slice, quantiles: tuple[float, ...], ess_bulk: Array | None
 ) -> Array:
     """By (statistic, element): the sampled mean, the reference's first three cumulants, and the ESS."""
-    bins, (chains, length) = draws.bins[elements], draws.values.shape[:2]
-    scores = bins.scores - (bins.mass * bins.scores).sum(axis=0)
+    mass, scores, located = (
+        draws.bins.mass[:, elements],
+        draws.bins.scores[:, elements],
+        draws.located[elements],
+    )
+    scores, (chains, length) = scores - (mass * scores).sum(axis=0), draws.values.shape[:2]
     position = np.broadcast_to(np.arange(len(scores))[:, None], scores.shape)
     # What each statistic averages, by (statistic, bin, element).
     values = np.stack(
         [scores, scores**2, *(position <= cut for cut in PROBABILITIES.searchsorted(quantiles))]
     )
-    located = bins.locate(draws.values[..., elements])
     counts = np.array([np.bincount(row, minlength=len(scores)) for row in located]).T
-    sampled, expected = (
-        (weights * values).sum(axis=1) for weights in (counts / (chains * length), bins.mass)
-    )
-    variance, third = ((bins.mass * (values - expected[:, None]) ** power).sum(axis=1) for power in (2, 3))
+    sampled, expected = ((weights * values).sum(axis=1) for weights in (counts / (chains * length), mass))
+    variance, third = ((mass * (values - expected[:, None]) ** power).sum(axis=1) for power in (2, 3))
     variance = np.where(variance > 1e-12, variance, np.nan)
     ess = np.full_like(expected, chains * length)
 
@@ -173,9 +224,7 @@ def _average_scores(
     if ess_bulk is not None:
         # A series that hardly varies hides its autocorrelation, so each ESS is capped by the draws' own.
         mean, spread = own_ess(np.ones_like(ess[:2], dtype=bool)).reshape(2, -1)
-        ess[0] = np.minimum(
-            np.minimum(mean, ess_bulk), 2 * ess[0]
-        )  # Estimates for antithetic chains run high.
+        ess[0] = np.minimum.reduce([mean, ess_bulk, 2 * ess[0]])  # Estimates for antithetic chains run high.
         ess[1:] = np.minimum(spread, 3 * ess_bulk)
         # Chains that never left the likeliest state do not show how slowly they would have come back.
         ess = np.where(counts.max(axis=0) == chains * length, np.minimum(ess, ENOUGH_ESS), ess)
@@ -189,7 +238,8 @@ def _average_scores(
 
 def _extremes(draws: VariableDraws) -> tuple[Array, Array, Array]:
     """The lowest and highest draws, the mass beyond each allowing for rounding, and which are impossible."""
-    marginal, (lower, upper) = draws.marginal, draws.support
+    marginal = draws.marginal
+    lower, upper = (np.broadcast_to(end, marginal.shape).ravel() for end in marginal.support())
     extremes = np.array([draws.values.min(axis=(0, 1)), draws.values.max(axis=(0, 1))], dtype=float)
     slack = draws.resolution.uncertainty(extremes)
     outside = (extremes + slack < lower) | (extremes - slack > upper)
@@ -228,15 +278,9 @@ def _describe(statistic: str, label: str, sampled: float, expected: float, row: 
         return f"the {statistic} of {label}, {sampled:.6g}, has tail probability {expected:.1e}"
     if statistic.endswith("quantile"):
         return f"{sampled:.1%} of the draws of {label} lie below its {statistic}, against {expected:.1%}"
-    is_high = sampled > expected
-    if statistic == "mean":
-        direction, unit, moments = "high" if is_high else "low", "", (row["sampled_mean"], row["exact_mean"])
-    else:
-        direction, unit, moments = (
-            "wide" if is_high else "narrow",
-            "sd ",
-            (row["sampled_sd"], row["exact_sd"]),
-        )
+    is_high, moment = sampled > expected, "mean" if statistic == "mean" else "sd"
+    direction = {"mean": ("low", "high"), "sd": ("narrow", "wide")}[moment][bool(is_high)]
+    unit, moments = "sd " * (moment == "sd"), (row[f"sampled_{moment}"], row[f"exact_{moment}"])
     # The test is on scores. In a heavy tail the raw moment may not exist, or may even point the other way.
     if np.isfinite(moments).all() and (moments[0] > moments[1]) == is_high:
         return f"the {statistic} of {label} is too {direction} ({unit}{against(*moments)})"

@@ -1,7 +1,7 @@
 """How surprising a difference is, given that its Monte Carlo error is itself estimated."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -26,8 +26,7 @@ POWER = 0.9
 SUSPECT_Z = 3
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """The outcome of one test. ``p`` is corrected for the number of tests."""
 
     statistic: str
@@ -49,6 +48,10 @@ class Finding:
         return size * (0.7 if self.statistic.endswith(("quantile", "tail")) else 1)
 
 
+#: A finding that involves several elements, with their positions.
+type JointFinding = tuple[list[int], Finding]
+
+
 def unskewed(z: Array, skew: Array) -> Array:
     """Wilson and Hilferty's cube root: a standardised average with this skewness, made nearly normal."""
     root = np.cbrt(1 + skew * z / 2)
@@ -67,8 +70,8 @@ def p_value(z: Array, freedom: Array) -> Array:
 
 
 def corrected(p: Array, share: float, comparisons: int) -> Array:
-    """Bonferroni's correction, after which every kind of p-value is compared with ``LEVEL``."""
-    return np.minimum(np.nan_to_num(p, nan=1.0) * comparisons / share, 1)
+    """Bonferroni's correction, after which every kind of p-value is compared with ``LEVEL``. NaN gives 1."""
+    return np.fmin(p * comparisons / share, 1)
 
 
 def detectable(freedom: Array, share: float, comparisons: int) -> Array:
