@@ -81,9 +81,8 @@ def as_tree(
     tree = from_dict(filled, coords=coords, dims=dims, sample_dims=["chain", "draw"])
     for group, values in densities.items():
         own = {name: dims.get(name, [])[: x.ndim - 2] for name, x in values.items()}
-        tree[group] = from_dict({group: values}, coords=coords, dims=own, sample_dims=["chain", "draw"])[
-            group
-        ]
+        alone = from_dict({group: values}, coords=coords, dims=own, sample_dims=["chain", "draw"])
+        tree[group] = alone[group]
     return tree
 
 

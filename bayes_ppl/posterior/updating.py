@@ -32,7 +32,7 @@ def update(state: PosteriorState, source: Source) -> PosteriorState:
         if (labels := find_labels(table, axis, find_columns(table, binder.variables))) is not None:
             return _update_by_label(state, binder, table, axis, labels)
     bound = binder(table, partial=True)
-    # Without labels, rows that stand for named or fixed parameters can only be those same ones again.
+    # Where each row has a named or fixed parameter, unlabelled rows can only be more data for the same ones.
     repeated = [
         axis
         for axis in binder.row_axes
@@ -127,9 +127,8 @@ def _repeat(state: PosteriorState, binder: Binder, bound: BoundData, n_blanked: 
     if reason := binder.why_not_separable(bound, [x for x in columns if x in bound.lengths]):
         raise InputError(f"An update cannot add columns to this model: {reason}. Fit one whole table.")
     new = ChunkSummariser(binder)(bound)
-    return _add(
-        state, replace(new, statistics=replace(new.statistics, missing=new.statistics.missing - n_blanked))
-    )
+    statistics = replace(new.statistics, missing=new.statistics.missing - n_blanked)
+    return _add(state, replace(new, statistics=statistics))
 
 
 def _add(state: PosteriorState, new: ChunkStatistics) -> PosteriorState:

@@ -1,13 +1,13 @@
 """The posterior of a model by importance sampling: which targets to try, and in which order."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from bayes_ppl.errors import ImproperPosteriorError, NotConjugateError
-from bayes_ppl.graph.nodes import Variable, distribution_name, op_of
+from bayes_ppl.graph.nodes import distribution_name, op_of
 from bayes_ppl.posterior.factorized import FactorizedModel
 from bayes_ppl.posterior.guard import verify
 from bayes_ppl.posterior.integrators.importance.grouped import Grouped
@@ -42,8 +42,7 @@ def weighted_posterior(factorized: FactorizedModel, options: Weighting, began: f
     """The verified posterior. Its time runs from ``began``, on the monotonic clock."""
     view, structure = factorized.view, factorized.structure
     if not structure.nonconjugate:  # Draws were asked for, so nothing is left in closed form.
-        free = [x for x in view.model.free_RVs if x not in structure.predicted]
-        factorized = FactorizedModel(view, read_structure(view, free, structure.predicted))
+        factorized = _without_blocks(factorized)
     budget, rng = Budget(options.ess, options.max_seconds, began), np.random.default_rng(options.seed)
     try:
         for variable in factorized.structure.nonconjugate:
@@ -66,36 +65,42 @@ def weighted_posterior(factorized: FactorizedModel, options: Weighting, began: f
 
 
 def _targets(factorized: FactorizedModel) -> Iterator[Callable[[], Target]]:
-    view, structure = factorized.view, factorized.structure
-    size = sum(map(view.graph.size, structure.nonconjugate))
+    """The makers of the targets to try, in order. Each may refuse the model."""
+    size = sum(map(factorized.view.graph.size, factorized.structure.nonconjugate))
 
     def collapsed() -> Target:
         if size > MOST_OUTER:
             raise NotConjugateError(f"{size:,} scalars are left for one proposal, which takes {MOST_OUTER}")
         return Collapsed(JointPosterior(factorized, factorized.summarise()))
 
-    if size <= _FEW_OUTER or size > MOST_OUTER:
+    # With too many scalars it only refuses. That comes first, since the last refusal is the one reported.
+    is_first = size <= _FEW_OUTER or size > MOST_OUTER
+    if is_first:
         yield collapsed
-    # Blocks without data, such as the mean of centred effects, would tie the effects together.
-    kept = {name for block in factorized.blocks if block.layouts() for name in block.names}
-    free = [x for x in view.model.free_RVs if x not in structure.predicted and x.name not in kept]
-    whole = FactorizedModel(view, read_structure(view, free, structure.predicted))
-    total = sum(map(view.graph.size, free))
-    effects = [x for x in free if view.graph.size(x) >= _LEAST_GROUPS and not op_of(x).ndim_supp]
-    rests = {x: total - view.graph.size(x) for x in sorted(effects, key=view.graph.size, reverse=True)[:2]}
-    if not kept:
-        yield from _with_effects(whole, rests)
-    if _FEW_OUTER < size <= MOST_OUTER:
+    if not any(block.names and block.layouts() for block in factorized.blocks):
+        # Blocks without data, such as the mean of centred effects, would tie the effects together.
+        yield from _with_effects(_without_blocks(factorized))
+    if not is_first:
         yield collapsed
 
 
-def _with_effects(whole: FactorizedModel, rests: Mapping[Variable, int]) -> Iterator[Callable[[], Target]]:
-    """``rests`` gives, for each vector of effects, the number of other scalars."""
-    few = [x for x, rest in rests.items() if rest <= _FEW_OUTER]
-    more = [x for x, rest in rests.items() if _FEW_OUTER < rest <= _MOST_BESIDE_GROUPS]
+def _without_blocks(factorized: FactorizedModel) -> FactorizedModel:
+    """The same model with no variable in closed form."""
+    view, predicted = factorized.view, factorized.structure.predicted
+    free = [x for x in view.model.free_RVs if x not in predicted]
+    return FactorizedModel(view, read_structure(view, free, predicted))
+
+
+def _with_effects(whole: FactorizedModel) -> Iterator[Callable[[], Target]]:
+    """The targets that draw effects given the other scalars. Of the two longest vectors, each is tried."""
+    size, free = whole.view.graph.size, whole.structure.nonconjugate
+    effects = [x for x in free if size(x) >= _LEAST_GROUPS and not op_of(x).ndim_supp]
+    others = {x: sum(map(size, free)) - size(x) for x in sorted(effects, key=size, reverse=True)[:2]}
+    few = [x for x, count in others.items() if count <= _FEW_OUTER]
+    more = [x for x, count in others.items() if _FEW_OUTER < count <= _MOST_BESIDE_GROUPS]
     # A Laplace draw costs an eighth of a rule for each group. But its errors add up over the groups, and it
     # is fitted at one value of the likelihood's other parameters, such as cutpoints.
-    is_small = all(whole.view.graph.size(x) < _MANY_GROUPS for x in few)
+    is_small = all(size(x) < _MANY_GROUPS for x in few)
     is_plain = all(distribution_name(x) in _ONE_PARAMETER for x in whole.view.observed)
     ordered = [None, *few, *more] if is_small and is_plain else [*few, None, *more]
     yield from (partial(Laplace, whole) if x is None else partial(Grouped, whole, x) for x in ordered)

@@ -130,6 +130,12 @@ def test_what_cannot_be_vouched_for_is_refused(declare):
         bp.reference(ess=1000, random_seed=0)
 
 
+def test_an_improper_posterior_is_not_handed_to_the_sampler():
+    with pm.Model(), pytest.raises(bp.NotConjugateError, match=r"^The posterior is improper"):
+        pm.Bernoulli("y", logit_p=pm.Flat("a"), observed=[1, 1])
+        bp.reference()
+
+
 def test_the_time_budget_is_kept():
     with pytest.raises(bp.NotConjugateError, match="max_seconds"):
         bp.reference(logistic(), max_seconds=1e-9)

@@ -39,6 +39,7 @@ def listed_variables(coordinates: Sequence[Coordinate]) -> str:
 
 def remembering[T](function: Callable[[Array], T]) -> Callable[[Array], T]:
     """The function with its last answers kept. Moments, CDFs and each variable ask at the same nodes."""
+    # Six cover a lattice, its refinements and the single nodes that are asked about in between.
     cached = lru_cache(6)(lambda data, shape: function(np.frombuffer(data).reshape(shape)))
     return lambda nodes: cached(np.asarray(nodes, float).tobytes(), nodes.shape)
 

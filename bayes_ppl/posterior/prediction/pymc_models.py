@@ -149,9 +149,9 @@ def _wanted(
         wanted.append(rv if expression is rv else expression.copy(name=rv.name))
     # Where the rows are groups in the table's order, a contrast such as ``x[1] - x[0]`` would mean another.
     is_reordered = any(groups.axis in rows.axes for groups in rows.groups)
-    for x in (
-        x for x in (*model.deterministics, *model.free_RVs) if x not in known and (x.ndim or not is_reordered)
-    ):
+    for x in (*model.deterministics, *model.free_RVs):
+        if x in known or (is_reordered and not x.ndim):
+            continue
         behind = _behind(x, known)
         if not changed.isdisjoint(behind) and stale.isdisjoint(behind):
             wanted.append(x)

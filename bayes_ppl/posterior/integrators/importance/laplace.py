@@ -28,8 +28,6 @@ from bayes_ppl.posterior.integrators.importance.targets import Collapsed, Target
 from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.structure import search
 
-type Values = dict[str, Array]
-
 # How often the parabolas are fitted at one point, and the shares of a Newton step that are tried each time.
 _MOST_FITS, _STRIDES = 30, 0.5 ** np.arange(16)
 # The most scalars that the proposal may have to cover beside the effects.
@@ -68,9 +66,8 @@ class _Likelihood:
         [centre] = self.predictor(*values)
         step = np.sqrt(3) * np.where(spread > 0, spread, _FIRST_SPREAD * (1 + abs(centre[0])))
         down, middle, up = self._along(values, np.concatenate([centre - step, centre, centre + step]))
-        self.precision = (
-            np.maximum(np.nan_to_num(2 * middle - up - down, posinf=0), _LEAST_PRECISION) / step**2
-        )
+        bend = np.nan_to_num(2 * middle - up - down, posinf=0)
+        self.precision = np.maximum(bend, _LEAST_PRECISION) / step**2
         self.outcome = centre[0] + np.nan_to_num(up - down, posinf=0, neginf=0) / (2 * step * self.precision)
 
     def _along(self, values: Sequence[Array], predictors: Array) -> Array:
@@ -148,10 +145,10 @@ class Laplace(Target):
         self._joint = JointPosterior(factorized, factorized.summarise())
         self._collapsed = Collapsed(self._joint)
 
-    def _in_order(self, values: Values) -> list[Array]:
+    def _in_order(self, values: dict[str, Array]) -> list[Array]:
         return [values[x.name] for x in self._free]
 
-    def _effects(self, nodes: Array, rng: np.random.Generator | None) -> tuple[Array, Values]:
+    def _effects(self, nodes: Array, rng: np.random.Generator | None) -> tuple[Array, dict[str, Array]]:
         """The stand-in's log density of the nodes, and its draws or means of all variables given them."""
         joint, count = self._joint, len(nodes)
         values = joint.factorized.scalars.values(nodes)

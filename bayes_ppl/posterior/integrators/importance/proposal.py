@@ -36,9 +36,8 @@ class Proposal:
         """Independent points, of shape ``(count, d)``."""
         component = rng.choice(len(self.shares), count, p=self.shares)
         nu = np.where(rng.random(count) < _DEFENSIVE_SHARE, _DEFENSIVE_NU, self._nu)
-        points = (
-            rng.standard_normal((count, self.centres.shape[1])) * np.sqrt(nu / rng.chisquare(nu))[:, None]
-        )
+        points = rng.standard_normal((count, self.centres.shape[1]))
+        points *= np.sqrt(nu / rng.chisquare(nu))[:, None]
         for k, (centre, frame) in enumerate(zip(self.centres, self.frames, strict=True)):
             points[component == k] = centre + points[component == k] @ frame.T
         for flow in reversed(self.flows):
@@ -62,9 +61,8 @@ class Proposal:
             - (nu + d) / 2 * np.log1p(squares / nu)
             for share, nu in ((1 - _DEFENSIVE_SHARE, self._nu), (_DEFENSIVE_SHARE, _DEFENSIVE_NU))
         )
-        return (
-            np.logaddexp(main, defensive) + (np.log(self.shares) - np.linalg.slogdet(self.frames)[1])[:, None]
-        )
+        log_factors = np.log(self.shares) - np.linalg.slogdet(self.frames)[1]
+        return np.logaddexp(main, defensive) + log_factors[:, None]
 
     @property
     def n_parameters(self) -> float:
@@ -78,12 +76,11 @@ class Proposal:
         ``drivers`` are the columns that may set the location and spread of the others, as scales do.
         """
         ess = 1 / (weights @ weights)
-        return max(
-            self._candidates(points, weights, ess, drivers),
-            key=lambda found: np.nan_to_num(
-                weights @ found.log_density(points) - found.n_parameters / ess, nan=-np.inf
-            ),
-        )
+
+        def score(found: Proposal) -> float:
+            return np.nan_to_num(weights @ found.log_density(points) - found.n_parameters / ess, nan=-np.inf)
+
+        return max(self._candidates(points, weights, ess, drivers), key=score)
 
     def _candidates(self, points: Array, weights: Array, ess: float, drivers: Array) -> Iterator["Proposal"]:
         mapped, _ = _mapped(self.flows, points)

@@ -96,6 +96,7 @@ class _Replicate:
             seen.append(effective_size(drawn.log_weights) / count)
             self.efficiency = float(np.median(seen[-3:])) if seen[-1] < _GOOD else seen[-1]
             is_stuck = len(seen) > 4 and np.mean(seen[-2:]) < 1.1 * np.mean(seen[-4:-2])
+            # The first proposal must do better to be kept, since one refit nearly always improves it.
             if not d or not seen[-1] or (seen[-1] >= _GOOD + 0.2 * (len(seen) == 1)):
                 return
             self.learn(drawn)
@@ -107,16 +108,12 @@ class _Replicate:
         """Refit to these and earlier draws. Weights that are too uneven to learn from are flattened."""
         kept, d = np.isfinite(drawn.log_weights), drawn.points.shape[1]
         log_weights = drawn.log_weights[kept]
-        powers = (
-            power
-            for power in 0.8 ** np.arange(100)
-            if effective_size(power * log_weights) >= min(20 + 3 * d, kept.sum() / 2)
-        )
-        log_weights = log_weights * next(powers, 0)
-        self._history = [
-            *self._history[-3:],
-            (drawn.points[kept], special.softmax(log_weights) * effective_size(log_weights)),
-        ]
+        least = min(20 + 3 * d, kept.sum() / 2)
+        power = next((x for x in 0.8 ** np.arange(100) if effective_size(x * log_weights) >= least), 0)
+        log_weights = power * log_weights
+        # Each of the last four rounds counts by its effective size.
+        weights = special.softmax(log_weights) * effective_size(log_weights)
+        self._history = [*self._history[-3:], (drawn.points[kept], weights)]
         points, weights = map(np.concatenate, zip(*self._history, strict=True))
         drivers = np.flatnonzero(~self.target.outer.is_untransformed)
         with np.errstate(all="ignore"):
@@ -248,11 +245,9 @@ def _fault(replicates: list[_Draws], log_weights: Array, budget: Budget) -> str 
         return f"{len(log_weights):,} weighted draws have an effective size of only {ess:,.0f}"
     weights = np.exp(log_weights - log_weights.max())
     # Weights that are all alike but for rounding have no tail to fit.
-    if (
-        np.quantile(weights, 0.9) < 0.99
-        and (k := float(array_stats.pareto_khat(weights[None], r_eff=1, tail="right"))) > MOST_PARETO_K
-    ):
-        return f"the weights have too heavy a tail (Pareto k is {k:.2f}, and may be {MOST_PARETO_K})"
+    is_even = np.quantile(weights, 0.9) >= 0.99
+    if (k := 0 if is_even else array_stats.pareto_khat(weights[None], r_eff=1, tail="right")) > MOST_PARETO_K:
+        return f"the weights have too heavy a tail (Pareto k is {float(k):.2f}, and may be {MOST_PARETO_K})"
     means, variances = zip(*map(_estimates, replicates), strict=True)
     z = np.nan_to_num(abs(means[0] - means[1]) / np.sqrt(variances[0] + variances[1] + 1e-18))
     if z.max() > -special.ndtri(_FALSE_DISAGREEMENT / 2 / len(z)):

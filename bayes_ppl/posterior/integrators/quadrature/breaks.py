@@ -18,37 +18,28 @@ def find_breaks(patch: Patch, axis: int) -> list[float]:
     through = patch.chart.free(lattice.points[lattice.weights.argmax()])
     # A line through the peak alone could mistake a slanted break for one across this axis, so
     # a second one runs a fraction of a standard deviation aside.
-    aside = through + 0.37 * np.linalg.norm(patch.chart.peak.frame, axis=1) * _tightness(patch)
+    sds = np.linalg.norm(patch.chart.peak.frame, axis=1)
+    aside = through + 0.37 * sds * np.min(patch.chart.peak.widths / sds)
     extent = lattice.points[lattice.below_peak < _REACH, axis]
     # The margins differ so that no place falls on the peak itself.
     z = np.linspace(extent.min() - 0.81, extent.max() + 0.83, max(_SCAN, int(4 * np.ptp(extent))))
-    places = np.clip(
-        patch.chart.centre[axis] + patch.chart.matrix[axis, axis] * patch.chart.warps[axis].value(z),
-        *span.reach,
-    )
+    chart = patch.chart
+    places = np.clip(chart.centre[axis] + chart.matrix[axis, axis] * chart.warps[axis].value(z), *span.reach)
     values = _along(patch, through, axis, places)
     floor = values.max() - _FLOOR
-    spikes = _spikes(np.maximum(values, floor))
     # Beside a bound, rounding makes steps of its own.
-    resolved = ~span.is_remote(places)
-    spikes = [
-        i for i in spikes if values[i : i + 5].max() > values.max() - _DEEPEST and resolved[i : i + 5].all()
-    ]
+    is_remote, has_mass = span.is_remote(places), values > values.max() - _DEEPEST
+    spikes = _spikes(np.maximum(values, floor))
+    spikes = [i for i in spikes if has_mass[i : i + 5].any() and not is_remote[i : i + 5].any()]
     found = []
     for i in spikes if len(spikes) <= _MAX_BREAKS else []:
         bracket = places[i], places[i + 4]
         place = _pin_down(patch, through, axis, bracket, floor)
-        if place is not None and (
-            len(through) == 1 or place == _pin_down(patch, aside, axis, bracket, floor)
-        ):
+        if place is None:
+            continue
+        if len(through) == 1 or place == _pin_down(patch, aside, axis, bracket, floor):
             found.append(place)
     return found
-
-
-def _tightness(patch: Patch) -> float:
-    """The smallest ratio of a scalar's conditional width to its marginal width."""
-    frame = patch.chart.peak.frame
-    return float(1 / (np.linalg.norm(frame, axis=1) * np.linalg.norm(np.linalg.inv(frame), axis=0)).max())
 
 
 def _along(patch: Patch, through: Array, axis: int, places: Array) -> Array:
@@ -88,8 +79,7 @@ def _pin_down(
     sides[:, axis] = low - 10 * rounding, high + 10 * rounding
     if np.isnan(patch.density(sides)).any():
         return None
-    span = patch.density.ranges[axis]
-    return _roundest(*span.bounded(np.array([low, high])))
+    return _roundest(*patch.density.ranges[axis].bounded(np.array([low, high])))
 
 
 def _roundest(low: float, high: float) -> float:

@@ -11,6 +11,7 @@ from bayes_ppl.posterior.integrators.quadrature.density import Density
 
 #: A peak is dropped if the log of its share of the variance is this far down.
 NEGLIGIBLE = 25
+# The longest climb.
 _MAX_STEPS = 80
 # A step that gains less log density than this has stalled, and so many of them in a row end a climb.
 _STALLED, _MOST_STALLS = 0.02, 12
@@ -62,14 +63,14 @@ def climb(
                 peaks.append(found)
         if peaks:
             tops = np.array([peak.height for peak in peaks])
+            # A climber that is within a standard deviation of a higher peak has arrived.
             done |= ((distances(peaks, centres) < 1) & (heights <= tops[:, None] + 0.1)).any(axis=0)
             # At its present pace this climber will never matter.
             done |= (step > 5) & (tops.max() - heights > 4 * negligible + _MAX_STEPS * (heights - before))
             if step % 3 == 2 and not done.all():
                 nearest = distances(peaks, centres).argmin(axis=0)
-                done[~done] = rises_to(
-                    density, centres[~done], np.array([x.centre for x in peaks])[nearest[~done]]
-                )
+                ends = np.array([peak.centre for peak in peaks])[nearest]
+                done[~done] = rises_to(density, centres[~done], ends[~done])
         centres, frames, heights, stalls = (x[~done] for x in (centres, frames, heights, stalls))
     return merge(density, known, peaks[len(known) :], negligible)
 
@@ -104,6 +105,7 @@ def _summits(density: Density, known: list[Peak], found: list[Peak]) -> list[Pea
 
 
 def _is_among(peak: Peak, others: Sequence[Peak]) -> bool:
+    """Whether the peak and one of the others lie within 1.5 standard deviations of each other."""
     near = peak.distance(np.array([other.centre for other in others]).reshape(-1, len(peak.centre))) < 1.5
     return any(others[i].distance(peak.centre) < 1.5 for i in np.flatnonzero(near).tolist())
 

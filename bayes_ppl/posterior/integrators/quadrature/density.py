@@ -23,7 +23,7 @@ class Density:
     sound: Array | None = None
 
     def __call__(self, u: Array) -> Array:
-        values = self._continued(u, self._reach if self.sound is None else self.sound)
+        values = self._continued(u, self._limits)
         if self.sound is not None:
             # A tail that is no power law cannot be continued, so up to 11 units on the noisy values are used.
             retried = np.isnan(values) & (np.abs(u - np.clip(u, *self.sound)) < 11).all(axis=1)
@@ -71,8 +71,9 @@ class Density:
         # Five points 0.002 apart, at 6 to 40 units out. Their fourth difference is rounding alone.
         at, noise = values[:, 0], np.abs(np.diff(values, 4, axis=1)[:, 0])
         first_noise = (noise > 3e-5 + 1e-8 * np.abs(at)).argmax(axis=1)
-        sound = (self._reach if self.sound is None else self.sound).copy()
+        sound = self._limits.copy()
         for (axis, side), line, heights, first in zip(sides, lines[:, 0], at, first_noise, strict=True):
+            # The limit lies two places before the noise begins, provided that the tail is falling there.
             if first >= 2 and heights[first] < heights[first - 2] - 0.1:
                 sound[side, axis] = np.clip(line[first - 2, axis], *sound[:, axis])
         return self if np.array_equal(sound, self._reach) else replace(self, sound=sound)
@@ -85,6 +86,10 @@ class Density:
         for axis, span in enumerate(self.ranges):
             values += span.log_slope(span.free(x[:, axis])) if span.bounds else 0
         return np.where(values == np.inf, np.nan, values)
+
+    @property
+    def _limits(self) -> Array:
+        return self._reach if self.sound is None else self.sound
 
     @cached_property
     def _reach(self) -> Array:
@@ -107,8 +112,7 @@ class Density:
 
     def is_sound(self, u: Array) -> Array:
         """At which points the model's own value can be trusted."""
-        lower, upper = self._reach if self.sound is None else self.sound
-        return ((lower < u) & (u < upper)).all(axis=1)
+        return ((self._limits[0] < u) & (u < self._limits[1])).all(axis=1)
 
     def log_slope(self, u: Array) -> Array:
         """The log Jacobian determinant of ``values``."""
@@ -116,10 +120,9 @@ class Density:
 
     def rounding(self, u: Array) -> Array:
         """The spacing of floating-point numbers at one point, in each free coordinate."""
-        slopes = np.exp(
-            [span.log_slope(at) for span, at in zip(self.ranges, self.free(self.values(u)), strict=True)]
-        )
-        return np.maximum(np.spacing(np.abs(u)), np.spacing(np.abs(self.values(u))) / slopes)
+        x = self.values(u)
+        slopes = np.exp([span.log_slope(at) for span, at in zip(self.ranges, self.free(x), strict=True)])
+        return np.maximum(np.spacing(np.abs(u)), np.spacing(np.abs(x)) / slopes)
 
     def is_remote(self, u: Array) -> Array:
         """Which points lie near or past the edge of reach."""

@@ -76,9 +76,8 @@ class Lattice:
         empty = cls(integrand, step, shifts, depth, seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
         radius = _RADIUS / _STEP[d]
         cube = np.indices([2 * int(radius) + 1] * d).reshape(d, -1).T - int(radius)
-        return empty._grown(
-            cube[np.linalg.norm(cube, axis=1) <= radius] + np.rint(seeds[0] / step).astype(int)
-        )
+        ball = cube[np.linalg.norm(cube, axis=1) <= radius]
+        return empty._grown(ball + np.rint(seeds[0] / step).astype(int))
 
     @cached_property
     def points(self) -> Array:

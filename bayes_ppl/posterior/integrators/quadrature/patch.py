@@ -104,13 +104,9 @@ class Patch:
     def _refined(self, factors: Array) -> "Patch":
         axis, lattice = int(factors.argmax()), self.lattice
         # The first lattices are too coarse everywhere to show a spot.
-        may_zoom = (
-            lattice.refinements
-            and factors[axis] >= 2
-            and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
-        )
-        spot = lattice.rough_spot(axis) if may_zoom and len(lattice.cells) > _MANY_CELLS else None
-        if spot is not None:
+        is_fine = lattice.refinements > 0 and len(lattice.cells) > _MANY_CELLS
+        may_zoom = factors[axis] >= 2 and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
+        if is_fine and may_zoom and (spot := lattice.rough_spot(axis)) is not None:
             chart = self.chart.zoomed(axis, spot, _ZOOM)
             patch = Patch.lay(self.density, chart, self.peaks, self.rivals, lattice.depth, lattice.step)
             return patch.on(replace(patch.lattice, refinements=lattice.refinements))
@@ -160,7 +156,8 @@ class Patch:
 
     def converged(self, tolerance: float) -> "Patch":
         """The patch refined until its error is within ``tolerance``, or within rounding."""
-        patch = self._known(tolerance)
+        self._require_known(tolerance)
+        patch = self
         try:
             while patch.error > max(tolerance, min(self.noise, 1e-3)):
                 patch = patch.refined(patch.lattice.factors(patch.lattice.errors, tolerance))
@@ -169,18 +166,17 @@ class Patch:
                 f"the error stays at {patch.error:.0e}. The posterior has a funnel, a curved ridge, or a "
                 "jump or kink that runs across the axes; a non-centred or smoother form may work"
             ) from None
-        return patch._known(tolerance)
+        patch._require_known(tolerance)
+        return patch
 
-    def _known(self, tolerance: float) -> "Patch":
+    def _require_known(self, tolerance: float) -> None:
         lattice = self.lattice
-        if not (
-            np.isfinite(lattice.log_mass) and lattice.weights[lattice.beside_unknown].sum() < 1e-3 * tolerance
-        ):
+        doubtful = lattice.weights[lattice.beside_unknown].sum()
+        if not (np.isfinite(lattice.log_mass) and doubtful < tolerance / 1000):
             raise self.density.refusal(
                 "the log density overflows or is not a number where there is still mass. The posterior "
                 "may be improper, or a prior on a logarithm too wide"
             )
-        return self
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Draws from the cubic spline through the lattice, which is a mixture of B-splines."""
@@ -227,7 +223,7 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
     centres, widths = np.array([peak.centre for peak in peaks]), np.array([peak.widths for peak in peaks])
     sds = np.linalg.norm([peak.frame for peak in peaks], axis=2)
     log_shares = special.log_softmax([peak.log_mass for peak in peaks])
-    # Both the free coordinates and the scalars themselves.
+    # Variances count on both scales: that of the free coordinates, and that of the scalars themselves.
     values = np.hstack([centres, density.values(centres)])
     spreads = np.hstack([sds, (density.values(centres + sds) - density.values(centres - sds)) / 2])
     squares = (values - np.exp(log_shares) @ values) ** 2 + spreads**2 + 1e-300
@@ -241,9 +237,8 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
         # A narrow peak's lattice also serves the wider ones that it resolves.
         groups: dict[Chart, list[Peak]] = {}
         for peak in sorted(peaks, key=lambda peak: peak.log_mass - peak.height):
-            groups.setdefault(
-                next((x for x in groups if x.resolves(peak)), None) or Chart.at(peak), []
-            ).append(peak)
+            chart = next((x for x in groups if x.resolves(peak)), None) or Chart.at(peak)
+            groups.setdefault(chart, []).append(peak)
             if len(groups) > _MOST_PATCHES:
                 break
         else:
@@ -259,5 +254,6 @@ def _log_share(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array | float:
     """A smooth partition of unity, which gives each point mostly to the peak fewest widths away."""
     if not rivals:
         return 0.0
+    # The claims fall as a power of the distance: steeply enough to part the peaks, yet with no sharp edge.
     claims = -16 * np.log(np.hypot(3, distances([own, *rivals], u)))
     return claims[0] - special.logsumexp(claims, axis=0)

@@ -30,6 +30,8 @@ _UNRANKED = 200
 _SCATTERED, _CLIMBERS = {1: 256, 2: 256, 3: 384}, {1: 1, 2: 8, 3: 12}
 # The surroundings of this many peaks are searched for more. Beyond that the lattice itself finds them.
 _MOST_SEARCHED = 16
+# A line with more maxima than this is too rough for a sample of the rows to search.
+_MANY_MAXIMA = 8
 # The most starts that climb at once.
 _MOST_CLIMBERS = 1500
 # A scan that leaves more than this share of the prior unresolved cannot rule out a hidden peak.
@@ -87,12 +89,13 @@ class PeakSearch:
         while len(searched) < _MOST_SEARCHED and (fresh := [x for x in peaks if x not in searched]):
             searched.append(fresh[0])
             peaks = self._climb(*self._starts_around(fresh[0], peaks), peaks)
-        return peaks, any(len(line.maxima) > 8 for line in roughest)
+        return peaks, any(len(line.maxima) > _MANY_MAXIMA for line in roughest)
 
     def _climb(self, starts: Array, frames: Array, known: list[Peak]) -> list[Peak]:
         return climb(self.density, starts, frames, known, self.negligible)
 
     def _affordable(self, work: float, least: int, most: int) -> int:
+        """How many points take about ``work`` numbers, within limits."""
         return int(np.clip(work / (self.cost + _OVERHEAD), least, most))
 
     def _thinned(self, count: int) -> int:
@@ -181,6 +184,7 @@ class PeakSearch:
                 if len(line.maxima) <= 1:
                     points[::2, line.axis] = best.centre[line.axis]
             heights = heights_at(self.density, points)
+            # Half of the points take their smooth scalars from the best peak.
             # The two halves are ranked apart, as the one that borrows from the best peak would always win.
             chosen = np.concatenate([half + 2 * np.argsort(-heights[half::2])[:12] for half in (0, 1)])
             starts, frames = points[chosen], gaps[chosen, :, None] * np.eye(d)
@@ -204,6 +208,7 @@ class PeakSearch:
         directions = axes if d == 1 else np.concatenate([axes, peak.frame.T])
         # The basin of a peak a tenth as wide as this one spans a fifth of its distance, so steps are short.
         marks = np.linspace(-1, 1, self._thinned(800 if d == 1 else 160) | 1)
+        # A bounded scalar moves by a factor of exp(20) at most.
         limit = np.where([span.bounds for span in density.ranges], 20, np.inf)
         longest = (limit / np.abs(directions)).min(axis=1, keepdims=True)
         lengths = np.clip(8 * np.sinh(6 * marks + 5 * marks**5), -longest, longest)
@@ -214,13 +219,10 @@ class PeakSearch:
         paths = paths_between(mirrors, peak.centre)
         maxima, values = _maxima(density, lines, paths.reshape(-1, d))
         starts = np.concatenate([maxima, mirrors[has_valley(values.reshape(paths.shape[:2]))]])
-        starts = np.concatenate(
-            [starts[distances(peaks, starts).min(axis=0) > 2], self._surprises(peak, limit)]
-        )
+        is_apart = distances(peaks, starts).min(axis=0) > 2
+        starts = np.concatenate([starts[is_apart], self._surprises(peak, limit)])
         crossed, frames = self._crossings(peak, peaks)
-        return np.concatenate([starts, crossed]), np.concatenate(
-            [[peak.frame] * len(starts) or frames[:0], frames]
-        )
+        return np.vstack([starts, crossed]), np.vstack([np.tile(peak.frame, (len(starts), 1, 1)), frames])
 
     def _crossings(self, peak: Peak, peaks: list[Peak]) -> tuple[Array, Array]:
         """This peak with one coordinate taken from another, since independent scalars' peaks combine."""
@@ -243,6 +245,7 @@ class PeakSearch:
         farthest = np.clip(2 * peak.distance(np.zeros(d)), 100, 1e4)
         offsets = directions * 5 * (farthest / 5) ** np.sqrt(rng.random((len(directions), 1)))
         points = peak.centre + offsets[(np.abs(offsets) < limit).all(axis=1)]
+        # Each point's fall, as a share of the Gaussian's.
         falls = (peak.height - heights_at(self.density, points)) / (peak.distance(points) ** 2 / 2)
         points = points[np.argsort(falls)[: min(np.sum(falls < 0.95), 8)]]
         if not len(points):
