@@ -73,6 +73,18 @@ def test_a_spike_that_only_a_larger_noise_reaches():
     assert bp.exact(problem.model)["b1"].std() == pytest.approx(np.sqrt(p @ (x - p @ x) ** 2), rel=1e-6)
 
 
+def test_a_kink_at_every_row():
+    y = np.random.default_rng(0).laplace(size=5)
+    with pm.Model() as model:
+        pm.Laplace("y", pm.Uniform("a", -9, 9), pm.Uniform("s", 0.5, 3), observed=y)
+
+    def log_density(a, s):
+        return stats.laplace.logpdf(y, a[..., None], s[..., None]).sum(axis=-1) - np.log(18 * 2.5)
+
+    edges = {"a": np.union1d(np.linspace(-9, 9, 60), y), "s": np.linspace(0.5, 3, 20)}
+    assert peaks.largest_error(bp.exact(model), peaks.Problem(model, edges, log_density)) < peaks.ALLOWED
+
+
 def test_a_density_too_rough_to_search_is_refused():
     with pytest.raises(bp.NotConjugateError, match="too quickly with 'x'"):
         integrate(

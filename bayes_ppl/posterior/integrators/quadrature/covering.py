@@ -58,7 +58,7 @@ class Cover:
     def patches(self) -> Sequence[Patch]:
         """Converged patches that hold all the mass."""
         start = np.array([x.start for x in self._integrand.coordinates], float)
-        if not (patches := self._first_patches(self._density, start, splits=2)):
+        if not (patches := self._first_patches(self._density, self._search(self._density, start), 2)):
             raise self._density.refusal("no values were found at which the data are possible")
         draws = self._prior.draws[-_EVIDENCE_DRAWS // (4 if self._integrand.cost > _COSTLY else 1) :]
         draws = draws[~np.isnan(self._density.inside(draws)).any(axis=1)]
@@ -79,8 +79,7 @@ class Cover:
             self._remember(points)
         return self._completed(patches)
 
-    def _first_patches(self, density: Density, start: Array, splits: int) -> list[Patch]:
-        """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
+    def _search(self, density: Density, start: Array) -> list[Peak]:
         origin = np.nan_to_num(density.inside(start))
         draws = complete_draws(density, origin, self._prior.draws)
         marks = [np.full(len(start), x) for x in self._prior.landmarks]
@@ -89,7 +88,25 @@ class Cover:
         search = PeakSearch(
             replace(density, log_density=self._remember), origin, draws, landmarks, self._integrand.cost
         )
-        if not (peaks := search.peaks(self._integrand.sketch())):
+        return search.peaks(self._integrand.sketch())
+
+    def _peaks_of_piece(self, box: Density, centre: Array) -> list[Peak]:
+        """Climb from the highest point seen in a piece of a box that has been searched as a whole.
+
+        Any other peak that the search saw there is left unexplained, and so found by ``_completed``.
+        """
+        points, values = map(np.concatenate, zip(*self._seen, strict=True))
+        starts = box.inside(points)
+        heights = np.where(np.isnan(starts).any(axis=1), np.nan, values + box.log_slope(starts))
+        peaks = []
+        if np.isfinite(heights).any():
+            starts = np.vstack([starts[np.nanargmax(heights)], np.nan_to_num(box.inside(centre))])
+            peaks = climb(box.within_sound_limits(starts[0]), starts, np.eye(len(centre)), [], NEGLIGIBLE)
+        return peaks or self._search(box, centre)
+
+    def _first_patches(self, density: Density, peaks: list[Peak], splits: int) -> list[Patch]:
+        """Unrefined patches that cover a box, split at its breaks so that each sees a smooth density."""
+        if not peaks:
             return []
         patches = self._lay(density, peaks)
         rough = [patch for patch in patches if splits and max(patch.error, patch.noise) > TOLERANCE]
@@ -101,7 +118,8 @@ class Cover:
             return patches
         centre = density.values(patches[shares(patches).argmax()].chart.peak.centre)
         boxes = [replace(density, ranges=ranges) for ranges in product(*pieces)]
-        return [patch for box in boxes for patch in self._first_patches(box, centre, splits - 1)]
+        find = self._peaks_of_piece if len(peaks) == 1 else self._search
+        return [patch for box in boxes for patch in self._first_patches(box, find(box, centre), splits - 1)]
 
     def _lay(self, density: Density, peaks: list[Peak]) -> list[Patch]:
         peaks = peaks + self._shoulders(density, peaks)

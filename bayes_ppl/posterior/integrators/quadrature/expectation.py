@@ -80,12 +80,9 @@ def _expect_on(patch: Patch, function: Callable[[Array], Array], floor: Array) -
 
 def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Sums:
     lattice = patch.lattice
-    is_outer = (lattice.below_peak > lattice.depth - patch.rim) | lattice.beside_unknown
-    is_outer |= patch.density.is_remote(patch.chart.free(lattice.points))
     kept = lattice.massive
     total, magnitude = np.zeros((2, width))
-    contrasts = lattice.contrasts * lattice.weights[kept]
-    alternating, outer = np.zeros((len(contrasts), width)), np.zeros((2, width))
+    alternating, outer = np.zeros((len(lattice.contrasts), width)), np.zeros((2, width))
     for chunk in batches(len(kept), width, _BATCH):
         rows = kept[chunk]
         weights = lattice.weights[rows]
@@ -95,9 +92,9 @@ def _add_up(patch: Patch, function: Callable[[Array], Array], width: int) -> _Su
             values = np.where(np.isnan(values) & (weights < 1e-14)[:, None], 0, values)
             total += weights @ values
             magnitude += weights @ np.abs(values)
-            alternating += contrasts[:, chunk] @ values
-            far = is_outer[rows]
+            alternating += lattice.contrast_sums(weights[:, None] * values, chunk)
+            far = patch.is_outer[rows]
             outer += weights[far] @ np.maximum([values[far], -values[far]], 0)
     with np.errstate(invalid="ignore"):
-        alternating = lattice.fold(alternating - np.outer(contrasts.sum(axis=1), total))
-    return _Sums(total, magnitude, alternating, outer, lattice.weights[is_outer].sum())
+        alternating = lattice.fold(alternating - lattice.contrast_sums(lattice.weights[kept, None]) * total)
+    return _Sums(total, magnitude, alternating, outer, lattice.weights[patch.is_outer].sum())

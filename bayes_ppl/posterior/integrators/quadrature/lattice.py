@@ -12,7 +12,7 @@ from math import prod
 
 import numpy as np
 
-from bayes_ppl.arrays import Array
+from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import in_batches
 
 # The most cells. With over so many peaks twice as many are allowed, as the size is then no sign of trouble.
@@ -131,14 +131,22 @@ class Lattice:
         # Every wave repeats within this many cells, so its values are looked up.
         cycle = prod(_PERIODS)
         turns = 2 * np.pi * (np.arange(cycle) + self.shifts.T[..., None]).reshape(len(indices), -1)
-        signs, places = np.float32(1 - 2 * copies), copies * cycle + indices % cycle
-        waves = [
-            np.take_along_axis(np.float32(wave(turns / period)), places, axis=1) * signs
-            for period in _PERIODS
-            for wave in (np.cos, np.sin)
-        ]
-        parities = 1 - 2 * (self._patterns @ (indices & 1) & 1)
-        return np.vstack([signs, *waves, parities], dtype=np.float32)
+        signs = np.array([1, -1], np.float32)
+        waves = np.array([wave(turns / period) for period in _PERIODS for wave in (np.cos, np.sin)])
+        waves = (waves * signs.repeat(cycle)).astype(np.float32)
+        places = copies * cycle + indices % cycle
+        rows = [table[axis][places[axis]] for table in waves for axis in range(len(indices))]
+        is_odd = (indices & 1).astype(np.int8)
+        parities = [1 - 2 * np.bitwise_xor.reduce(is_odd[axes == 1]) for axes in self._patterns]
+        return np.vstack([signs[copies], *rows, *parities], dtype=np.float32)
+
+    def contrast_sums(self, values: Array, nodes: slice = slice(None)) -> Array:
+        """The sums of ``(m, k)`` values at the massive ``nodes`` under each contrast."""
+        contrasts = self.contrasts[:, nodes]
+        # A whole copy in double precision would take longer than the sums.
+        return np.sum(
+            [contrasts[:, run] @ values[run] for run in batches(len(values), len(contrasts))], axis=0
+        )
 
     def fold(self, sums: Array) -> Array:
         """From sums under the ``contrasts``: the error, then roughness by axis, then by set of axes."""
@@ -152,7 +160,7 @@ class Lattice:
         z, weights = self.points[self.massive], self.weights[self.massive]
         z = z - weights @ z
         tests = np.column_stack([np.ones(len(z)), z / np.sqrt(1 + weights @ z**2) / 3]) * weights[:, None]
-        return self.fold(self.contrasts @ tests).max(axis=1)
+        return self.fold(self.contrast_sums(tests)).max(axis=1)
 
     def factors(self, errors: Array, tolerance: float) -> Array:
         """How many times more cells each axis needs to meet the tolerance, given ``errors`` from ``fold``.
@@ -286,8 +294,9 @@ class Lattice:
         for done in count():
             reach = np.arange(1, _REACH[d] * (1 + done // 4) ** (2 if d == 1 else 1) + 1)
             onward = [front[~_locate(front + move, seen)[1], None] + move * reach for move in moves]
-            added = np.unique(np.concatenate([wanted, *map(np.ravel, onward)]))
-            added, wanted = added[~_locate(added, seen)[1]], wanted[:0]
+            # Sorting is several times faster than np.unique, which hashes.
+            added, wanted = np.sort(np.concatenate([wanted, *map(np.ravel, onward)])), wanted[:0]
+            added = added[(np.diff(added, prepend=added[:1] - 1) > 0) & ~_locate(added, seen)[1]]
             if not len(added):
                 break
             seen = np.insert(seen, np.searchsorted(seen, added), added)

@@ -23,7 +23,7 @@ _LEAST_DEPTH = 22
 # A lattice of more cells is refined at one spot if that will do: by this factor, and at most so often.
 _MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
 # The factors by which an axis may be refined.
-_FACTORS = np.array([1, 1.25, 1.55, 2, 2.5])
+_FACTORS = np.array([1, 1.25, 1.55, 2, 2.5, 3.2])
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
 # Draws reach this many log units below the peak; about one in 100,000,000 would lie lower.
@@ -126,6 +126,13 @@ class Patch:
         """
         depth = self.lattice.depth
         return 4.5 if len(self.peaks) > 1 and depth < 60 else depth / 5
+
+    @cached_property
+    def is_outer(self) -> Array:
+        """Which nodes count as tail: those in the rim, beside unknown values, or near the edge of reach."""
+        lattice = self.lattice
+        is_remote = self.density.is_remote(self.chart.free(lattice.points))
+        return (lattice.below_peak > lattice.depth - self.rim) | lattice.beside_unknown | is_remote
 
     @cached_property
     def deeper(self) -> "Patch":

@@ -91,7 +91,8 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
     try:
         while True:
             rows, heights = _rows(patch, axis)
-            error = _error(rows, heights) if len(rows) > 2 * _DEGREE + 3 else 1.0
+            # A spline through rows that are summed too coarsely can swing without limit.
+            error = np.fmin(_error(rows, heights), 0.5) if len(rows) > 2 * _DEGREE + 3 else 1.0
             # The estimate can fall a little short, so one just inside the tolerance is refined if it can be.
             if error < max(tolerance / 2, patch.noise):
                 return patch
@@ -99,7 +100,8 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             if previous / 2 < error < 1 and not is_own.all():
                 axes = ~axes
             previous = error
-            factor = 1.5 if error < 30 * tolerance else 2
+            # The error falls as about the sixth power of the spacing, once it is small.
+            factor = max(1.5, (2 * error / tolerance) ** (1 / 6)) if error < 1e-3 else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
     except TooManyNodes:
         if error < tolerance:
