@@ -2,16 +2,11 @@
 
 import heapq
 import math
-import random
 from collections.abc import Collection, Sequence
-from itertools import accumulate, count
+from itertools import accumulate
 
 from bayes_ppl.networks.elimination.workload import HOPELESS
 
-# Scoring one neighbour in the search takes as long as about this many multiplications in a pass.
-_MULTIPLICATIONS_PER_VISIT = 2000
-# The search ends after this many visits, a few tenths of a second, whatever it might still save.
-_MOST_VISITS = 300_000
 # A variable with more neighbours than this is no candidate yet, so it is not worth scoring.
 _HUB_DEGREE = 48
 # A variable weighs as much as it has states, up to this many, which keeps the bit masks short.
@@ -36,13 +31,15 @@ class _Graph:
             others.discard(variable)
         self.masks = [sum(self.bits[other] for other in others) for others in self.neighbours]
 
-    def fill(self, variable: int) -> float:
-        """The weight of the edges that eliminating ``variable`` would add."""
-        mask, masks, weights = self.masks[variable], self.masks, self.weights
-        total = 0
-        for other in self.neighbours[variable]:
-            total += weights[other] * ((mask & ~masks[other]).bit_count() - weights[other])
-        return total
+    def priority(self, variable: int) -> tuple[float, float, int]:
+        """The fill, which is the weight of the edges that eliminating ``variable`` would add; then ties."""
+        neighbours, masks, weights = self.neighbours[variable], self.masks, self.weights
+        if len(neighbours) > _HUB_DEGREE:
+            return math.inf, len(neighbours), variable
+        fill = 0
+        for other in neighbours:
+            fill += weights[other] * ((masks[variable] & ~masks[other]).bit_count() - weights[other])
+        return fill, self.table_size(variable), variable
 
     def table_size(self, variable: int) -> float:
         """The entries in the table that eliminating ``variable`` would leave."""
@@ -69,48 +66,24 @@ class _Graph:
 def elimination_order(
     scopes: Sequence[Sequence[int]], sizes: Sequence[int], keep: Collection[int]
 ) -> list[int]:
-    """A cheap order for the variables of ``scopes``, other than ``keep``. It is deterministic.
+    """A cheap order for the variables of ``scopes``, other than ``keep``: always the one of least fill next.
 
-    A costly order is tried again with noise in the scores, while the search is cheaper than one pass.
+    Once the cost is hopeless, the remaining variables follow in any order.
     """
+    graph = _Graph(scopes, sizes)
     variables = sorted({variable for scope in scopes for variable in scope}.difference(keep))
-    best, least, visits = variables, math.inf, 0
-    for trial in count():
-        rng = random.Random(trial)
-        noise = {variable: 1 + rng.random() if trial else 1.0 for variable in variables}
-        order, cost, spent = _greedy(_Graph(scopes, sizes), noise, min(least, HOPELESS))
-        if cost < least:
-            best, least = order, cost
-        visits += spent + 10 * (1 + len(scopes))
-        if least > HOPELESS or visits > min(_MOST_VISITS, least / _MULTIPLICATIONS_PER_VISIT):
-            break
-    return best
-
-
-def _greedy(graph: _Graph, noise: dict[int, float], bound: float) -> tuple[list[int], float, int]:
-    """Always eliminate the variable of least fill times noise. Returns the order, its cost and the visits.
-
-    Once the cost passes ``bound``, the remaining variables follow in any order.
-    """
-
-    def entry(variable: int) -> tuple[float, float, int]:
-        if len(graph.neighbours[variable]) > _HUB_DEGREE:
-            return math.inf, len(graph.neighbours[variable]), variable
-        return graph.fill(variable) * noise[variable], graph.table_size(variable), variable
-
-    current = {variable: entry(variable) for variable in noise}
+    current = {variable: graph.priority(variable) for variable in variables}
     heap = sorted(current.values())
-    order, cost, visits = [], 0.0, 0
-    while current and cost <= bound:
+    order, cost = [], 0.0
+    while current and cost <= HOPELESS:
         popped = heapq.heappop(heap)
         variable = popped[-1]
-        if current.get(variable) is not popped:
+        if current.get(variable) is not popped:  # A later entry has replaced it.
             continue
         del current[variable]
         order.append(variable)
-        cost += graph.table_size(variable) * graph.sizes[variable]
+        cost += graph.table_size(variable) * sizes[variable]
         for other in graph.eliminate(variable) & current.keys():
-            current[other] = entry(other)
+            current[other] = graph.priority(other)
             heapq.heappush(heap, current[other])
-            visits += 4 + min(len(graph.neighbours[other]), _HUB_DEGREE)
-    return [*order, *current], cost, visits
+    return [*order, *current]
