@@ -7,17 +7,16 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.coding import encode, require_columns, tabulated
+from bayes_ppl.networks.discovery.best_graph import best_edges
 from bayes_ppl.networks.discovery.equivalence import undecided_edges
 from bayes_ppl.networks.discovery.exact import exact_probabilities
 from bayes_ppl.networks.discovery.gaps import Completion
 from bayes_ppl.networks.discovery.sampler import CHAINS, TOLERANCE, sampled_probabilities
 from bayes_ppl.networks.discovery.scores import NONE, GraphPrior
-from bayes_ppl.networks.discovery.search import LEAST_GAIN, Search
 from bayes_ppl.networks.elimination.passes import require_memory
 from bayes_ppl.networks.learning.binning import Bins
 from bayes_ppl.networks.learning.structure import (
@@ -29,16 +28,11 @@ from bayes_ppl.networks.learning.structure import (
     uniform_nodes,
 )
 from bayes_ppl.networks.nodes import Node, State, topological_order
-from bayes_ppl.progress import with_progress
 from bayes_ppl.tables import as_frame, fold, is_one_shot
 from bayes_ppl.tables.chunks import Source
 
 # Up to this many variables the exact sum is the default, and up to that many it may be asked for.
 _EXACT_BY_DEFAULT, _MOST_EXACT = 16, 20
-# The search shakes each variable's neighbourhood this often, within a bound on all the shakes.
-_SHAKES_PER_VARIABLE, _MOST_SHAKES = 2, 300
-# With gaps, the search alternates this often with new draws of the gaps, each of a few Gibbs steps.
-_GAP_ROUNDS, _GAP_STEPS = 12, 3
 
 
 class Problem:
@@ -83,24 +77,7 @@ class Problem:
     def best_graph(self, random_seed: Seed) -> tuple[list[Node], list[Edge]]:
         """Nodes with the best parents found and uniform tables, and the edges of undecided direction."""
         rng, names = np.random.default_rng(random_seed), list(self.numbers)
-        completion = Completion(self.codes, self.n_states, self.prior, rng)
-        search = Search(completion.scorer(), rng)
-        turns = np.concatenate([rng.permutation(len(names)) for _ in range(_SHAKES_PER_VARIABLE)])
-        steps: list[int | None] = turns[:_MOST_SHAKES].tolist()
-        if completion.has_gaps:
-            steps = [*[None] * _GAP_ROUNDS, *steps, *[None] * _GAP_ROUNDS, *steps]
-        for variable in with_progress(steps, "Searching for edges"):
-            if variable is not None:
-                search.shake(variable)
-                continue
-            for _ in range(_GAP_STEPS):
-                completion.redraw(search.best.parents)
-            search.climb(completion.scorer())
-        edges = [
-            (parent, child)
-            for child, listed in enumerate(search.best.parents)
-            for parent in _useful_parents(completion, child, listed)
-        ]
+        edges = best_edges(self.codes, self.n_states, self.prior, rng)
         one_way = {edge for edge in edges if not self.prior.allowed[edge[::-1]]}
         undecided = [(names[parent], names[child]) for parent, child in undecided_edges(edges, one_way)]
         parents = parents_of([(names[parent], names[child]) for parent, child in edges], names)
@@ -176,30 +153,6 @@ class Problem:
             lists[self.numbers[child], : len(parents)] = numbers
             allowed[self.numbers[child], numbers] = False
         return allowed, lists
-
-
-def _useful_parents(completion: Completion, child: int, listed: Array) -> list[int]:
-    """A variable's parents, less any that adds less to the log likelihood than its edge costs in the prior.
-
-    Where a column is nearly a function of others, BDeu rewards further parents that tell nothing, since they
-    thin out the prior counts.
-    """
-    prior, parents = completion.prior, sorted(listed[listed != NONE].tolist())
-    if len(parents) < 2:
-        return parents
-    counts, required = completion.counts([*parents, child]), prior.required[child].tolist()
-    while free := [axis for axis, parent in enumerate(parents) if parent not in required]:
-        without, axis = max((_log_likelihood(counts.sum(axis)), axis) for axis in free)
-        if _log_likelihood(counts) - without > max(LEAST_GAIN, -prior.log_edge_odds):
-            break
-        counts = counts.sum(axis)
-        del parents[axis]
-    return parents
-
-
-def _log_likelihood(counts: Array) -> float:
-    totals = counts.sum(axis=-1)
-    return float(xlogy(counts, counts).sum() - xlogy(totals, totals).sum())
 
 
 def _positive(name: str, value: object) -> float:

@@ -2,6 +2,7 @@
 
 The evidence is ``conjugate.dirichlet.log_evidence`` under the BDeu prior, compiled with the counting.
 Each state of each variable has one bit for each row of the table, so a count is an AND and a sum of bits.
+That takes a pass for each cell, so a family with many cells is counted row by row.
 
 A list of parents is an array that is filled up with ``NONE``, at least one.
 """
@@ -22,6 +23,8 @@ NEGLIGIBLE = -37.0
 # The cache has this many slots for each pair of variables, within a bound of 32 MB.
 _SLOTS_PER_PAIR, _MOST_SLOTS = 64, 2**21
 _PROBES = 8
+# Counting row by row takes as long as counting about this many cells by their bits.
+_MANY_CELLS = 600
 # The 64-bit words in a cache line.
 _LINE = 8
 # From this count on, three terms of Stirling's series are right to 1e-10.
@@ -45,6 +48,7 @@ class Scorer(NamedTuple):
     """A table without gaps, a prior, and the scores found so far. One thread may use it."""
 
     prior: GraphPrior
+    codes: Array
     #: A row of bits for each state, and where the states of each variable begin.
     bits: Array
     first: Array
@@ -56,6 +60,8 @@ class Scorer(NamedTuple):
     #: Work space: the rows that match the states of the first parents, and those parents and states.
     matches: Array
     path: Array
+    #: Work space: the cell of each row, and the count of each cell.
+    tally: Array
     #: One number: the cells counted so far, a measure of time that is the same on every machine.
     effort: Array
 
@@ -70,9 +76,8 @@ class Scorer(NamedTuple):
         tags[:, NONE] = 0
         slots = min(_MOST_SLOTS, 1 << (_SLOTS_PER_PAIR * n_variables**2).bit_length())
         cache = np.zeros(slots, np.int64), np.zeros(slots)
-        return cls(
-            prior, bits, first, tags, *cache, matches, np.zeros((3, depth), np.int64), np.zeros(1, np.int64)
-        )
+        work = matches, np.zeros((3, depth), np.int64), np.empty((2, n_rows), np.int32)
+        return cls(prior, codes, bits, first, tags, *cache, *work, np.zeros(1, np.int64))
 
 
 def _aligned_zeros(n_rows: int, n_words: int) -> Array:
@@ -188,13 +193,41 @@ def _new_score(scorer: Scorer, child: int, parents: Array, drop: int, add: int) 
     for parent in prior.required[child]:
         if parent != NONE and not has_parent(members, parent):
             return -math.inf
-    return (
-        _log_evidence(scorer, child, size, prior.equivalent_sample_size / cells) + size * prior.log_edge_odds
-    )
+    cell_prior = prior.equivalent_sample_size / cells
+    if _MANY_CELLS < cells <= scorer.tally.shape[1]:
+        return _evidence_by_rows(scorer, child, size, int(cells), cell_prior) + size * prior.log_edge_odds
+    return _evidence_by_bits(scorer, child, size, cell_prior) + size * prior.log_edge_odds
 
 
 @inlined
-def _log_evidence(scorer: Scorer, child: int, n_parents: int, cell_prior: float) -> float:
+def _evidence_by_rows(scorer: Scorer, child: int, n_parents: int, n_cells: int, cell_prior: float) -> float:
+    """Find the cell of each row, for the parents in ``path``, and count them."""
+    cells, counts, width = scorer.tally[0], scorer.tally[1], 0
+    for place in range(n_parents + 1):
+        member = scorer.path[0, place] if place < n_parents else child
+        codes, width = scorer.codes[member], scorer.first[member + 1] - scorer.first[member]
+        for row in range(len(cells)):
+            cells[row] = (cells[row] * width if place else 0) + codes[row]
+    for cell in range(n_cells):
+        counts[cell] = 0
+    for cell in cells:
+        counts[cell] += 1
+    total, row_prior = 0.0, cell_prior * width
+    cell_start, row_start = math.lgamma(cell_prior), math.lgamma(row_prior)
+    for start in range(0, n_cells, width):
+        n_matches = 0
+        for count in counts[start : start + width]:
+            if count:
+                total += _log_rising(cell_prior, cell_start, count)
+                n_matches += count
+        if n_matches:
+            total -= _log_rising(row_prior, row_start, n_matches)
+            scorer.effort[0] += width
+    return total
+
+
+@inlined
+def _evidence_by_bits(scorer: Scorer, child: int, n_parents: int, cell_prior: float) -> float:
     """Go depth first through the states of the parents in ``path``, past combinations that no row has."""
     bits, first, matches = scorer.bits, scorer.first, scorer.matches
     parents, next_state = scorer.path[0], scorer.path[1]

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from bayes_ppl import BayesianNetwork
 from bayes_ppl.errors import InputError
+from bayes_ppl.networks.discovery import best_graph
 from bayes_ppl.networks.discovery.equivalence import undecided_edges
 from models.sprinkler import network as sprinkler
 from tests.networks.discovery.graphs import all_dags, as_table, draw_rows, log_weights
@@ -25,6 +26,15 @@ def skeleton(edges):
 
 def edges_of(graph):
     return list(map(tuple, np.argwhere(graph).tolist()))
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_a_long_table_shows_edges_that_its_sample_does_not(monkeypatch, gaps):
+    monkeypatch.setattr(best_graph, "_SAMPLE", 10)
+    rows = ROWS.mask(np.random.default_rng(1).random(ROWS.shape) < gaps)
+    rows["rare"] = ["a", "b", *[None if gaps else "a"] * (len(rows) - 2)]
+    found = [edge for edge in discover(rows, random_seed=1).edges if "rare" not in edge]
+    assert skeleton(found) == skeleton(sprinkler.edges)
 
 
 def test_undecided_edges_are_those_that_differ_among_equivalent_graphs():

@@ -31,6 +31,16 @@ def test_the_exact_sum_is_that_over_all_graphs(n_rows, odds, sample_size):
     assert found.attrs == {"method": "exact", "error": 0}
 
 
+def test_families_with_many_cells_are_counted_right():
+    states = [9, 8, 10]
+    codes = draw_rows(
+        np.triu(np.ones((3, 3), int), 1), states, 800, np.random.default_rng(1), sample_size=1e4
+    )
+    found = edge_probabilities(as_table(codes, states), edge_odds=1, equivalent_sample_size=1e4)
+    assert_allclose(found, edge_means(log_weights(codes, states, 1, 1e4), 3), atol=1e-8)
+    assert 0.05 < found.iloc[0, 2] < 0.95
+
+
 @pytest.mark.parametrize(("method", "tolerance"), [("exact", 1e-9), ("sampled", 0.03)])
 @pytest.mark.parametrize("max_parents", [1, 2, None])
 def test_constraints_leave_only_the_graphs_that_meet_them(method, tolerance, max_parents):
