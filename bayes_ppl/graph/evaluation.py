@@ -19,6 +19,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg import Cholesky, SolveTriangular
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.utils import import_func_from_string
+from scipy.special import gammaln
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
@@ -32,7 +33,14 @@ def _softplus(x: Array) -> Array:
     return tail
 
 
-# PyTensor would loop over the elements of these in Python.
+def _log_gamma(x: Array) -> Array:
+    """Many small counts are looked up in a table, as half of a Poisson likelihood's time would go here."""
+    if x.dtype.kind == "i" and x.size > 100 and x.min() >= 0 and (top := x.max()) < x.size:
+        return gammaln(np.arange(top + 1.0))[x]
+    return gammaln(x.astype(float, copy=False))
+
+
+# For these, PyTensor names no NumPy function, or a slow one.
 _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Add: lambda *terms: reduce(np.add, terms),
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
@@ -41,6 +49,7 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     # Unlike np.clip, the lower bound wins. An open-ended pm.Censored relies on that.
     scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
+    scalar.GammaLn: _log_gamma,
     scalar.Softplus: _softplus,
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -90,7 +99,7 @@ def elementwise_function(node: Apply) -> Callable[..., Array] | None:
         return None
     dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
     # Booleans add up as integers, and integers are divided as floats; a condition stays as it is.
-    narrow = {"f": "biu", "i": "b"}.get(np.dtype(dtype).kind, "")
+    narrow = "" if function is _log_gamma else {"f": "biu", "i": "b"}.get(np.dtype(dtype).kind, "")
     first = isinstance(op, scalar.Switch | scalar.Second)
 
     def apply(*operands: Any) -> Array:

@@ -83,9 +83,9 @@ class Skeleton:
     n_free: int
     steps: tuple[Step, ...]
 
-    def build(self) -> tuple[list[Variable], Variable]:
-        """A new graph with this structure: its inputs and its output."""
-        made = {-1: [type_() for type_ in self.input_types]}
+    def build(self, inputs: Sequence[Variable] = ()) -> tuple[list[Variable], Variable]:
+        """A new graph with this structure, by default on new inputs: its inputs and its output."""
+        made = {-1: list(inputs) or [type_() for type_ in self.input_types]}
         for position, step in enumerate(self.steps):
             operands = [
                 x.type.make_constant(x.data) if isinstance(x, Literal) else made[x[0]][x[1]]
@@ -99,9 +99,15 @@ class Skeleton:
             vars(made[position][0].tag).update(dict.fromkeys(step.tags, True))
         return made[-1], made[len(self.steps) - 1][0]
 
+    def is_scalar(self, position: int) -> bool:
+        """Whether an input is passed as a plain number. Numba compiles each array argument slowly."""
+        return position >= self.n_free and all(self.input_types[position].broadcastable)
+
     def with_gradient(self, check_bounds: bool) -> FunctionGraph:
         """The log density and its slope in each parameter, rewritten for Numba as PyMC would."""
-        inputs, logp = self.build()
+        types = self.input_types
+        inputs = [scalar.ScalarType(x.dtype)() if self.is_scalar(k) else x() for k, x in enumerate(types)]
+        _, logp = self.build([pt.atleast_Nd(x, n=type_.ndim) for x, type_ in zip(inputs, types, strict=True)])
         logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
         slopes = pytensor.grad(logp, inputs[: self.n_free], disconnected_inputs="ignore")
         checks = "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"

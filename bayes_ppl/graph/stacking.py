@@ -1,6 +1,6 @@
 """Rewriting many separately named scalars as one vector, so that their number does not affect compiling.
 
-``b0 * x0 + b1 * x1 + ...`` becomes ``stack([b0, b1, ...]) @ X``, and the stack is read from the point.
+``b0 * x0 + b1 * x1 + ...`` becomes ``X @ stack([b0, b1, ...])``, and the stack is read from the point.
 """
 
 from collections import defaultdict
@@ -25,11 +25,20 @@ _DEEPEST = 8
 _MOST_PARTS = 10_000
 
 
-class Stacker:
-    """``starts`` says where each parameter begins in ``point``, the vector of them all."""
+#: Where an input starts in the point, which is the vector of all parameters, and its shape.
+type Place = tuple[int, tuple[int, ...]]
 
-    def __init__(self, graph: StaticEvaluator, point: Variable, starts: Mapping[Variable, int]) -> None:
-        self._graph, self._point, self._starts = graph, point, starts
+
+def graph_of(places: Mapping[Variable, Place]) -> StaticEvaluator:
+    """An evaluator for which these inputs are unknown."""
+    return StaticEvaluator().with_inputs({x: shape for x, (_, shape) in places.items()})
+
+
+class Stacker:
+    """Adds an input to ``places`` for each stretch of the point that it reads as one vector."""
+
+    def __init__(self, places: dict[Variable, Place]) -> None:
+        self._graph, self._places = graph_of(places), places
 
     def rewrite(self, terms: Sequence[Variable]) -> list[Variable]:
         """The terms, with their long sums and stacks of scalars vectorised."""
@@ -73,7 +82,9 @@ class Stacker:
                 others.append(summand)
         if len(slopes) <= FEW_COLUMNS:
             return None
-        return variadic_add(self._stack(slopes) @ np.array(np.broadcast_arrays(*columns)), *others)
+        # This runs as fast as a matrix product, which would take seconds longer to compile.
+        matrix = np.stack(np.broadcast_arrays(*columns), axis=-1)
+        return variadic_add((self._stack(slopes) * matrix).sum(axis=-1), *others)
 
     def _stack(self, scalars: Sequence[Variable]) -> Variable:
         """One vector of expressions that have one element each."""
@@ -92,7 +103,7 @@ class Stacker:
         if not self._graph.sources(x):
             return "known"
         source = read_pick(self._graph, x).source
-        if source in self._starts:
+        if source in self._places:
             return "parameter"
         is_step = scalar_op(source) and all(source.type.broadcastable)
         return (op_of(source), len(operands(source))) if is_step else source
@@ -111,7 +122,13 @@ class Stacker:
         sources, positions = zip(*(read_pick(self._graph, x) for x in scalars), strict=True)
         index = np.ravel([position.item() for position in positions])
         if kinds == {"parameter"}:
-            return self._point[index + [self._starts[source] for source in sources]]
+            index += [self._places[source][0] for source in sources]
+            start = int(index.min())
+            place = start, (int(index.max()) + 1 - start,)
+            stretch = next((x for x, other in self._places.items() if other == place), pt.dvector())
+            self._places[stretch] = place
+            # Indexing takes a second to compile, and variables declared in one loop need none.
+            return stretch if np.all(np.diff(index) == 1) else stretch[index - start]
         if len(set(sources)) == 1:
             return sources[0].squeeze() if all(sources[0].type.broadcastable) else sources[0].ravel()[index]
         columns = zip(*map(operands, sources), strict=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.raise_op import CheckAndRaise
@@ -18,7 +17,7 @@ from pytensor.tensor.subtensor import Subtensor
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.nodes import upstream_values
 from bayes_ppl.graph.skeleton import Skeleton, split_numbers
-from bayes_ppl.graph.stacking import Stacker
+from bayes_ppl.graph.stacking import Place, Stacker, graph_of
 from bayes_ppl.graph.static import StaticEvaluator
 
 # From this many terms of one structure, a loop over them compiles sooner than their sum.
@@ -30,7 +29,7 @@ _CHEAP = (Elemwise, DimShuffle, Subtensor, ViewOp, CheckAndRaise, ScalarFromTens
 class TermInputs:
     """What one term passes to its skeleton: slices of the unconstrained point, and numbers."""
 
-    parameters: list[tuple[int, tuple[int, ...]]]  # Where each starts in the point, and its shape.
+    parameters: list[Place]
     numbers: list[Array]
 
 
@@ -45,12 +44,9 @@ def split_terms(
     Raises ``NotImplementedError`` for a graph that cannot be described by its structure alone.
     """
     starts = np.cumsum([0, *map(prod, shapes)]).tolist()
-    point = pt.dvector("point")
-    places = dict(zip(parameters, zip(starts, shapes, strict=False), strict=True)) | {
-        point: (0, (starts[-1],))
-    }
-    graph = StaticEvaluator().with_inputs({x: shape for x, (_, shape) in places.items()})
-    terms = Stacker(graph, point, dict(zip(parameters, starts, strict=False))).rewrite(terms)
+    places = dict(zip(parameters, zip(starts, shapes, strict=False), strict=True))
+    terms = Stacker(places).rewrite(terms)
+    graph = graph_of(places)
 
     def split(logp: Variable) -> tuple[Skeleton, TermInputs]:
         used = sorted(filter(places.__contains__, graph.sources(logp)), key=places.__getitem__)

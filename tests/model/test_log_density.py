@@ -90,6 +90,15 @@ def test_values_and_gradients_are_those_of_pymc(declare):
     np.testing.assert_allclose(parameters.unconstrain(parameters.free_values(points)), points, atol=1e-8)
 
 
+@pytest.mark.parametrize("rate", [3, 3000])
+def test_many_counts_have_scipys_log_density(rate):
+    counts = np.random.default_rng(0).poisson(rate, 500)
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfFlat("mu"), observed=counts)
+    [found] = LogDensity(ModelView(model))({"mu": np.array([rate + 0.5])})
+    assert found == pytest.approx(stats.poisson.logpmf(counts, rate + 0.5).sum(), rel=1e-11)
+
+
 def test_a_cast_that_the_user_applies_to_continuous_data_counts():
     with pm.Model():
         pm.Normal("y", pm.Flat("mu"), 1, observed=pm.Data("raw", [0.9, 2.9]).astype("int64"))

@@ -25,22 +25,24 @@ from bayes_ppl.graph.term_skeletons import split_terms
 from bayes_ppl.model.parameters import Parameters
 
 CACHE_SIZE = 32
-# Numba's time and memory grow faster than the number of arrays that one function takes. Past this many,
-# pm.sample compiles sooner, because it builds the numbers into the code.
-MOST_INPUTS = 150
+# Numba's time and memory grow faster than the number of arguments of one function. With this many it takes
+# most of a minute and 2 GB, and pm.sample, which builds the numbers into the code, needs far less memory.
+MOST_INPUTS = 400
 
 _DOUBLES = types.CPointer(types.double)
 # The point arrives as a plain address, so that an offset can be added to it.
-_SIGNATURE = types.int64(types.uint64, types.int64, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
+_SIGNATURE = types.int64(types.uint64, types.int64, _DOUBLES, _DOUBLES, types.voidptr)
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 # PyTensor's rewriting is not thread-safe, and two threads should not compile the same structure.
 _compiling = threading.Lock()
 
-# For each skeleton, the layout holds how many terms have it, and then for each input of each of them its
-# place and its shape. A parameter's place is its position in the point, and a number's is its address.
+# The layout is an array of whole numbers. For each skeleton it holds how many terms have it, and then each
+# term's inputs: a parameter's position in the point and its shape, an array's address and its shape, or a
+# single number itself. Its length is not passed, so the views of it get one that is never reached.
 # A positive result tells nutpie of a divergence.
 _FUNCTION = """
-def log_density(size, point, gradient, logp, layout):
+def log_density(size, point, gradient, logp, address):
+    layout, floats = carray(address, 2**40, np.int64), carray(address, 2**40, np.float64)
     logp[0], at = 0.0, 0
     for position in range(size):
         gradient[position] = 0.0
@@ -86,11 +88,12 @@ class CompiledDensity:
             self.code = compile_skeletons(tuple(self._by_skeleton), parameters.model.check_bounds)
         self.size = len(parameters.centre)
         layout = []
-        for alike in self._by_skeleton.values():
+        for skeleton, alike in self._by_skeleton.items():
             layout.append(len(alike))
             for term in alike:
                 layout += [entry for start, shape in term.parameters for entry in (start, *shape)]
-                layout += [entry for x in term.numbers for entry in (x.ctypes.data, *x.shape)]
+                for position, x in enumerate(term.numbers, start=skeleton.n_free):
+                    layout += [_as_entry(x)] if skeleton.is_scalar(position) else [x.ctypes.data, *x.shape]
         self.layout = np.array(layout, np.int64)
         self._call = _CALL(cast(int, self.code.address))
 
@@ -100,6 +103,11 @@ class CompiledDensity:
         address = result.ctypes.data
         failed = self._call(self.size, point.ctypes.data, address + 8, address, self.layout.ctypes.data)
         return -np.inf if failed else result[0], result[1:]
+
+
+def _as_entry(number: Array) -> int:
+    """A float goes into the layout bit for bit."""
+    return int((number.view(np.int64) if number.dtype.kind == "f" else number).item())
 
 
 @lru_cache(maxsize=CACHE_SIZE)
@@ -126,13 +134,17 @@ def _loop_source(number: int, skeleton: Skeleton) -> str:
     arguments, slopes, additions, entry = [], [], "", 0
     for position, type_ in enumerate(skeleton.input_types):
         place = f"layout[at + {entry}]"
+        dtype = "bool_" if type_.dtype == "bool" else type_.dtype
+        if skeleton.is_scalar(position):
+            arguments.append(f"floats[at + {entry}]" if dtype == "float64" else f"np.{dtype}({place})")
+            entry += 1
+            continue
         if position < skeleton.n_free:
             place = f"point + 8 * {place}"
             slopes.append(f"slope{number}_{position}")
             # Numba's .flat runs past the end of an array without axes that it does not know to be contiguous.
             additions += (_ADD_ARRAY if type_.ndim else _ADD_SCALAR).format(entry=entry, slope=slopes[-1])
         shape = "".join(f"layout[at + {entry + 1 + axis}], " for axis in range(type_.ndim))
-        dtype = "bool_" if type_.dtype == "bool" else type_.dtype
         arguments.append(f"carray(pointer({place}), ({shape}), np.{dtype})")
         entry += 1 + type_.ndim
     return _LOOP.format(
