@@ -13,6 +13,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
@@ -20,6 +21,9 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.nodes import inputs_first, is_random, op_of, rebuilt, rewritten, scalar_op, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
+
+_KEEPS_VALUES = (DimShuffle, Subtensor, AdvancedSubtensor, CheckAndRaise, Alloc)
+_OPPOSITE_TAILS = {scalar.GammaInc: pt.gammaincc, scalar.GammaIncC: pt.gammainc}
 
 
 def stabilize(
@@ -70,6 +74,10 @@ def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Var
                 return _log(negated, of_complement=True)
             power = _operand(inputs[0], scalar.Exp)
             return None if power is None else pt.softplus(power)
+        case scalar.Log1mexp():
+            return _other_tail(inputs[0])
+        case scalar.Add() if len(inputs) == 2:
+            return _log_mass_between(*inputs)
         case scalar.Switch():
             return _one_branch(graph, *inputs)
         case scalar.GE() | scalar.LE():
@@ -114,7 +122,7 @@ def _is_one(x: Variable) -> bool:
 
 def _log(x: Variable, of_complement: bool = False) -> Variable | None:
     """``log(x)`` or ``log(1 - x)`` without underflow, if a form for that is known."""
-    if isinstance(op_of(x), DimShuffle | Subtensor | AdvancedSubtensor | CheckAndRaise):
+    if isinstance(op_of(x), _KEEPS_VALUES):
         inner = _log(x.owner.inputs[0], of_complement)
         return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
     if (logit := _operand(x, scalar.Sigmoid)) is not None:
@@ -125,6 +133,8 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         return _log(x.owner.inputs[1], not of_complement)
     if of_complement:
         return None
+    if opposite := _OPPOSITE_TAILS.get(type(scalar_op(x))):  # Near one, only the other tail keeps its digits.
+        return pt.switch(x < 0.5, pt.log(x), pt.log1p(-opposite(*x.owner.inputs)))
     if isinstance(op_of(x), Sum) and (powers := _log(x.owner.inputs[0])) is not None:
         axis = x.owner.op.axis
         top = pt.clip(powers.max(axis, keepdims=True), -1e300, 1e300)
@@ -139,3 +149,35 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
             return first - second
         return pt.maximum(first, second) + pt.softplus(-abs(first - second))
     return None
+
+
+def _other_tail(x: Variable) -> Variable | None:
+    """``log(1 - exp(x))``, if ``x`` was made from that. PyMC gets most log survival functions this way."""
+    if isinstance(op_of(x), _KEEPS_VALUES):
+        inner = _other_tail(x.owner.inputs[0])
+        return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
+    if isinstance(scalar_op(x), scalar.Switch):
+        condition, *branches = x.owner.inputs
+        tails = list(map(_other_tail, branches))
+        if tails == [None, None]:
+            return None
+        pairs = zip(branches, tails, strict=True)
+        return pt.switch(
+            condition, *(pt.log1mexp(branch) if tail is None else tail for branch, tail in pairs)
+        )
+    negated = _operand(x, scalar.Neg)
+    if negated is not None and (logit := _operand(negated, scalar.Softplus)) is not None:
+        return -pt.softplus(-logit)
+    return _operand(x, scalar.Log1mexp)
+
+
+def _log_mass_between(upper: Variable, rest: Variable) -> Variable | None:
+    """PyMC's ``logdiffexp`` of two log CDFs, from the survival functions where both CDFs round to one."""
+    ratio = _operand(rest, scalar.Log1mexp)
+    if ratio is None or not isinstance(scalar_op(ratio), scalar.Sub) or ratio.owner.inputs[1] is not upper:
+        return None
+    lower = ratio.owner.inputs[0]
+    above_lower, above_upper = _other_tail(lower), _other_tail(upper)
+    if above_lower is None or above_upper is None:
+        return None
+    return pt.switch(lower < above_lower, upper + rest, above_lower + pt.log1mexp(above_upper - above_lower))

@@ -141,3 +141,30 @@ def test_variables_of_one_kind_keep_their_own_parameters():
             pm.Gamma(name, shape, 3.0)
     a, b = LogDensity(ModelView(model)).elements({"a": np.array([0.5]), "b": np.array([1.5])})
     np.testing.assert_allclose([a[0], b[0]], stats.gamma([2, 5], scale=1 / 3).logpdf([0.5, 1.5]), rtol=1e-6)
+
+
+# Each family at a scale, SciPy's like, and a scale that puts the value 3 far into the upper tail.
+TAILS = {
+    "exponential": (lambda s: pm.Exponential.dist(scale=s), lambda s: stats.expon(scale=s), 1e-3),
+    "weibull": (lambda s: pm.Weibull.dist(2, s), lambda s: stats.weibull_min(2, scale=s), 1e-2),
+    "logistic": (lambda s: pm.Logistic.dist(0, s), lambda s: stats.logistic(scale=s), 1e-3),
+    "gamma": (lambda s: pm.Gamma.dist(2, 1 / s), lambda s: stats.gamma(2, scale=s), 1e-2),
+    "log normal": (lambda s: pm.LogNormal.dist(0, s), stats.lognorm, 0.05),
+    "normal": (lambda s: pm.Normal.dist(0, s), lambda s: stats.norm(scale=s), 1e-3),
+}
+
+
+@pytest.mark.parametrize(("family", "peer", "far"), TAILS.values(), ids=TAILS)
+def test_censoring_and_truncation_keep_their_digits_in_the_tails(family, peer, far):
+    with pm.Model() as model:
+        scale = pm.HalfFlat("scale")
+        pm.Censored("censored", family(scale), 2, 3, observed=[2, 2.5, 3])
+        pm.Truncated("above", family(scale), lower=3, observed=[3.25])
+        pm.Truncated("between", family(scale), 3, 3.5, observed=[3.25])
+    scales = np.array([far, 1, 100])
+    found = np.hstack(LogDensity(ModelView(model), model.observed_RVs).elements({"scale": scales}))
+    x = peer(scales)
+    above = x.logpdf(3.25) - x.logsf(3)
+    between = above - np.log(-np.expm1(x.logsf(3.5) - x.logsf(3)))
+    expected = np.transpose([x.logcdf(2), x.logpdf(2.5), x.logsf(3), above, between])
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
