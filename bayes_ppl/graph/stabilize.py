@@ -68,7 +68,8 @@ def _rebuild(graph: StaticEvaluator, node: Apply, inputs: list[Variable]) -> Seq
 def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Variable | None:
     match op:
         case scalar.Log():
-            return _log(inputs[0])
+            stable = _log(inputs[0])
+            return _log_of_ratio(inputs[0]) if stable is None else stable
         case scalar.Log1p():
             if (negated := _operand(inputs[0], scalar.Neg)) is not None:
                 return _log(negated, of_complement=True)
@@ -146,9 +147,26 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         if first is None or second is None:
             return None
         if isinstance(scalar_op(x), scalar.TrueDiv):
-            return first - second
+            return (
+                first - second if any(map(_is_positive, x.owner.inputs)) else None
+            )  # Else both may be negative.
         return pt.maximum(first, second) + pt.softplus(-abs(first - second))
     return None
+
+
+def _log_of_ratio(x: Variable) -> Variable | None:
+    """``log(y / exp(z))``, which a Weibull with a log link holds, would be infinite for a large z."""
+    if not isinstance(scalar_op(x), scalar.TrueDiv):
+        return None
+    numerator, denominator = x.owner.inputs
+    power = _log(denominator) if _is_positive(denominator) else None
+    return None if power is None else pt.log(numerator) - power
+
+
+def _is_positive(x: Variable) -> bool:
+    while isinstance(op_of(x), _KEEPS_VALUES):
+        x = x.owner.inputs[0]
+    return _is_one(x) or isinstance(scalar_op(x), scalar.Exp | scalar.Sigmoid)
 
 
 def _other_tail(x: Variable) -> Variable | None:

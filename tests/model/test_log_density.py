@@ -168,3 +168,13 @@ def test_censoring_and_truncation_keep_their_digits_in_the_tails(family, peer, f
     between = above - np.log(-np.expm1(x.logsf(3.5) - x.logsf(3)))
     expected = np.transpose([x.logcdf(2), x.logpdf(2.5), x.logsf(3), above, between])
     np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-12)
+
+
+def test_ratios_of_exponentials_stay_finite():
+    with pm.Model() as model:
+        z = pm.Flat("z")
+        pm.Weibull("y", 0.5, pt.exp(z), observed=[2.0])
+        pm.Potential("both_negative", pt.log((1 - pt.exp(z / 1000)) / (1 - pt.exp(z / 500))))
+    weibull, ratio = LogDensity(ModelView(model), [model["y"], *model.potentials]).elements({"z": [800.0]})
+    assert weibull.item() == pytest.approx(np.log(0.5) - np.log(2) / 2 - 400)
+    assert ratio.item() == pytest.approx(np.log(np.expm1(0.8) / np.expm1(1.6)))
