@@ -108,3 +108,18 @@ def test_rows_compress_under_a_scale_for_each_coefficient():
     )
     chunks = ({"x": X[rows], "y": Y[rows]} for rows in np.split(np.arange(N), [1, 12]))
     assert_allclose(bp.exact(model, data=chunks)["z"].mean(), bp.exact(model)["z"].mean(), atol=1e-6)
+
+
+def test_latent_values_whose_noise_may_be_zero():
+    """Each density has a spike at its outcome, which the estimate of the CDF's error must see through."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x", 0, pm.HalfNormal("s"), shape=N), pm.HalfNormal("n"), observed=Y)
+    x, places = bp.exact(model)["x"], Y + np.array([-0.3, -0.01, 1e-4, 0.05])[:, None]
+    # In polar coordinates the likelihood depends on the radius alone.
+    radius, angle = np.linspace(0.2, 3, 80)[:, None], special.expit(np.linspace(-20, 20, 401)) * np.pi / 2
+    log_density = stats.norm.logpdf(Y, 0, radius).sum(axis=1)[:, None] - radius**2 / 2
+    weights = special.softmax(log_density + np.log(radius * angle * (np.pi / 2 - angle)))
+    for k in range(0, N, 6):
+        given = stats.norm(Y[k] * np.cos(angle) ** 2, radius * np.sin(2 * angle) / 2)
+        expected = [np.sum(weights * given.cdf(place)) for place in places[:, k]]
+        assert_allclose(x.cdf(places)[:, k], expected, atol=1e-6)

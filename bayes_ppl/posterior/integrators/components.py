@@ -17,10 +17,11 @@ from bayes_ppl.conjugate.distributions import (
     StudentT,
 )
 from bayes_ppl.conjugate.special import LOG_2PI
+from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.ranges import Range
 
-# Sums of exponentials are fastest on arrays of this size, which stay in the processor's cache.
-_CACHED = 2**16
+#: Elementwise work is fastest on arrays of this size, which stay in the processor's cache.
+CACHED_VALUES = 2**16
 # Beyond this, the terms of an exponential family's log density cancel too many digits.
 _LARGEST_SHAPE = 1e8
 
@@ -97,8 +98,8 @@ class ComponentSum:
         (element, place, sum).
         """
         sums = np.zeros((*u.shape, weights.shape[1]))
-        for some in batches(len(weights), u.shape[1], _CACHED):
-            for part in batches(len(u), u.shape[1] * (some.stop - some.start), _CACHED):
+        for some in batches(len(weights), u.shape[1], CACHED_VALUES):
+            for part in batches(len(u), u.shape[1] * (some.stop - some.start), CACHED_VALUES):
                 logs = self._log_densities(u[part], elements[part], some)
                 # Exponentials that underflow are slow to compute.
                 sums[part] += np.exp(np.maximum(logs, -500, out=logs), out=logs) @ weights[some]
@@ -123,34 +124,41 @@ class ComponentSum:
     @cached_property
     def narrowest(self) -> tuple[Array, Array]:
         """By element, the centre and width of the narrow components, which make any spike in the density."""
-        # Lighter components need not be resolved.
-        kept = np.abs(self.weights) > 1e-9
-        centres, widths = (x[kept] for x in self.spreads)
-        shares = np.abs(self.weights[kept, None]) * (widths.min(axis=0) / widths) ** 2
-        shares /= shares.sum(axis=0)
-        centre = centres[0] + (shares * (centres - centres[0])).sum(axis=0)
-        return centre, np.sqrt((shares * (widths**2 + (centres - centre) ** 2)).sum(axis=0))
+        # Components that together weigh less than the tolerance need not be resolved.
+        kept = np.flatnonzero(np.abs(self.weights) > min(1e-9, TOLERANCE / len(self.weights)))
+        centres, widths = self.spreads
+        parts = [kept[some] for some in batches(len(kept), widths.shape[1], CACHED_VALUES)]
+        origin, least = centres[kept[0]], np.min([widths[rows].min(axis=0) for rows in parts], axis=0)
+
+        def total(function: Callable[[Array], Array | float]) -> Array:
+            terms = (np.abs(self.weights[x]) @ ((least / widths[x]) ** 2 * function(x)) for x in parts)
+            return np.asarray(sum(terms))
+
+        mass = total(lambda rows: 1.0)
+        centre = origin + total(lambda rows: centres[rows] - origin) / mass
+        return centre, np.sqrt(total(lambda rows: widths[rows] ** 2 + (centres[rows] - centre) ** 2) / mass)
 
     @cached_property
     def _natural(self) -> Array | None:
         """The coefficients of 1 and of the two statistics in the log density: (element, 3, component)."""
-        match c := self.components:
-            case Normal():
-                scores = (c.mu - self.narrowest[0]) / c.sigma
-                natural = -(scores**2 + LOG_2PI) / 2 - np.log(c.sigma), scores / c.sigma, -0.5 / c.sigma**2
-                sizes = scores**2
-            case Beta():
-                natural, sizes = (-special.betaln(c.alpha, c.beta), c.alpha, c.beta), c.alpha + c.beta
-            case Gamma() | InverseGamma():
-                natural, sizes = (
-                    (c.alpha * np.log(c.beta) - special.gammaln(c.alpha), c.alpha, -c.beta),
-                    c.alpha,
-                )
-            case _:
-                return None
-        if (
-            not np.all(np.abs(self.weights) @ sizes < _LARGEST_SHAPE)
-            or not sizes.max() < 1e6 * _LARGEST_SHAPE
-        ):
+        if not isinstance(self.components, Normal | Beta | Gamma | InverseGamma):
             return None
-        return np.ascontiguousarray(np.transpose(natural, (2, 0, 1)))
+        count, elements = self.components.shape
+        natural, mean_size, largest = np.empty((elements, 3, count)), np.zeros(elements), 0.0
+        for some in batches(count, elements, CACHED_VALUES):
+            match c := self.components[some]:
+                case Normal():
+                    scores = (c.mu - self.narrowest[0]) / c.sigma
+                    terms = -(scores**2 + LOG_2PI) / 2 - np.log(c.sigma), scores / c.sigma, -0.5 / c.sigma**2
+                    sizes = scores**2
+                case Beta():
+                    terms, sizes = (-special.betaln(c.alpha, c.beta), c.alpha, c.beta), c.alpha + c.beta
+                case _:
+                    terms = c.alpha * np.log(c.beta) - special.gammaln(c.alpha), c.alpha, -c.beta
+                    sizes = c.alpha
+            natural[..., some] = np.transpose(terms, (2, 0, 1))
+            mean_size, largest = (
+                mean_size + np.abs(self.weights[some]) @ sizes,
+                np.maximum(largest, sizes.max()),
+            )
+        return natural if np.all(mean_size < _LARGEST_SHAPE) and largest < 1e6 * _LARGEST_SHAPE else None

@@ -22,7 +22,7 @@ _TO_POWERS = np.linalg.inv(np.vander(_OFFSETS))
 _MISFIT = 30 * TOLERANCE
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 # One step of the progress bar takes about this many terms, or a quarter of a second.
-_STEP_TERMS = 1e8
+_STEP_TERMS = 10**8
 
 
 class DensityTable:
@@ -62,16 +62,17 @@ class DensityTable:
     def _mark(self, u: Array) -> Array:
         return 2 * np.arcsinh((u - self._centre) / (2 * self._width))
 
-    def _at_marks(self, marks: Array) -> Array:
-        """The log density of the mark."""
+    def _at_marks(self, marks: Array, wanted: Array | bool = True) -> Array:
+        """The log density of the mark, for the ``wanted`` elements."""
         weights, u = self._mixture.weights[:, None], self._free(marks).T
-        steps = np.array_split(self._elements, min(1 + int(u.size * len(weights) / _STEP_TERMS), len(u)))
-        shown = with_progress(steps, "Marginals") if len(steps) > 1 else steps
-        sums = np.concatenate([self._mixture.densities(u[part], weights, part) for part in shown])
-        return np.log(np.abs(sums[..., 0].T) * self._width * np.cosh(marks / 2) + _END**2)
+        elements, sums = self._elements[np.broadcast_to(wanted, len(u))], np.zeros(u.shape)
+        steps = list(batches(len(elements), len(marks) * len(weights), _STEP_TERMS))
+        for part in with_progress(steps, "Marginals") if len(steps) > 1 else steps:
+            sums[elements[part]] = self._mixture.densities(u[elements[part]], weights, elements[part])[..., 0]
+        return np.log(np.abs(sums.T) * self._width * np.cosh(marks / 2) + _END**2)
 
-    def _log_densities(self, shares: Array) -> Array:
-        return self._at_marks(self._first + shares[:, None] * (self._last - self._first))
+    def _log_densities(self, shares: Array, wanted: Array | bool = True) -> Array:
+        return self._at_marks(self._first + shares[:, None] * (self._last - self._first), wanted)
 
     def _find_ends(self) -> Array:
         """Start where Normal components would end, and move outward while there is density."""
@@ -98,8 +99,9 @@ class DensityTable:
 
     def _double(self, size: int) -> None:
         """Add the places halfway between, and see whether the others predict them."""
-        actual = self._log_densities(np.linspace(0, 1, size)[1::2])
         predicted = self._by_cell(lambda cells: self._interpolate(cells, np.full((1, 1, 1), 0.5))[0])
+        actual = self._log_densities(np.linspace(0, 1, size)[1::2], ~self.converged)
+        actual = np.where(self.converged, predicted, actual)
         misfit = np.abs(np.exp(predicted) - np.exp(actual)).sum(axis=0) / np.exp(actual).sum(axis=0)
         self.converged = misfit < _MISFIT
         self._heights = np.insert(self._heights, np.arange(1, len(self._heights)), actual, axis=0)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array, batches
-from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.conjugate.distributions import Distribution, Normal
 from bayes_ppl.posterior.integrators.base import TOLERANCE
-from bayes_ppl.posterior.integrators.components import ComponentSum, join, select
+from bayes_ppl.posterior.integrators.components import CACHED_VALUES, ComponentSum, join, select
 from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
 from bayes_ppl.posterior.integrators.quadrature.lattice import Lattice, TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch, shares
@@ -27,8 +27,12 @@ _MOST = 20_000_000
 _LIGHTEST = 1e-13
 # Of more than so many components, the lightest are left out until they add up to this much.
 _MANY, _LEFT_OUT = 2000, TOLERANCE / 100
+# This many components show where each element lies.
+_TYPICAL = 256
 # Rules are compared at these numbers of standard deviations from each element's centre.
 _PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
+# CDFs are compared at more of them, and at these distances from the narrowest components, which make a spike.
+_CDF_PROBES, _SPIKE_PROBES = np.linspace(-3, 3, 19), (-1.5) ** -np.arange(1, 13)
 # A component narrower than the distance to its neighbour makes a step in the CDF. It is replaced by five with
 # more variance, by these multiples of that distance squared, whose weights extrapolate to none added
 # (Richardson). The first leaves a step of exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
@@ -64,9 +68,9 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
         rule, origins, extrapolation_error, cause = _smoothed(rule, lattice, tolerance)
         signs = lattice.contrasts[:, origins // probabilities.shape[1]]
         alternating = (signs - (signs @ rule.weights)[:, None]) * rule.weights
-        sums = _cdf_errors(rule, np.vstack([alternating, extrapolation_error]), *probes)
+        contrasts = np.vstack([alternating, extrapolation_error])
+        error, sums = _cdf_errors(rule, lattice, contrasts, *probes, tolerance)
         errors, bias = lattice.fold(sums[:-1]), sums[-1]
-        error = errors[0] + bias
         if error < tolerance / 4:
             # One copy is enough, at half the cost.
             first = signs[0] > 0
@@ -86,18 +90,36 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
 
 
 def _probes(rule: ComponentSum) -> tuple[Array, Array]:
-    """Places to compare rules at, as (element, place), and each element's typical width."""
-    centres, widths = rule.spreads
-    centre = rule.weights @ centres
-    width = np.exp(rule.weights @ np.log(np.hypot(widths, centres - centre)))
-    return centre[:, None] + width[:, None] * _PROBES, width
+    """Each element's centre and typical width, from components spread evenly over the weight."""
+    typical = np.searchsorted(np.cumsum(rule.weights)[:-1], (np.arange(_TYPICAL) + 0.5) / _TYPICAL)
+    rows, counts = np.unique(typical, return_counts=True)
+    centres, widths = (x[rows] for x in rule.spreads)
+    centre = counts @ centres / _TYPICAL
+    width = np.exp(counts @ np.log(np.hypot(widths, centres - centre)) / _TYPICAL)
+    return centre[:, None], width[:, None]
 
 
-def _cdf_errors(rule: ComponentSum, weights: Array, probes: Array, width: Array) -> Array:
-    """For each row of weights that should give a density of zero, about the largest value of its CDF."""
-    sums = rule.densities(probes, weights.T, np.arange(len(probes)))
-    # Such errors swing within about a width, so they add up to less than half of it.
-    return np.abs(sums * width[:, None, None] / 2).max(axis=(0, 1), initial=0)
+def _cdf_errors(
+    rule: ComponentSum, lattice: Lattice, contrasts: Array, centre: Array, width: Array, tolerance: float
+) -> tuple[float, Array]:
+    """The largest error of a CDF; and to guide refinement, its size under each row of ``contrasts``."""
+
+    def total(sums: Array) -> float:
+        return float(lattice.fold(sums[:-1])[0] + sums[-1])
+
+    densities = rule.densities(centre + width * _PROBES, contrasts.T, np.arange(len(centre)))
+    # Errors of a density swing within about a width, so they add up to less than half of it.
+    errors = np.abs(densities).max(axis=1) * width / 2
+    # Near a spike that is far too high, so the worst elements have their CDFs summed, until one fails.
+    if isinstance(normal := rule.components, Normal) and total(errors.max(axis=0, initial=0)) > tolerance:
+        for k in filter(lambda k: total(errors[k]) > tolerance, np.argsort(-errors[:, 0])):
+            places = np.append(
+                centre[k] + width[k] * _CDF_PROBES, rule.narrowest[0][k] + width[k] * _SPIKE_PROBES
+            )
+            errors[k] = np.abs(normal[:, k].cdf(places[:, None]) @ contrasts.T).max(axis=0)
+            if total(errors[k]) > tolerance:
+                return total(errors.max(axis=0)), errors[k]
+    return total(worst := errors.max(axis=0, initial=0)), worst
 
 
 def _smoothed(
@@ -110,33 +132,48 @@ def _smoothed(
     """
     centres, widths = rule.spreads
     everything = np.arange(len(centres))
-    squares = [_spacing(centres, lattice, axis) ** 2 for axis in range(len(lattice.step))]
-    spacing = sum(squares)
-    ratios = np.minimum(np.nan_to_num(widths**2 / spacing, nan=np.inf), 30)
-    if not np.max(rule.weights @ np.exp(-2 * np.pi**2 * ratios), initial=0) > tolerance / 3:
-        return rule, everything, 0 * rule.weights, np.ones(len(squares))
+    neighbours = [_neighbours(lattice, axis) for axis in range(len(lattice.step))]
+    by_node, spacing = centres.reshape(len(lattice.massive), -1), np.empty(centres.shape)
+    states, steps, cause = (
+        len(centres) // len(by_node),
+        np.zeros(centres.shape[1]),
+        np.zeros((len(neighbours), centres.shape[1])),
+    )
+    is_narrow = np.empty(len(centres), bool)
+    for nodes in batches(len(by_node), by_node.shape[1], CACHED_VALUES):
+        rows = slice(nodes.start * states, nodes.stop * states)
+        # How far the centres move with one cell along each axis.
+        moves = [
+            (by_node[after[nodes]] - by_node[before[nodes]]) / cells[nodes, None]
+            for before, after, cells in neighbours
+        ]
+        squares = np.square(moves).reshape(len(moves), *widths[rows].shape)
+        spacing[rows] = squares.sum(axis=0)
+        ratios = np.fmin(widths[rows] ** 2 / spacing[rows], 30)
+        steps += rule.weights[rows] @ np.exp(-2 * np.pi**2 * ratios)
+        cause += rule.weights[rows] @ (squares * np.exp(-ratios))
+        is_narrow[rows] = (ratios < 3).any(axis=1)
+    if not steps.max(initial=0) > tolerance / 3:
+        return rule, everything, 0 * rule.weights, np.ones(len(neighbours))
     # What is added fades smoothly as components get wide, so that it puts no jump into the integrand.
-    added = np.exp(-ratios / _ADDED[0]) * spacing
-    is_narrow = (ratios < 3).any(axis=1)
     narrow, wide = everything[is_narrow], everything[~is_narrow]
-    parts = [rule.widened(narrow, 1 + times * added[narrow] / widths[narrow] ** 2) for times in _ADDED]
+    ratios = np.fmin(widths[narrow] ** 2 / spacing[narrow], 30)
+    added = np.exp(-ratios / _ADDED[0]) * spacing[narrow] / widths[narrow] ** 2
+    parts = [rule.widened(narrow, 1 + times * added) for times in _ADDED]
     weights = np.append(rule.weights[wide], np.outer(_EXTRAPOLATION, rule.weights[narrow]))
     errors = np.append(np.zeros(len(wide)), np.outer(_EXTRAPOLATION_ERROR, rule.weights[narrow]))
     smoothed = ComponentSum(weights, join([select(rule.components, wide), *parts]))
-    cause = np.array([np.max(rule.weights @ (square * np.exp(-ratios))) for square in squares])
-    return smoothed, np.append(wide, np.tile(narrow, len(_ADDED))), errors, cause
+    return smoothed, np.append(wide, np.tile(narrow, len(_ADDED))), errors, cause.max(axis=1)
 
 
-def _spacing(centres: Array, lattice: Lattice, axis: int) -> Array:
-    """How far the centres, of the components at the massive nodes, move with one cell along an axis."""
+def _neighbours(lattice: Lattice, axis: int) -> tuple[Array, Array, Array]:
+    """Among the massive nodes, those before and after each along an axis, and how many cells lie between."""
     rows, cells = lattice.massive, len(lattice.cells)
     own, positions = np.arange(len(rows)), np.full(len(lattice.weights), -1)
     positions[rows] = own
     sides = positions[lattice.neighbours(axis)[:, rows % cells] + rows // cells * cells]
     before, after = np.where(sides < 0, own, sides)
-    by_node = centres.reshape(len(rows), -1)
-    steps = np.maximum((before != own) * 1 + (after != own), 1)
-    return ((by_node[after] - by_node[before]) / steps[:, None]).reshape(centres.shape)
+    return before, after, np.maximum((before != own) * 1 + (after != own), 1)
 
 
 def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> FiniteMixture | None:
@@ -152,11 +189,12 @@ def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> Finite
         weights = (weights[:, None] * probabilities).ravel() / weights.sum()
         rule, mixture = ComponentSum(weights, components), FiniteMixture(weights, components)
         if previous is None:
-            probes, width = _probes(rule)
-        densities = rule.densities(probes[:, ::2], weights[:, None], np.arange(len(probes)))[..., 0].T
+            centre, width = _probes(rule)
+            probes = centre + width * _PROBES[::2]
+        densities = rule.densities(probes, weights[:, None], np.arange(len(probes)))[..., 0].T
         moments = np.reshape([mixture.mean(), mixture.std()], (2, -1))
         if previous is not None:
-            errors = np.vstack([(densities - previous[0]) * width, (moments - previous[1]) / moments[1]])
+            errors = np.vstack([(densities - previous[0]) * width.T, (moments - previous[1]) / moments[1]])
             # The difference is the error of the previous rule, and this one is several degrees better.
             if (error := np.abs(errors).max()) < 3 * TOLERANCE:
                 return mixture
