@@ -19,7 +19,7 @@ class LinearFit:
     """
 
     def __init__(self, plan: Elimination, scales: Array, anchor: Array | None = None) -> None:
-        self.plan, self._anchor = plan, anchor
+        self.plan, self._anchor, self.has_anchor = plan, anchor, anchor is not None
         #: The number of unknowns, and of matrices.
         self.size, self.batch = plan.size - 1, scales.shape[1]
         self._rows, self._corner = plan.factorise(scales)

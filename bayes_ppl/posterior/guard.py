@@ -9,7 +9,7 @@ from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.model.log_density import CLOSED_FORM, LogDensity
 from bayes_ppl.model.view import listed
 from bayes_ppl.posterior.blocks import Block, Conditional
-from bayes_ppl.posterior.joint import ACCURATE, JointPosterior
+from bayes_ppl.posterior.joint import JointPosterior
 from bayes_ppl.posterior.statistics import Statistics
 
 
@@ -78,7 +78,7 @@ def _posteriors_to_compare(joint: JointPosterior, own: Statistics | None) -> lis
     with suppress(NotConjugateError):
         alone = JointPosterior(joint.factorized, own)
         for block in alone.varying:
-            alone.conditional(block, joint.start).require_determined(ACCURATE)
+            alone.conditional(block, joint.start).require_determined()
         return [(1, alone)]
     return [(1, JointPosterior(joint.factorized, joint.statistics + own)), (-1, joint)]
 
@@ -87,6 +87,6 @@ def _prior_or(posterior: Conditional, joint: JointPosterior, block: Block, node:
     """The block's prior, unless it is flat and cannot be drawn from."""
     with suppress(NotConjugateError):
         prior = block.condition(None, joint.factorized.at(node) if block in joint.varying else {})
-        prior.require_determined(ACCURATE)
+        prior.require_determined()
         return prior
     return posterior

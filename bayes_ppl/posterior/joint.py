@@ -14,9 +14,6 @@ from bayes_ppl.posterior.integrators.components import join
 from bayes_ppl.posterior.integrators.enumeration import integrate_exactly
 from bayes_ppl.posterior.statistics import Statistics
 
-# The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
-_PROPER, ACCURATE = 1e-14, 1e-12
-
 
 class _SampledDiscrete(Discrete):
     """Probabilities averaged over weighted draws."""
@@ -44,7 +41,7 @@ class JointPosterior:
         self.varying = [block for block in blocks if block.factors]
         self.fixed_blocks = {x: x.condition(statistics.summaries, {}) for x in blocks if not x.factors}
         for conditional in self.fixed_blocks.values():
-            conditional.require_determined(ACCURATE)
+            conditional.require_determined()
         self.block_of = {name: block for block in blocks for name in block.names}
         self._block_marginals = {
             block: remembering(partial(self._marginals, block)) for block in self.varying
@@ -55,9 +52,9 @@ class JointPosterior:
         """The posterior of the nonconjugate variables, if there are any."""
         if not self.factorized.structure.nonconjugate:
             return None
-        self._require_determined(self.start, _PROPER)
+        self._require_determined(self.start, accurately=False)
         integral = self._given or integrate_exactly(self._integrand())
-        self._require_determined(integral.heaviest, ACCURATE)
+        self._require_determined(integral.heaviest, accurately=True)
         return integral
 
     @property
@@ -95,9 +92,9 @@ class JointPosterior:
         """One node at which the prior is positive."""
         return np.array([[axis.start for axis in self.factorized.scalars.coordinates]])
 
-    def _require_determined(self, node: Array, tolerance: float) -> None:
+    def _require_determined(self, node: Array, accurately: bool) -> None:
         for block in self.varying:
-            self.conditional(block, node).require_determined(tolerance)
+            self.conditional(block, node).require_determined(accurately)
 
     def conditional(self, block: Block, nodes: Array) -> Conditional:
         """The posterior of a block at each node."""

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayes_ppl as bp
@@ -152,6 +153,24 @@ def test_an_offset_changes_nothing(offset):
     posterior = bp.exact(model)
     assert posterior["v"].params == pytest.approx({"alpha": 3.5, "beta": 3.5}, rel=1e-12)
     assert posterior["mu"].mean() - offset == pytest.approx(1.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_crossed_effects_that_dwarf_the_noise_are_refused_but_a_common_mean_is_not(in_chunks):
+    first, second, noise = np.arange(12) % 3, np.arange(12) % 4, np.round(Y * 64) / 64
+
+    def fit(offset, spread):
+        table = {"i": first, "j": second, "y": noise + offset + spread * first}
+        with pm.Model() as model:
+            i, j, y = (pm.Data(name, values) for name, values in table.items())
+            a, b = pm.Normal("a", 0, 1 + spread, shape=3), pm.Normal("b", shape=4)
+            pm.Normal("obs", pm.Normal("m", offset) + a[i] + b[j], 1, observed=y)
+        return bp.exact(model, data=iter([table]) if in_chunks else None)["b"].mean()
+
+    assert_allclose(fit(1e12, 0), fit(0, 0), atol=1e-9)
+    assert_allclose(fit(0, 1e8), fit(0, 1e6), atol=1e-5)
+    with pytest.raises(bp.NotConjugateError, match=r"'a' are 2e\+12 times the noise"):
+        fit(0, 1e12)
 
 
 def test_a_badly_scaled_collinear_design_stays_accurate():

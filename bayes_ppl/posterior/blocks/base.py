@@ -146,8 +146,8 @@ class Conditional(ABC):
         """One draw for the guard. A value that rounded onto the edge of its support is moved inside."""
         return {name: inside(value, self.marginal(name)) for name, value in self.draw(rng, ()).items()}
 
-    def require_determined(self, tolerance: float) -> None:  # noqa: B027
-        """Refuse a posterior that is improper, or too nearly so to compute. This takes one node."""
+    def require_determined(self, accurately: bool = True) -> None:  # noqa: B027
+        """At one node, refuse a posterior that is improper or, with ``accurately``, that rounding blurs."""
 
 
 def inside(value: Array, distribution: Distribution) -> Array:

@@ -28,6 +28,7 @@ from bayes_ppl.posterior.blocks.base import (
     Values,
     inside,
     log_precision,
+    product_at,
     subtract_or_nan,
 )
 from bayes_ppl.posterior.blocks.change_points import Segment, split_by_regime
@@ -50,6 +51,10 @@ _LONGEST_LEFT_OUT = 200
 _NODES_AT_ONCE = 16
 # A longer vector of means is a level of groups itself, and is left to the sparse order.
 _FEW_MEANS = 4
+# The least share of a column that others may leave unexplained: to be proper at all, and to be accurate.
+_PROPER, _ACCURATE = 1e-14, 1e-12
+# Rounding an effect of this many noise sds moves the effects of other groupings by 1e-6 sd.
+_LARGEST_EFFECT = 2e9
 
 
 class LinearBlock(Block):
@@ -280,12 +285,13 @@ class LinearPosterior(Conditional):
     def _precision_exponent(self) -> float:
         return 1.0 if isinstance(self.variance, Gamma) else -1.0
 
-    def require_determined(self, tolerance: float) -> None:
+    def require_determined(self, accurately: bool = True) -> None:
         block, slots = self.block, self.block.coordinates.slots
         is_flat = np.zeros(self.fit.size + 1, bool)
         for name in block.flat:
             is_flat[slots[name]] = True
         # Rounding blurs a column in proportion to its length. A proper prior's rows take no part in that.
+        tolerance = _ACCURATE if accurately else _PROPER
         weak = self.fit.independence(self.design.column_lengths(self._scales, is_flat)) < tolerance
         if names := [name for name, slot in slots.items() if weak[slot].any()]:
             if block.flat:
@@ -297,6 +303,29 @@ class LinearPosterior(Conditional):
                 f"No exact posterior: the columns of {names} are collinear, and their priors too wide "
                 "to tell them apart in double precision. Drop a column or narrow the priors."
             )
+        for equation in block.equations:
+            if accurately and equation.outcome and equation.rows and self.fit.has_anchor:
+                self._require_moderate_effects(equation)
+
+    def _require_moderate_effects(self, equation: Equation) -> None:
+        """Compression takes a common mean off the rows exactly, or one effect of each, but not several."""
+        grouped = [term for term in equation.terms if term.variable and len(term.index) > 1]
+        if sum(term.index.shape[1] for term in grouped) < 2:
+            return
+        noise = np.median(equation.noise.at(self.at))
+        if self.variance:
+            noise *= np.sqrt(self.variance.beta / self.variance.alpha).item()
+        for term in grouped:
+            effects = self.block.coordinates.values(str(term.variable), self.fit.mean[:, 0])
+            size = (
+                abs(effects).max() * abs(term.coefficient * product_at(term.factors, self.at)).max() / noise
+            )
+            if size > _LARGEST_EFFECT:
+                raise NotConjugateError(
+                    f"No exact posterior: the effects '{term.variable}' are {size:.0e} times the noise of "
+                    f"'{equation.name}', so rounding would blur the other effects. Subtract their rough "
+                    "values from the data, or give a common offset an intercept of its own."
+                )
 
     def pointwise(self, name: str) -> Iterator[Pointwise]:
         equations = [equation for equation in self.block.equations if equation.name == name]

@@ -136,7 +136,9 @@ class ComponentSum:
 
         mass = total(lambda rows: 1.0)
         centre = origin + total(lambda rows: centres[rows] - origin) / mass
-        return centre, np.sqrt(total(lambda rows: widths[rows] ** 2 + (centres[rows] - centre) ** 2) / mass)
+        variance = total(lambda rows: widths[rows] ** 2 + (centres[rows] - centre) ** 2) / mass
+        # Where widths run down to zero, their weighted mean is far above the least that still has mass.
+        return centre, np.minimum(np.sqrt(variance), 30 * least)
 
     @cached_property
     def _natural(self) -> Array | None:
