@@ -12,8 +12,8 @@ from .errors import BayesPPLError as BayesPPLError
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import NotConjugateError as NotConjugateError
 from .networks.network import BayesianNetwork as BayesianNetwork
-from .networks.noisy_tables import NoisyMax as NoisyMax
-from .networks.noisy_tables import NoisyOr as NoisyOr
+from .networks.noisy import NoisyMax as NoisyMax
+from .networks.noisy import NoisyOr as NoisyOr
 from .posterior.exact import exact as exact
 from .posterior.exact import load as load
 from .posterior.exact import reference as reference

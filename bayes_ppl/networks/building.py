@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.networks.elimination.passes import require_memory
-from bayes_ppl.networks.nodes import Node, Nodes, State
-from bayes_ppl.networks.noisy_tables import NoisyMax, NoisyOr
+from bayes_ppl.networks.nodes import Names, Node, Nodes, State
+from bayes_ppl.networks.noisy import NoisyMax, NoisyOr
 from bayes_ppl.networks.states import by_state, plain_label, state_index
 
 type TableForm = Mapping[Any, Any] | pd.DataFrame | ArrayLike | Callable[..., Any] | NoisyOr | NoisyMax
@@ -27,7 +27,7 @@ _BYTES_PER_ENTRY = 4 * 8
 
 def build_nodes(
     states: Mapping[str, Sequence[State] | None],
-    parents: Mapping[str, str | Sequence[str]],
+    parents: Mapping[str, Names],
     tables: Mapping[str, TableForm],
     old: Nodes,
     memory_limit: float,
@@ -68,7 +68,7 @@ def state_tuple(name: str, states: Iterable[State] | None) -> tuple[State, ...]:
 
 
 def _family(
-    name: str, parents: str | Sequence[str] | None, form: TableForm | None, old: Node | None, labels: _Family
+    name: str, parents: Names | None, form: TableForm | None, old: Node | None, labels: _Family
 ) -> _Family:
     if parents is None:
         parents = old.parents if old else ()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
-from bayes_ppl.networks.nodes import Node, Nodes, State, find_node, intervened
+from bayes_ppl.networks.nodes import Names, Node, Nodes, State, find_names, find_node, intervened
 from bayes_ppl.networks.states import abridged, by_state, find_states, is_empty, state_index
 
 type Evidence = Mapping[str, State | Collection[State]] | None
@@ -74,8 +75,8 @@ def read_case(
         node = find_node(nodes, name)
         if _is_several(node, value):
             soft.append((name, _allowing(node, value)))
-        elif (code := cell_code(node, value)) < len(node.states):
-            seen[name] = code
+        elif not is_empty(value) or find_states(node.states, [value])[0] >= 0:
+            seen[name] = state_index(name, node.states, value)
     held = read_interventions(nodes, do)
     for name, position in held:
         if seen.setdefault(name, position) != position:
@@ -108,18 +109,15 @@ def read_interventions(nodes: Nodes, do: Interventions) -> tuple[tuple[str, int]
     )
 
 
-def read_names(nodes: Nodes, names: str | Iterable[str], kind: str) -> tuple[str, ...]:
+def read_names(nodes: Nodes, names: Names, kind: str) -> tuple[str, ...]:
     """One variable's name or several, checked."""
-    several: Any = names
-    if isinstance(names, str) or not np.iterable(names) or (isinstance(names, tuple) and names in nodes):
-        several = [names]
-    listed = tuple(find_node(nodes, name).name for name in several)
+    listed = tuple(find_names(nodes, names))
     if len(set(listed)) < len(listed):
         raise InputError(f"A variable is named twice in {kind}: {list(listed)}.")
     return listed
 
 
-def read_targets(nodes: Nodes, target: str | Iterable[str]) -> tuple[str, ...]:
+def read_targets(nodes: Nodes, target: Names) -> tuple[str, ...]:
     """The one or more variables asked about."""
     targets = read_names(nodes, target, "the targets")
     if not targets:
@@ -127,11 +125,11 @@ def read_targets(nodes: Nodes, target: str | Iterable[str]) -> tuple[str, ...]:
     return targets
 
 
-def cell_code(node: Node, value: Any) -> int:
-    """The position of an observed state, or the code of a gap if the value is empty."""
-    if is_empty(value) and find_states(node.states, [value])[0] < 0:
-        return len(node.states)
-    return state_index(node.name, node.states, value)
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """A count that the user gave, checked."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, got {value!r}.")
+    return int(value)
 
 
 def _items(argument: str, mapping: Any) -> Iterable[tuple[str, Any]]:

@@ -1,24 +1,33 @@
 """Conditional independence read from the graph: d-separation, its explanation and Markov blankets."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import islice, pairwise
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.nodes import Nodes, ancestral_set, find_node
+from bayes_ppl.networks.nodes import Names, Nodes, ancestral_set, find_names, find_node
 
 # Paths are exponentially many. Their search stops after this many extensions, however few it has found.
 _SEARCH_STEPS = 50_000
+# Copying a path of this length takes as long as another extension.
+_LONG_ROUTE = 500
 
-type Names = str | Iterable[str]
 type _Route = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Junction:
-    """A variable in the middle of a path, and the rule that opens or blocks the path there."""
+    """A variable in the middle of a path, and the rule that opens or blocks the path there.
+
+    Examples
+    --------
+    >>> net = garden.replace({"mud": ["yes"]}, {"mud": "grass"}, {"mud": [[1], [1]]})
+    >>> junction = net.explain_independence("rain", "mud", "grass").paths[0].junctions[0]
+    >>> junction.name, junction.kind, junction.is_open
+    ('grass', 'chain', False)
+    """
 
     name: str
     #: ``"chain"``, ``"fork"`` or ``"collider"``.
@@ -42,7 +51,14 @@ class Junction:
 
 @dataclass(frozen=True)
 class Path:
-    """A path that ignores the direction of its edges. It is open when every junction is."""
+    """A path that ignores the direction of its edges. It is open when every junction is.
+
+    Examples
+    --------
+    >>> path = garden.explain_independence("grass", "rain").paths[0]
+    >>> path.drawing, path.is_open
+    ('grass <- rain', True)
+    """
 
     names: _Route
     #: The path drawn with its arrows: ``N <- R -> G``.
@@ -61,7 +77,14 @@ class Path:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Why two variables are, or are not, d-separated."""
+    """Why two variables are, or are not, d-separated.
+
+    Examples
+    --------
+    >>> explanation = garden.explain_independence("rain", "grass")
+    >>> explanation.d_separated, len(explanation.paths), explanation.complete
+    (False, 1, True)
+    """
 
     first: str
     second: str
@@ -118,7 +141,8 @@ def explain_independence(
 
 
 def _disjoint_names(nodes: Nodes, first: Names, second: Names, given: Names | None) -> list[list[str]]:
-    groups = [_listed(nodes, names) for names in (first, second, () if given is None else given)]
+    observed = () if given is None else given
+    groups = [list(dict.fromkeys(find_names(nodes, names))) for names in (first, second, observed)]
     if not (groups[0] and groups[1]):
         raise InputError("Name at least one variable on each side of the independence question.")
     for one, other in ((0, 1), (0, 2), (1, 2)):
@@ -126,12 +150,6 @@ def _disjoint_names(nodes: Nodes, first: Names, second: Names, given: Names | No
             place = "both asked about and given" if other == 2 else "on both sides of the question"
             raise InputError(f"The variable {name!r} is {place}.")
     return groups
-
-
-def _listed(nodes: Nodes, names: Names) -> list[str]:
-    single = isinstance(names, str) or not isinstance(names, Iterable)
-    listed: Iterable = [names] if single or (isinstance(names, Hashable) and names in nodes) else names
-    return list(dict.fromkeys(find_node(nodes, name).name for name in listed))
 
 
 def _shortest_open_route(nodes: Nodes, starts: list[str], ends: list[str], given: list[str]) -> _Route | None:
@@ -148,7 +166,10 @@ def _shortest_open_route(nodes: Nodes, starts: list[str], ends: list[str], given
     while pending:
         name, by_arrowhead = visit = pending.popleft()
         if name in targets:
-            return _traced_back(came_from, visit)
+            route = [visit]
+            while earlier := came_from[route[-1]]:
+                route.append(earlier)
+            return tuple(name for name, _ in reversed(route))
         onward = [] if name in observed else [(child, True) for child in children[name]]
         if name in open_colliders if by_arrowhead else name not in observed:
             onward += [(parent, False) for parent in nodes[name].parents]
@@ -157,14 +178,6 @@ def _shortest_open_route(nodes: Nodes, starts: list[str], ends: list[str], given
                 came_from[step] = visit
                 pending.append(step)
     return None
-
-
-def _traced_back(came_from: Mapping, visit: tuple[str, bool] | None) -> _Route:
-    names = []
-    while visit is not None:
-        names.append(visit[0])
-        visit = came_from[visit]
-    return tuple(reversed(names))
 
 
 class _Rules:
@@ -229,6 +242,6 @@ class _RouteSearch:
                 continue
             for neighbour in self._graph[last]:
                 if neighbour not in route:
-                    steps += 1 + len(route) // 500
+                    steps += 1 + len(route) // _LONG_ROUTE
                     heappush(pending, (len(route) + self._distance[neighbour], -steps, route, neighbour))
         self.finished = not pending

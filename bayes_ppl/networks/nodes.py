@@ -15,8 +15,12 @@ from bayes_ppl.errors import InputError, unknown_name
 
 # Published tables are rounded to two or three digits; a larger gap is a mistake.
 SUM_TOLERANCE = 0.01 + 1e-9
+#: The most bytes of tables for one job, unless a network sets another limit.
+MEMORY_LIMIT = 2 * 2**30
 
 type State = Hashable
+#: One variable or several.
+type Names = str | Iterable[str]
 type Nodes = Mapping[str, Node]
 
 
@@ -29,7 +33,13 @@ class TableError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A variable and its distribution given its parents."""
+    """A variable and its distribution given its parents.
+
+    Examples
+    --------
+    >>> garden.nodes["rain"]
+    Node(name='rain', states=('yes', 'no'), parents=(), table=array([0.2, 0.8]))
+    """
 
     name: str
     states: tuple[State, ...]
@@ -113,6 +123,13 @@ def find_node(nodes: Nodes, name: str) -> Node:
         return nodes[name]
     except (KeyError, TypeError):
         raise unknown_name("variable", name, nodes) from None
+
+
+def find_names(nodes: Nodes, names: Names) -> list[str]:
+    """One variable's name or several, checked. A tuple may be a name."""
+    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    listed: Iterable = [names] if is_one or (isinstance(names, Hashable) and names in nodes) else names
+    return [find_node(nodes, name).name for name in listed]
 
 
 def topological_order(nodes: Nodes) -> list[str]:

@@ -1,6 +1,6 @@
 """Turning a network into the cards, links and notes of its picture."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.evidence import Case, abridged, read_names
-from bayes_ppl.networks.nodes import Nodes, State, by_variable, intervened, topological_order
+from bayes_ppl.networks.evidence import Case, read_names
+from bayes_ppl.networks.nodes import Names, Nodes, State, by_variable, intervened, topological_order
+from bayes_ppl.networks.states import abridged
 from bayes_ppl.plotting.cards import Card
 from bayes_ppl.plotting.network import Direction, Link, draw_network
 
@@ -19,13 +20,13 @@ MAX_CARDS = 250
 # With edge probabilities, a pair that the network does not join is drawn from this probability on.
 _WORTH_SHOWING = 0.25
 
-type _Names = str | Iterable[str] | None
-
 
 class Picture:
     """What is to be drawn. It checks its arguments first, since the probabilities may take long."""
 
-    def __init__(self, nodes: Nodes, case: Case, variables: _Names, target: _Names, direction: Direction):
+    def __init__(
+        self, nodes: Nodes, case: Case, variables: Names | None, target: Names | None, direction: Direction
+    ):
         if direction not in ("down", "right"):
             raise InputError(f'direction must be "down" or "right", got {direction!r}.')
         self._nodes, self._case, self._direction = nodes, case, direction

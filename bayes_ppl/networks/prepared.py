@@ -19,6 +19,12 @@ class PreparedQuery:
     """Call it with a state for each observed variable to get the target's probabilities, in state order.
 
     Several targets give one axis each. Threads may share it.
+
+    Examples
+    --------
+    >>> ask = garden.prepare("rain", observed="grass")
+    >>> ask({"grass": "wet"}).round(2), ask({"grass": None}).round(2)
+    (array([0.69, 0.31]), array([0.2, 0.8]))
     """
 
     def __init__(
@@ -38,9 +44,9 @@ class PreparedQuery:
         try:
             codes = [positions[evidence[name]] for name, positions in self._positions]
         except (KeyError, TypeError, IndexError):
-            return self._with_care(evidence)
+            return self._answer_or_explain(evidence)
         if len(evidence) != len(codes):
-            return self._with_care(evidence)
+            return self._answer_or_explain(evidence)
         case = np.array([codes], CODE)
         answer = self._passes.run_one(case)
         if answer[0] == -math.inf:
@@ -50,7 +56,7 @@ class PreparedQuery:
     def __repr__(self) -> str:
         return f"PreparedQuery(targets={list(self._targets)}, observed={list(self._pattern.observed)})"
 
-    def _with_care(self, evidence: Mapping[str, State]) -> Array:
+    def _answer_or_explain(self, evidence: Mapping[str, State]) -> Array:
         """Explain a mistake, or answer evidence that has a gap or a list of states."""
         nodes, observed = self._engine.nodes, self._pattern.observed
         case = read_case(nodes, evidence)
@@ -61,10 +67,8 @@ class PreparedQuery:
         for name in observed:
             if name not in named:
                 raise InputError(f"The evidence leaves out {name!r}. Give it as None if it was not observed.")
-        positions, pattern = (
-            case.positions(),
-            EvidencePattern((), observed, self._pattern.do, case.pattern.soft),
-        )
+        positions = case.positions()
+        pattern = EvidencePattern((), observed, self._pattern.do, case.pattern.soft)
         codes = np.array([[positions.get(name, len(nodes[name].states)) for name in observed]], CODE)
         passes = self._engine.joint(pattern, self._targets, MANY_USES)
         return run_case(self._engine, passes, Case(pattern, codes), case)[1:].reshape(self._shape)

@@ -66,7 +66,7 @@ def _extras(network: StoredNetwork) -> Extras:
     nodes, learned, undecided_edges = network
     extras: dict[str, JsonObject] = {}
     if learned is not None:
-        extras = {name: {"incomplete_rows": learned.n_incomplete + learned.n_withheld} for name in nodes}
+        extras = {name: {"incomplete_rows": learned.n_with_gaps} for name in nodes}
         layout = TableLayout(nodes)
         for part, counts in _count_vectors(learned).items():
             for name, table in layout.split(counts).items():

@@ -14,7 +14,6 @@ from bayes_ppl.networks.formats.records import PROPERTY, Record, Writer
 from bayes_ppl.networks.formats.spelling import Spelling
 from bayes_ppl.networks.formats.xml_tree import Element
 from bayes_ppl.networks.nodes import SUM_TOLERANCE
-from bayes_ppl.networks.noisy import noisy_max_table
 
 _KINDS = ("cpt", "deterministic", "noisymax")
 # The last version of pyAgrum that is known to write tables in its own order.
@@ -108,6 +107,8 @@ def _noisy_max(element: Element, shape: tuple[int, ...]) -> Array:
 
     The parameters hold a row for each state of each parent, in the order of ``strengths``, then the leak's.
     """
+    from bayes_ppl.networks.noisy import noisy_max_table  # It imports pandas, which is slow to load.
+
     *sizes, width = shape
     name = element.attribute("id")
     rows = _numbers_in(element, "parameters", (sum(sizes) + 1) * width).reshape(-1, width)

@@ -88,7 +88,13 @@ class Learned:
 
     @property
     def n_incomplete(self) -> int:
+        """The incomplete rows that are kept."""
         return int(self.rows.repeats.sum())
+
+    @property
+    def n_with_gaps(self) -> int:
+        """The incomplete rows that were learned from, kept or not."""
+        return self.n_incomplete + self.n_withheld
 
 
 def require_learned(learned: Learned | None, purpose: str, *, needs_rows: bool = True) -> Learned:

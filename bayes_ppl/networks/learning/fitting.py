@@ -25,7 +25,10 @@ _LEAST_SHARE = 1e-100
 
 
 def prior_counts(
-    engine: Engine, pseudo_count: float | None, prior: str | Nodes | None, weight: float | None
+    engine: Engine,
+    pseudo_count: float | None = None,
+    prior: str | Nodes | None = None,
+    weight: float | None = None,
 ) -> Array:
     """The count that a prior puts in each cell."""
     nodes = engine.nodes
@@ -39,7 +42,7 @@ def prior_counts(
     if weight is None or _amount("weight", weight) == 0:
         raise InputError("A prior needs a positive weight: the number of rows that it is worth.")
     if isinstance(prior, Mapping):
-        return weight * _cell_probabilities(Engine(_aligned(prior, nodes), engine.memory_limit))
+        return weight * _cell_probabilities(Engine(_with_tables_of(prior, nodes), engine.memory_limit))
     if not isinstance(prior, str) or prior.casefold() != "bdeu":
         raise InputError(f'prior must be "bdeu" or a BayesianNetwork, got {prior!r}.')
     return np.concatenate([np.full(node.table.size, weight / node.table.size) for node in nodes.values()])
@@ -50,7 +53,9 @@ def count_rows(nodes: Nodes, source: Source) -> RowCounts:
     return fold(tabulated(source), partial(RowCounts.of, nodes, allow_gaps=not is_one_shot(source)))
 
 
-def learn(engine: Engine, prior: Array, rows: RowCounts, random_seed: Seed) -> tuple[list[Node], Learned]:
+def learn_tables(
+    engine: Engine, prior: Array, rows: RowCounts, random_seed: Seed
+) -> tuple[list[Node], Learned]:
     """The nodes with the mean tables of their Dirichlet counts, and those counts."""
     layout = engine.layout
     learned = Learned(prior, rows, np.zeros(layout.size))
@@ -79,7 +84,7 @@ def _amount(name: str, value: object) -> float:
     return float(value)
 
 
-def _aligned(prior: Nodes, nodes: Nodes) -> Nodes:
+def _with_tables_of(prior: Nodes, nodes: Nodes) -> Nodes:
     """The nodes with the prior network's tables, whatever its order of parents and states."""
     aligned = {}
     for name, node in nodes.items():

@@ -11,7 +11,7 @@ from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.elimination.passes import require_memory
 from bayes_ppl.networks.learning.binning import Bins, bins_at, read_bins
 from bayes_ppl.networks.learning.column_states import states_in
-from bayes_ppl.networks.nodes import Node, State
+from bayes_ppl.networks.nodes import MEMORY_LIMIT, Node, State
 from bayes_ppl.networks.states import abridged
 from bayes_ppl.tables import is_one_shot
 from bayes_ppl.tables.chunks import Source
@@ -30,7 +30,6 @@ def nodes_to_learn(
     source: Source,
     states: Mapping[str, Sequence[State]],
     bins: Bins,
-    memory_limit: float,
 ) -> list[Node]:
     """A node for each name in ``edges``, ``states`` or ``bins``. States not declared come from the data."""
     parents = parents_of(edges, [*states, *(bins if isinstance(bins, Mapping) else ())])
@@ -38,7 +37,7 @@ def nodes_to_learn(
     for child, own in parents.items():
         if n_rows is not None and not states.keys() >= {child, *own}:
             require_rows(child, own, labels, n_rows)
-    return uniform_nodes(parents, labels, memory_limit)
+    return uniform_nodes(parents, labels)
 
 
 def parents_of(edges: Iterable[Edge], names: Iterable[str]) -> dict[str, list[str]]:
@@ -89,10 +88,10 @@ def require_rows(child: str, parents: Sequence[str], states: States, n_rows: int
         )
 
 
-def uniform_nodes(parents: Mapping[str, Sequence[str]], states: States, memory_limit: float) -> list[Node]:
+def uniform_nodes(parents: Mapping[str, Sequence[str]], states: States) -> list[Node]:
     """The nodes, with uniform tables."""
     shapes = {name: [len(states[member]) for member in (*own, name)] for name, own in parents.items()}
-    require_memory(8 * _COPIES * sum(map(math.prod, shapes.values())), memory_limit)
+    require_memory(8 * _COPIES * sum(map(math.prod, shapes.values())), MEMORY_LIMIT)
     return [
         Node(name, states[name], tuple(parents[name]), np.ones(shape) / max(1, shape[-1]))
         for name, shape in shapes.items()

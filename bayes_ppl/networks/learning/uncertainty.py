@@ -11,7 +11,7 @@ from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import Case
+from bayes_ppl.networks.evidence import Case, whole_number
 from bayes_ppl.networks.learning.counts import Learned
 from bayes_ppl.networks.learning.draws import draw_answers
 from bayes_ppl.networks.queries import log_evidence, with_observed
@@ -70,6 +70,7 @@ def _draws(
     chains: int,
     seed: Seed,
 ) -> Array:
+    draws, chains = whole_number("draws", draws), whole_number("chains", chains)
     if not learned.has_posterior:
         raise InputError("Maximum likelihood gives no posterior. Fit with a pseudo_count or a prior.")
     for case in cases:

@@ -9,9 +9,9 @@ from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.distributions import Dirichlet
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.learning import fitting
 from bayes_ppl.networks.learning.counts import RowCounts
 from bayes_ppl.networks.learning.em import EStep
+from bayes_ppl.networks.learning.fitting import learn_tables
 
 
 def log_marginal_likelihood(engine: Engine, prior: Array, rows: RowCounts) -> float:
@@ -34,7 +34,7 @@ def log_marginal_likelihood(engine: Engine, prior: Array, rows: RowCounts) -> fl
 def bic(engine: Engine, rows: RowCounts) -> float:
     """The largest log likelihood, less half the log of the number of rows for each free probability."""
     layout = engine.layout
-    _, learned = fitting.learn(engine, 0.0 * rows.complete, rows, random_seed=0)
+    _, learned = learn_tables(engine, 0.0 * rows.complete, rows, random_seed=0)
     tables = layout.normalised(learned.counts)
     log_likelihood = float(xlogy(rows.complete, tables).sum())
     if learned.n_incomplete:

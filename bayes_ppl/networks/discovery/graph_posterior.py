@@ -18,6 +18,7 @@ from bayes_ppl.networks.discovery.gaps import Completion
 from bayes_ppl.networks.discovery.sampler import CHAINS, TOLERANCE, sampled_probabilities
 from bayes_ppl.networks.discovery.scores import NONE, GraphPrior
 from bayes_ppl.networks.elimination.passes import require_memory
+from bayes_ppl.networks.evidence import whole_number
 from bayes_ppl.networks.learning.binning import Bins
 from bayes_ppl.networks.learning.structure import (
     Edge,
@@ -27,7 +28,7 @@ from bayes_ppl.networks.learning.structure import (
     require_rows,
     uniform_nodes,
 )
-from bayes_ppl.networks.nodes import Node, State, topological_order
+from bayes_ppl.networks.nodes import MEMORY_LIMIT, Node, State, topological_order
 from bayes_ppl.tables import as_frame, fold, is_one_shot
 from bayes_ppl.tables.chunks import Source
 
@@ -35,7 +36,7 @@ from bayes_ppl.tables.chunks import Source
 _EXACT_BY_DEFAULT, _MOST_EXACT = 16, 20
 
 
-class Problem:
+class GraphPosterior:
     """The arguments of ``discover`` and ``edge_probabilities``, checked, with the table as codes."""
 
     def __init__(
@@ -48,8 +49,8 @@ class Problem:
         bins: Bins,
         edge_odds: float | None,
         equivalent_sample_size: float,
-        memory_limit: float,
     ) -> None:
+        limit = None if max_parents is None else whole_number("max_parents", max_parents, least=0)
         # Every row is held in the end, so an iterator may as well be read twice.
         source = list(table) if is_one_shot(table) else tabulated(table)
         frames = fold(source, lambda chunk: [as_frame(chunk)])
@@ -61,14 +62,15 @@ class Problem:
             if name not in names:
                 raise unknown_name("column", name, names)
         self.states, _ = choose_states(names, source, states or {}, bins)
-        self.numbers, self.memory_limit = {name: k for k, name in enumerate(names)}, memory_limit
+        self.numbers = {name: k for k, name in enumerate(names)}
         self.n_states = np.array([len(self.states[name]) for name in names])
         n_bits = int(self.n_states.sum()) * sum(map(len, frames))
-        require_memory(n_bits // 8 + 64 * len(names) ** 2, memory_limit, "Use fewer columns, states or rows.")
+        # Besides the bits, the search holds about eight numbers for each pair of variables.
+        require_memory(n_bits // 8 + 64 * len(names) ** 2, MEMORY_LIMIT, "Use fewer columns, states or rows.")
         self.codes = self._encoded(source)
         odds = 1 / len(names) if edge_odds is None else _positive("edge_odds", edge_odds)
         self.prior = GraphPrior(
-            *self._constraints(required, forbidden, max_parents),
+            *self._constraints(required, forbidden, limit),
             math.log(odds),
             _positive("equivalent_sample_size", equivalent_sample_size),
             float(most_cells(self.codes.shape[1])),
@@ -81,7 +83,7 @@ class Problem:
         one_way = {edge for edge in edges if not self.prior.allowed[edge[::-1]]}
         undecided = [(names[parent], names[child]) for parent, child in undecided_edges(edges, one_way)]
         parents = parents_of([(names[parent], names[child]) for parent, child in edges], names)
-        return uniform_nodes(parents, self.states, self.memory_limit), undecided
+        return uniform_nodes(parents, self.states), undecided
 
     def edge_probabilities(self, method: str | None, max_steps: int, random_seed: Seed) -> pd.DataFrame:
         """The posterior probability of each edge, with the method and its largest error in ``attrs``."""
