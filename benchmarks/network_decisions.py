@@ -3,7 +3,7 @@
     python -m benchmarks.network_decisions [NETWORK_FILE ...]
 
 The questions are those of ``benchmarks.networks``. pyAgrum has neither call, so each is built on its
-``LazyPropagation``, which is reused. "First" includes our planning.
+``LazyPropagation``, which is reused. "First" includes our planning, and for ``value_of_information`` theirs.
 """
 
 import math
@@ -54,7 +54,9 @@ def agrum_moved(problem, case, entry):
 
 def information(problem):
     job, case = partial(problem.fresh().value_of_information, problem.target), problem.cases[0]
-    first, ours = seconds(lambda: job(case), 1), per_call(job, problem.cases)
+    first = problem.first_call(lambda new: new.value_of_information(problem.target, case))
+    agrum_first = problem.agrum_first_call(lambda: agrum_information(problem, case))
+    ours = per_call(job, problem.cases)
     agrum = error = math.nan
     if problem.name not in TOO_LARGE_FOR_AGRUM:
         expected = {}
@@ -65,7 +67,7 @@ def information(problem):
     return {
         "ours us": 1e6 * ours,
         "x pyAgrum": agrum / ours,
-        "first x pyAgrum": agrum / first,
+        "first x pyAgrum": agrum_first / first,
         "error": error,
     }
 

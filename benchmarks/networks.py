@@ -6,6 +6,7 @@ Each ratio is the peer's time over ours. The peers answer one case at a time, so
 rows. Plans are made before the clock starts, as pyAgrum's engine is, except where a column says "first".
 """
 
+import gc
 import math
 import os
 import sys
@@ -36,10 +37,13 @@ TOO_LARGE_FOR_AGRUM = {"link", "munin1"}
 def per_call(job, cases, budget=0.15):
     """Seconds a call, going round the cases for about ``budget`` seconds after one call to warm up."""
     job(cases[0])
+    # One full collection over the imported libraries would take most of the budget.
+    gc.disable()
     start = time.perf_counter()
     for calls, case in enumerate(cycle(cases), start=1):
         job(case)
         if (elapsed := time.perf_counter() - start) > budget:
+            gc.enable()
             return elapsed / calls
 
 
@@ -58,12 +62,26 @@ class Problem:
         self.gappy_cases = [row.dropna().to_dict() for _, row in self.gappy[:50].iterrows()]
         self.pgmpy = VariableElimination(self.network.to_pgmpy())
         self.agrum_network = agrum_network(nodes)
-        self.agrum, self.agrum_all = (gum.LazyPropagation(self.agrum_network) for _ in range(2))
-        self.agrum.addTarget(self.target)
+        self.start_agrum()
 
     def fresh(self):
         """The network with no plans made yet."""
         return BayesianNetwork.from_nodes(self.network.nodes.values())
+
+    def first_call(self, job):
+        """The best time of ``job(network)`` on new networks."""
+        networks = [self.fresh() for _ in range(3)]
+        return seconds(lambda: job(networks.pop()), len(networks))
+
+    def agrum_first_call(self, job):
+        """The best time of ``job()`` with new engines of pyAgrum, which then plan as we do."""
+        if self.name in TOO_LARGE_FOR_AGRUM:
+            return math.nan
+        return seconds(lambda: (self.start_agrum(), job()), 1 if len(self.network.nodes) > 100 else 3)
+
+    def start_agrum(self):
+        self.agrum, self.agrum_all = (gum.LazyPropagation(self.agrum_network) for _ in range(2))
+        self.agrum.addTarget(self.target)
 
     def ask_pgmpy(self, case):
         return self.pgmpy.query([self.target], case, show_progress=False).values
@@ -126,13 +144,19 @@ def batch(problem, table, agrum, pgmpy):
 
 
 def marginals(problem):
-    network = problem.fresh()
-    first = seconds(lambda: network.marginals(problem.cases[0]), 1)
+    network, case = problem.fresh(), problem.cases[0]
+    first = problem.first_call(lambda new: new.marginals(case))
+    agrum_first = problem.agrum_first_call(lambda: problem.agrum_marginals(case))
     ours = per_call(network.marginals, problem.cases)
     agrum = (
         math.nan if problem.name in TOO_LARGE_FOR_AGRUM else per_call(problem.agrum_marginals, problem.cases)
     )
-    return {"ours us": 1e6 * ours, "x pyAgrum": agrum / ours, "first ms": 1e3 * first}
+    return {
+        "ours us": 1e6 * ours,
+        "x pyAgrum": agrum / ours,
+        "first ms": 1e3 * first,
+        "first x pyAgrum": agrum_first / first,
+    }
 
 
 def posterior_draws(problem):

@@ -113,9 +113,8 @@ def _prepared(table: "pd.DataFrame", args: argparse.Namespace) -> "pd.DataFrame"
 
     table = table.drop(columns=[_column(table, name) for name in args.ignore])
     categorical = {_column(table, name) for name in args.categorical}
-    for name in table:
-        if args.missing:
-            table[name] = table[name].mask(table[name].astype("str").str.strip().isin(args.missing))
+    for name in table if args.missing else ():
+        table[name] = table[name].mask(table[name].astype("str").str.strip().isin(args.missing))
     prepared = table.copy()
     for name in table:
         if pd.api.types.is_string_dtype(table[name].dtype):

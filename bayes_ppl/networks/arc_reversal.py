@@ -42,7 +42,7 @@ def reversed_ancestors(
         waiting[min(scope, key=turn.__getitem__, default=None)].append((scope, table))
     found = []
     for name, family in families.items():
-        joint = sum((_aligned(scope, table, family) for scope, table in waiting.pop(name)), np.zeros(()))
+        joint = sum((_on_axes_of(scope, table, family) for scope, table in waiting.pop(name)), np.zeros(()))
         total = np.logaddexp.reduce(joint, axis=-1)
         parents = family[:-1]
         waiting[min(parents, key=turn.__getitem__, default=None)].append((parents, total))
@@ -92,7 +92,7 @@ def _families(nodes: Nodes, scopes: Sequence[_Scope], last: Sequence[str], most:
     return families
 
 
-def _aligned(scope: _Scope, table: Array, family: _Scope) -> Array:
+def _on_axes_of(scope: _Scope, table: Array, family: _Scope) -> Array:
     """A view of the table with one axis for each member of ``family``."""
     expanded = table.reshape(table.shape + (1,) * (len(family) - len(scope)))
     return np.moveaxis(expanded, range(len(scope)), [family.index(name) for name in scope])

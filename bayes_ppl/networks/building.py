@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
-from bayes_ppl.networks.elimination.passes import require_memory
+from bayes_ppl.networks.elimination.passes import require_room
 from bayes_ppl.networks.nodes import Names, Node, Nodes, State
 from bayes_ppl.networks.noisy import NoisyMax, NoisyOr
 from bayes_ppl.networks.states import by_state, plain_label, state_index
@@ -47,7 +47,7 @@ def build_nodes(
     }
     shapes = {name: [len(own) for own in family.values()] for name, family in families.items()}
     new_entries = sum(math.prod(shapes[name]) for name in tables)
-    require_memory(_BYTES_PER_ENTRY * new_entries, memory_limit, "Give the largest table fewer parents.")
+    require_room(_BYTES_PER_ENTRY * new_entries, memory_limit, "Give the largest table fewer parents.")
     nodes = []
     for name, family in families.items():
         table = _carried_over(old[name], old, family) if name in old else None
@@ -131,11 +131,8 @@ def _from_rows(name: str, family: _Family, rows: Iterable[tuple[Any, Any]], old_
     table = np.full([len(states) for states in family.values()], np.nan)
     is_given, others = np.zeros(table.shape[:-1], bool), table if old_table is None else old_table
     for key, row in rows:
-        given = (
-            key
-            if isinstance(key, tuple) and not (len(parents) == 1 and key in family[parents[0]])
-            else (key,)
-        )
+        is_one_state = not isinstance(key, tuple) or (len(parents) == 1 and key in family[parents[0]])
+        given = (key,) if is_one_state else key
         if key is not ... and len(given) != len(parents):
             raise InputError(f"The row {key!r} of {name!r} must name one state for each of {parents}.")
         try:

@@ -1,14 +1,15 @@
 """A table of cases as the position of each cell's state."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, UnknownNameError
-from bayes_ppl.networks.evidence import CODE
+from bayes_ppl.networks.evidence import CODE, EvidencePattern
 from bayes_ppl.networks.nodes import Node, Nodes
 from bayes_ppl.networks.states import bins_of, find_bins, find_states, is_empty, not_a_state
 from bayes_ppl.tables import cell_error, find_column, numbers
@@ -40,7 +41,7 @@ def match_columns(names: Iterable[str], frame: pd.DataFrame) -> dict[str, Hashab
             matched[name] = find_column(others, name)  # type: ignore[index]
     if len(present) < len(columns):
         for name in matched:
-            find_column(columns, name)
+            find_column(columns, name)  # Raises if the table has this column twice.
     return {name: matched[name] for name in listed if name in matched}
 
 
@@ -62,9 +63,7 @@ def refuse_misspelt_columns(nodes: Nodes, frame: pd.DataFrame, matched: Mapping[
     """Raise if a column that would be ignored has nearly a node's name, and holds that node's states."""
     used = set(matched.values())
     ignored = [(place, column) for place, column in enumerate(frame.columns.tolist()) if column not in used]
-    absent = (
-        {str(name).casefold(): node for name, node in nodes.items() if name not in matched} if ignored else {}
-    )
+    absent = {str(name).casefold(): node for name, node in nodes.items() if name not in matched}
     for place, column in ignored:
         for near in get_close_matches(str(column).casefold(), absent, cutoff=0.75):
             node = absent[near]
@@ -90,6 +89,31 @@ def encode(nodes: Nodes, frame: pd.DataFrame, columns: Mapping[str, Hashable]) -
     return codes
 
 
+def gaps_in(nodes: Nodes, names: Iterable[str], codes: Array) -> Array:
+    """Which of the codes, with a row for each name, are gaps."""
+    return codes == np.array([len(nodes[name].states) for name in names], CODE)[:, None]
+
+
+def as_cases(names: Sequence[str], codes: Array, gaps: Array) -> tuple[EvidencePattern, Array]:
+    """The pattern of some codes, with a row for each name, and their transpose in the pattern's order."""
+    has_gaps = gaps.any(axis=1)
+    observed = np.flatnonzero(~has_gaps).tolist()
+    optional = np.flatnonzero(has_gaps & ~gaps.all(axis=1)).tolist()
+    pattern = EvidencePattern(tuple(names[k] for k in observed), tuple(names[k] for k in optional))
+    return pattern, codes[observed + optional].T
+
+
+def factorized(cells: pd.Series) -> tuple[Array, ExtensionArray | pd.Index]:
+    """Each cell's position among the categories or distinct values, or -1 for a gap; and those values."""
+    values = cells.astype(float).array if cells.dtype == np.float16 else cells.array
+    if isinstance(values, pd.Categorical):
+        return values.codes, values.categories
+    try:
+        return values.factorize()
+    except TypeError as error:
+        raise InputError(f"The column {cells.name!r} must hold labels or numbers, one in each cell: {error}.") from None
+
+
 def _cells(node: Node, frame: pd.DataFrame, column: Hashable) -> pd.Series:
     """A column; for a binned node, text that names no interval is read with the table's decimal mark."""
     cells = frame[column]
@@ -101,19 +125,11 @@ def _cells(node: Node, frame: pd.DataFrame, column: Hashable) -> pd.Series:
 
 def _cell_codes(node: Node, cells: pd.Series) -> Array:
     """The code of each cell; negative where it is no state."""
-    values, gap = cells.array, len(node.states)
+    gap = len(node.states)
     if cells.dtype.kind in "iuf" and len(bins_of(node.states)) == gap:
         floats = cells.to_numpy(float, na_value=np.nan)
         return np.where(np.isnan(floats), gap, find_bins(node.states, floats))
-    if isinstance(values, pd.Categorical):
-        which, distinct = values.codes, values.categories
-    else:
-        try:
-            which, distinct = values.factorize()
-        except TypeError as error:
-            raise InputError(
-                f"The column {cells.name!r} must hold one state in each cell: {error}."
-            ) from None
+    which, distinct = factorized(cells)
     labels = distinct.tolist()
     found = zip(labels, find_states(node.states, labels).tolist(), strict=True)
     codes = [gap if position < 0 and is_empty(label) else position for label, position in found]
@@ -124,11 +140,7 @@ def _cell_codes(node: Node, cells: pd.Series) -> Array:
 def _refuse_lost_states(node: Node, cells: pd.Series, codes: Array) -> None:
     """Raise if the gaps of a column may be a state, such as "None", that pandas read as NaN."""
     lost = [position for position, state in enumerate(node.states) if state in _READ_AS_NAN]
-    if (
-        not lost
-        or isinstance(cells.dtype, pd.CategoricalDtype)
-        or any((codes == position).any() for position in lost)
-    ):
+    if not lost or isinstance(cells.dtype, pd.CategoricalDtype) or np.isin(codes, lost).any():
         return
     if any(isinstance(cell, float) for cell in cells[codes == len(node.states)].unique()):
         state = node.states[lost[0]]

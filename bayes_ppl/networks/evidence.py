@@ -53,9 +53,11 @@ class Case(NamedTuple):
     def impossible(self, nodes: Nodes) -> ImpossibleEvidenceError:
         """The error to raise if this case has probability zero."""
         held = dict(self.pattern.do)
+        given = sorted(zip(self.pattern.columns, self.codes[0], strict=True), key=lambda pair: str(pair[0]))
         parts = [
-            ("do({}={})" if name in held else "{}={}").format(name, nodes[name].states[position])
-            for name, position in self.positions().items()
+            ("do({}={})" if name in held else "{}={}").format(name, nodes[name].states[code])
+            for name, code in given
+            if code < len(nodes[name].states)
         ]
         for name, likelihoods in self.pattern.soft:
             allowed = [state for state, value in zip(nodes[name].states, likelihoods, strict=True) if value]

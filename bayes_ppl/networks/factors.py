@@ -60,9 +60,8 @@ class Factors(NamedTuple):
             for source in holders.pop(pending.pop(), ()):
                 linked.add(source)
                 pending += self.variables(source)
-        return self._only(sorted(linked)), self._only(
-            [k for k in range(len(self.sources)) if k not in linked]
-        )
+        others = set(range(len(self.sources))) - linked
+        return self._only(sorted(linked)), self._only(sorted(others))
 
     def _only(self, chosen: list[int]) -> Self:
         return self._replace(

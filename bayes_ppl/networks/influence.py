@@ -103,10 +103,8 @@ def _marginals_by_state(engine: Engine, case: Case, target: str) -> tuple[Array,
 def _marginals_by_state_one_by_one(engine: Engine, case: Case, target: str) -> tuple[Array, Array]:
     """The same from a query for each node, which may fit in memory where one pass for all does not."""
     weights = queries.joint(engine, case, (target,), use_pgmpy=False).to_numpy()
-    possible, pattern = (
-        np.flatnonzero(weights),
-        case.pattern._replace(observed=(*case.pattern.observed, target)),
-    )
+    possible = np.flatnonzero(weights)
+    pattern = case.pattern._replace(observed=(*case.pattern.observed, target))
     cases = _with_column(case.codes, possible)
     rows = [queries.marginals(engine, Case(pattern, codes[None])).to_numpy() for codes in cases]
     return weights[possible], np.array(rows)

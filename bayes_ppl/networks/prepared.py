@@ -71,7 +71,7 @@ class PreparedQuery:
         pattern = EvidencePattern((), observed, self._pattern.do, case.pattern.soft)
         codes = np.array([[positions.get(name, len(nodes[name].states)) for name in observed]], CODE)
         passes = self._engine.joint(pattern, self._targets, MANY_USES)
-        return run_case(self._engine, passes, Case(pattern, codes), case)[1:].reshape(self._shape)
+        return run_case(self._engine, passes, Case(pattern, codes))[1:].reshape(self._shape)
 
 
 class _Positions(dict[State, int]):

@@ -36,7 +36,7 @@ def marginals(engine: Engine, case: Case) -> pd.Series:
     except MemoryLimitError:
         values = _marginals_one_by_one(engine, case)
     else:
-        values = with_observed(engine, general, run_case(engine, passes, general, case)[1:])
+        values = with_observed(engine, general, run_case(engine, passes, general)[1:])
     return pd.Series(values, engine.all_states.view(), name=ANSWER, copy=False)
 
 
@@ -60,8 +60,8 @@ def with_observed(engine: Engine, case: Case, unobserved: Array) -> Array:
 
 def log_evidence(engine: Engine, case: Case) -> float:
     """The log probability of the evidence, times the likelihoods of any soft evidence."""
-    general = engine.generalised_unless_first(case)
-    return float(run_case(engine, engine.joint(general.pattern, ()), general, case)[0]) + case.log_scale
+    case = engine.generalised_unless_first(case)
+    return float(run_case(engine, engine.joint(case.pattern, ()), case)[0]) + case.log_scale
 
 
 def most_probable(engine: Engine, case: Case) -> dict[str, State]:
@@ -116,11 +116,11 @@ def explaining_away(engine: Engine, cause: str, evidence: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(labels, name="evidence"))
 
 
-def run_case(engine: Engine, passes: Passes, case: Case, as_given: Case | None = None) -> Array:
+def run_case(engine: Engine, passes: Passes, case: Case) -> Array:
     """The log probability of a case followed by the plan's outputs; raises if the case is impossible."""
     answer = passes.run_one(case.codes)
     if answer[0] == -math.inf:
-        raise (as_given or case).impossible(engine.nodes)
+        raise case.impossible(engine.nodes)
     return answer
 
 
@@ -138,7 +138,5 @@ def _marginals_one_by_one(engine: Engine, case: Case) -> Array:
     """Each node needs only its own ancestors and those of the evidence, which may fit where all do not."""
     # The last nodes have the most ancestors, so a refusal comes early.
     names = topological_order(engine.nodes)[::-1]
-    answers = {
-        name: run_case(engine, engine.joint(case.pattern, (name,), uses=1), case)[1:] for name in names
-    }
-    return np.concatenate([answers[name] for name in engine.nodes])
+    answers = {name: run_case(engine, engine.joint(case.pattern, (name,), uses=1), case) for name in names}
+    return np.concatenate([answers[name][1:] for name in engine.nodes])

@@ -8,11 +8,10 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.errors import ImpossibleEvidenceError, InputError
-from bayes_ppl.networks.coding import encode, match_columns, refuse_misspelt_columns
+from bayes_ppl.networks.coding import as_cases, encode, gaps_in, match_columns, refuse_misspelt_columns
 from bayes_ppl.networks.elimination.passes import MemoryLimitError
 from bayes_ppl.networks.elimination.workload import FEW_USES, MANY_USES
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.states import abridged
 from bayes_ppl.tables import as_frame
 from bayes_ppl.tables.columns import Table
@@ -87,21 +86,15 @@ class RowQuery:
         engine, n_cases = self.engine, codes.shape[1]
         if not n_cases:
             return np.empty((0, 1 + (len(engine.state_labels(self.targets)) if self.targets else 0)))
-        gap_codes = engine.n_states[[engine.numbers[name] for name in names]]
-        observed = np.flatnonzero(codes.max(axis=1) < gap_codes).tolist()
-        optional = sorted(set(np.flatnonzero(codes.min(axis=1) < gap_codes).tolist()).difference(observed))
-        pattern = EvidencePattern(
-            tuple(names[k] for k in observed), tuple(names[k] for k in optional), self.do
-        )
+        gaps = gaps_in(engine.nodes, names, codes)
+        pattern, cases = as_cases(names, codes, gaps)
+        uses = uses or (MANY_USES if n_cases > _MANY_ROWS else FEW_USES)
         try:
-            passes = engine.joint(
-                pattern, self.targets, uses or (MANY_USES if n_cases > _MANY_ROWS else FEW_USES)
-            )
+            passes = engine.joint(pattern._replace(do=self.do), self.targets, uses)
         except MemoryLimitError:
-            if not optional:
+            if not pattern.optional:
                 raise
-            return self._run_by_pattern(names, codes, codes == gap_codes[:, None])
-        cases = codes[observed + optional].T
+            return self._run_by_pattern(names, codes, gaps)
         if passes.cost < _WORTH_COMPARING:
             return passes.run(np.ascontiguousarray(cases))
         numbers, examples = distinct_rows(cases.T, n_cases)

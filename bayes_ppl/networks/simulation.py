@@ -21,7 +21,7 @@ def simulate(engine: Engine, case: Case, n: int, rng: np.random.Generator) -> pd
     nodes = {**intervened(nodes, observed.items()), **{node.name: node for node in ancestors}}
     codes: dict[str, Array] = {}
     for name in topological_order(nodes):
-        codes[name] = _draw(nodes[name], codes, rng.random(n))
+        codes[name] = _drawn_states(nodes[name], codes, rng.random(n))
     return pd.DataFrame(
         {
             name: pd.Categorical.from_codes(codes[name], pd.Index(node.states, tupleize_cols=False))
@@ -30,12 +30,8 @@ def simulate(engine: Engine, case: Case, n: int, rng: np.random.Generator) -> pd
     )
 
 
-def _draw(node: Node, codes: dict[str, Array], uniforms: Array) -> Array:
-    row = (
-        np.ravel_multi_index([codes[name] for name in node.parents], node.table.shape[:-1])
-        if node.parents
-        else 0
-    )
+def _drawn_states(node: Node, codes: dict[str, Array], uniforms: Array) -> Array:
+    row = np.ravel_multi_index([codes[p] for p in node.parents], node.table.shape[:-1]) if node.parents else 0
     cumulative = node.table.reshape(-1, len(node.states)).cumsum(axis=1)
     # Dividing makes each row end at exactly one, so that a last state of probability zero is never drawn.
     with np.errstate(invalid="ignore"):  # A reversed table has rows of zeros, which are never reached.

@@ -128,3 +128,9 @@ def test_a_table_too_large_for_the_rows_is_refused_unless_its_states_are_declare
     assert (
         BayesianNetwork.learn(edges, table, states=dict.fromkeys(range(6), range(5))).table(0).size == 15_625
     )
+
+
+def test_half_precision_floats_are_numbers():
+    values = np.random.default_rng(0).normal(size=200).astype(np.float16)
+    learned = [BayesianNetwork.learn([], {"x": x}, bins={"x": 3}) for x in (values, values.astype(float))]
+    assert learned[0].table("x").equals(learned[1].table("x"))

@@ -17,7 +17,7 @@ from bayes_ppl.networks.discovery.exact import exact_probabilities
 from bayes_ppl.networks.discovery.gaps import Completion
 from bayes_ppl.networks.discovery.sampler import CHAINS, TOLERANCE, sampled_probabilities
 from bayes_ppl.networks.discovery.scores import NONE, GraphPrior
-from bayes_ppl.networks.elimination.passes import require_memory
+from bayes_ppl.networks.elimination.passes import require_room
 from bayes_ppl.networks.evidence import whole_number
 from bayes_ppl.networks.learning.binning import Bins
 from bayes_ppl.networks.learning.structure import (
@@ -66,7 +66,7 @@ class GraphPosterior:
         self.n_states = np.array([len(self.states[name]) for name in names])
         n_bits = int(self.n_states.sum()) * sum(map(len, frames))
         # Besides the bits, the search holds about eight numbers for each pair of variables.
-        require_memory(n_bits // 8 + 64 * len(names) ** 2, MEMORY_LIMIT, "Use fewer columns, states or rows.")
+        require_room(n_bits // 8 + 64 * len(names) ** 2, MEMORY_LIMIT, "Use fewer columns, states or rows.")
         self.codes = self._encoded(source)
         odds = 1 / len(names) if edge_odds is None else _positive("edge_odds", edge_odds)
         self.prior = GraphPrior(

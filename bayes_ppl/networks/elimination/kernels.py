@@ -28,6 +28,9 @@ from bayes_ppl.networks.elimination.numba_internals import (
 )
 
 LOOK_UP, STORED_PRODUCT, WORK_PRODUCT = range(3)
+# The fields of an operation, and a look-up's names for its bounds.
+_KIND, _RESULT, _ENDS, _LEFTS, _RIGHTS, _SHIFTS, _STOP, _LEFT_OPERAND, _RIGHT_OPERAND = range(9)
+_COLUMNS, _STRIDES, _ENTRIES, _ENTRIES_STOP = _ENDS, _LEFTS, _RIGHTS, _SHIFTS
 #: What a pass adds: probabilities, or in logarithms either their sum or their maximum.
 PLAIN, LOG_SUM, LOG_MAX = range(3)
 
@@ -62,7 +65,7 @@ def run_in_lanes(
     for first in range(0, len(cases), LANES):
         for number in range(len(operations)):
             operation = operations[number]
-            if operation[0] == LOOK_UP:
+            if operation[_KIND] == LOOK_UP:
                 for lane in range(LANES):
                     # Lanes past the end repeat a case.
                     case = first + lane if first + lane < len(cases) else first
@@ -108,37 +111,31 @@ def run_and_trace(
     for case in range(len(cases)):
         if mode == PLAIN:
             _plain_pass(operations, index, store, work, cases, case)
-            total = work[operations[-1, 1]]
+            total = work[operations[-1, _RESULT]]
             log_totals[case] = math.log(total) if total > TINY else -math.inf
         else:
             _log_pass(operations, index, store, work, cases, case, mode)
-            log_totals[case] = work[operations[-1, 1]]
+            log_totals[case] = work[operations[-1, _RESULT]]
         for _ in range(repeats[case] if log_totals[case] > -math.inf else 0):
             chosen[-1] = 0
             for number in range(len(operations) - 1, -1, -1):
                 operation = operations[number]
-                if operation[0] == LOOK_UP:
-                    counts[index[operation[4] + chosen[number]] + _slice(operation, index, cases, case)] += 1
+                if operation[_KIND] == LOOK_UP:
+                    cell = index[operation[_ENTRIES] + chosen[number]]
+                    counts[cell + _slice(operation, index, cases, case)] += 1
                 else:
-                    _choose_term(
-                        operations,
-                        number,
-                        index,
-                        work,
-                        mode,
-                        rng.random() if mode != LOG_MAX else 0.0,
-                        chosen,
-                    )
+                    uniform = rng.random() if mode != LOG_MAX else 0.0
+                    _choose_term(operations, number, index, work, mode, uniform, chosen)
 
 
 @inlined
 def _plain_pass(operations: Array, index: Array, store: Array, work: Array, cases: Array, case: int) -> None:
     for number in range(len(operations)):
         operation = operations[number]
-        if operation[0] == LOOK_UP:
+        if operation[_KIND] == LOOK_UP:
             _look_up(operation, index, store, cases, case, work, 1, 0)
         else:
-            _product(operation, index, store if operation[0] == STORED_PRODUCT else work, work)
+            _product(operation, index, store if operation[_KIND] == STORED_PRODUCT else work, work)
 
 
 @inlined
@@ -147,17 +144,18 @@ def _log_pass(
 ) -> None:
     for number in range(len(operations)):
         operation = operations[number]
-        if operation[0] == LOOK_UP:
+        if operation[_KIND] == LOOK_UP:
             _look_up(operation, index, store, cases, case, work, 1, 0)
         else:
-            _product_in_logs(operation, index, store if operation[0] == STORED_PRODUCT else work, work, mode)
+            left = store if operation[_KIND] == STORED_PRODUCT else work
+            _product_in_logs(operation, index, left, work, mode)
 
 
 @inlined
 def _slice(operation: Array, index: Array, cases: Array, case: int) -> np.uint64:
     start = np.uint64(0)
-    for k in range(operation[3] - operation[2]):
-        start += np.uint64(cases[case, index[operation[2] + k]]) * index[operation[3] + k]
+    for k in range(operation[_STRIDES] - operation[_COLUMNS]):
+        start += np.uint64(cases[case, index[operation[_COLUMNS] + k]]) * index[operation[_STRIDES] + k]
     return start
 
 
@@ -165,17 +163,17 @@ def _slice(operation: Array, index: Array, cases: Array, case: int) -> np.uint64
 def _look_up(
     operation: Array, index: Array, store: Array, cases: Array, case: int, work: Array, lanes: int, lane: int
 ) -> None:
-    start, out = _slice(operation, index, cases, case), np.uint64(operation[1] * lanes + lane)
-    for entry in range(operation[4], operation[5]):
+    start, out = _slice(operation, index, cases, case), np.uint64(operation[_RESULT] * lanes + lane)
+    for entry in range(operation[_ENTRIES], operation[_ENTRIES_STOP]):
         work[out] = store[index[entry] + start]
         out += np.uint64(lanes)
 
 
 @inlined
 def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
-    out, lefts, rights, shifts = np.uint64(operation[1]), operation[3], operation[4], operation[5]
-    width, start = operation[6] - shifts, np.uint32(0)
-    for row in range(operation[2], lefts):
+    lefts, rights, shifts = operation[_LEFTS], operation[_RIGHTS], operation[_SHIFTS]
+    out, width, start = np.uint64(operation[_RESULT]), operation[_STOP] - shifts, np.uint32(0)
+    for row in range(operation[_ENDS], lefts):
         end = index[row]
         if width < _WIDE:
             for j in range(width):
@@ -197,11 +195,11 @@ def _product(operation: Array, index: Array, left: Array, work: Array) -> None:
 
 @inlined
 def _product_in_lanes(operation: Array, index: Array, store: Array, work: Array) -> None:
-    lefts, rights, shifts = operation[3], operation[4], operation[5]
-    out, start, is_stored = np.uint64(operation[1]), np.uint32(0), operation[0] == STORED_PRODUCT
-    for row in range(operation[2], lefts):
+    lefts, rights, shifts = operation[_LEFTS], operation[_RIGHTS], operation[_SHIFTS]
+    out, start, is_stored = np.uint64(operation[_RESULT]), np.uint32(0), operation[_KIND] == STORED_PRODUCT
+    for row in range(operation[_ENDS], lefts):
         end = index[row]
-        for column in range(shifts, operation[6]):
+        for column in range(shifts, operation[_STOP]):
             total, shift = spread(0.0), index[column]
             for term in range(start, end):
                 address = index[lefts + term]
@@ -214,9 +212,10 @@ def _product_in_lanes(operation: Array, index: Array, store: Array, work: Array)
 
 @inlined
 def _product_in_logs(operation: Array, index: Array, left: Array, work: Array, mode: int) -> None:
-    out, lefts, rights, start = np.uint64(operation[1]), operation[3], operation[4], np.uint32(0)
-    for row in range(operation[2], lefts):
-        for shift in range(operation[5], operation[6]):
+    lefts, rights = operation[_LEFTS], operation[_RIGHTS]
+    out, start = np.uint64(operation[_RESULT]), np.uint32(0)
+    for row in range(operation[_ENDS], lefts):
+        for shift in range(operation[_SHIFTS], operation[_STOP]):
             # The sum so far is exp(largest) * (1 + rest).
             largest, rest = -math.inf, 0.0
             for term in range(start, index[row]):
@@ -249,11 +248,11 @@ def _choose_term(
 ) -> None:
     """Pick one term of the chosen entry of a product, which settles the entry of each operand."""
     operation = operations[number]
-    row, j = divmod(chosen[number], np.int64(operation[6] - operation[5]))
-    total, shift = work[operation[1] + chosen[number]], index[operation[5] + j]
-    terms = index[operation[2]]
+    row, j = divmod(chosen[number], np.int64(operation[_STOP] - operation[_SHIFTS]))
+    total, shift = work[operation[_RESULT] + chosen[number]], index[operation[_SHIFTS] + j]
+    terms = index[operation[_ENDS]]
     for term in range(row * terms, row * terms + terms):
-        left, right = index[operation[3] + term], index[operation[4] + term] + shift
+        left, right = index[operation[_LEFTS] + term], index[operation[_RIGHTS] + term] + shift
         if mode == PLAIN:
             share = work[left] * work[right] / total
         elif mode == LOG_SUM:
@@ -261,8 +260,8 @@ def _choose_term(
         else:
             share = 1.0 if work[left] + work[right] == total else 0.0
         if share > 0:
-            chosen[operation[7]] = left - operations[operation[7], 1]
-            chosen[operation[8]] = right - operations[operation[8], 1]
+            chosen[operation[_LEFT_OPERAND]] = left - operations[operation[_LEFT_OPERAND], _RESULT]
+            chosen[operation[_RIGHT_OPERAND]] = right - operations[operation[_RIGHT_OPERAND], _RESULT]
             uniform -= share
             if uniform < 0:
                 break

@@ -33,7 +33,7 @@ class MemoryLimitError(InputError):
     """A query's tables would not fit in the network's ``memory_limit``."""
 
 
-def require_memory(nbytes: int, limit: float, remedy: str | None = None) -> None:
+def require_room(nbytes: int, limit: float, remedy: str | None = None) -> None:
     """Refuse a job that needs more bytes than ``limit``."""
     limit = min(limit, LARGEST_PROGRAM)
     if nbytes > limit:
@@ -53,7 +53,7 @@ class Passes:
             # Folding trades memory for time.
             schedule = Schedule(plan, plan.workload._replace(constant=False))
         self.nbytes = schedule.nbytes()
-        require_memory(self.nbytes, memory_limit)
+        require_room(self.nbytes, memory_limit)
         self.plan, self.tables, self.memory_limit = plan, tables, memory_limit
         self.program = build_program(schedule, tables)
         #: The work of one case, in multiplications.
@@ -149,9 +149,8 @@ class Passes:
         """The program on the given tables alone, since products made in advance may have underflowed."""
         if not self.plan.workload.constant:
             return self.program
-        return Passes(
-            replace(self.plan, workload=Workload(1, constant=False)), self.tables, self.memory_limit
-        ).program
+        plan = replace(self.plan, workload=Workload(1, constant=False))
+        return Passes(plan, self.tables, self.memory_limit).program
 
 
 def thread_count() -> int:

@@ -49,7 +49,7 @@ class Plan:
 
     def size(self, axes: Iterable[int]) -> int:
         """The number of entries of a table with these axes."""
-        return math.prod([self.sizes[axis] for axis in axes])
+        return math.prod(map(self.sizes.__getitem__, axes))
 
     def multiplications(self) -> int:
         """The work of one pass, before any saving from zeros or constants."""

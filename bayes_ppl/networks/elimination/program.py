@@ -64,9 +64,8 @@ def _stored_tables(schedule: Schedule, tables: Sequence[Array]) -> tuple[dict[in
     for slot, operands in plan.steps.items():
         floors[slot] = sum(floors[operand] for operand in operands)
         if slot in schedule.stored:
-            values[slot] = _product(
-                plan, [(values[k], schedule.stored[k]) for k in operands], schedule.stored[slot]
-            )
+            pair = [(values[operand], schedule.stored[operand]) for operand in operands]
+            values[slot] = _folded(plan, pair, schedule.stored[slot])
             # Added bounds drift far below the truth, so one that is getting low is measured anew.
             if _LEAST_EXPONENT < floors[slot] < _LEAST_EXPONENT / 10:
                 floors[slot] = _least_exponent(values[slot])
@@ -78,14 +77,13 @@ def _least_exponent(table: Array) -> float:
     return math.log10(table.min() or table[table > 0].min(initial=1))
 
 
-def _product(plan: Plan, operands: list[tuple[Array, Axes]], axes: Axes) -> Array:
+def _folded(plan: Plan, operands: list[tuple[Array, Axes]], axes: Axes) -> Array:
     labels: dict[int, int] = {}
     arguments: list = []
     for table, own in operands:
         arguments += table, [labels.setdefault(axis, len(labels)) for axis in own]
-    return np.einsum(
-        *arguments, [labels[axis] for axis in axes], optimize=plan.size(labels) > _MATRIX_PRODUCT
-    )
+    is_large = plan.size(labels) > _MATRIX_PRODUCT
+    return np.einsum(*arguments, [labels[axis] for axis in axes], optimize=is_large)
 
 
 class _Builder:

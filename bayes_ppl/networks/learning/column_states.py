@@ -17,7 +17,7 @@ import pandas as pd
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.coding import require_columns
+from bayes_ppl.networks.coding import factorized, require_columns
 from bayes_ppl.networks.learning.binning import equal_bins
 from bayes_ppl.networks.nodes import State
 from bayes_ppl.networks.states import bins_of, is_empty, parse_interval
@@ -56,8 +56,6 @@ def states_in(
     found, states = fold(source, partial(_count_values, names, False)), {}
     for name in names:
         chunks, count = [values[name] for values in found], bin_counts.get(name)
-        if not any(len(chunk.distinct) for chunk in chunks):
-            raise InputError(f"The column of {name!r} is empty. Leave it out, or declare it with states=.")
         measured = _as_numbers(name, source, chunks, is_asked=count is not None)
         if measured is not None and (count or not _are_codes(*measured)):
             if not count:
@@ -81,25 +79,14 @@ def _count_values(names: list[str], as_numbers: bool, table: Table) -> list[dict
     """The values of each column. A list of one, since lists add."""
     frame, counted = as_frame(table), {}
     for name, column in require_columns(names, frame).items():
-        cells = (pd.Series(_numbers_in(frame, column)) if as_numbers else frame[column]).array
-        try:
-            which, distinct = (
-                (cells.codes, cells.categories) if isinstance(cells, pd.Categorical) else cells.factorize()
-            )
-        except TypeError as error:
-            raise InputError(f"The column {column!r} must hold labels or numbers: {error}.") from None
+        cells = frame[column]
+        # Floats are taken as they are, since ``numbers`` would refuse an infinite one.
+        if as_numbers and cells.dtype.kind != "f":
+            cells = pd.Series(numbers(frame, column, missing=True))
+        which, distinct = factorized(cells)
         repeats = np.bincount(which[which >= 0], minlength=len(distinct))
-        counted[name] = _Values(pd.Index(distinct), repeats, isinstance(cells, pd.Categorical), len(frame))
+        counted[name] = _Values(pd.Index(distinct), repeats, cells.dtype == "category", len(frame))
     return [counted]
-
-
-def _numbers_in(frame: pd.DataFrame, column: object) -> Array:
-    cells = frame[column]
-    return (
-        cells.to_numpy(float, na_value=np.nan)
-        if cells.dtype.kind == "f"
-        else numbers(frame, column, missing=True)
-    )
 
 
 def _as_numbers(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.errors import InputError
-from bayes_ppl.networks.coding import encode, require_columns
+from bayes_ppl.networks.coding import as_cases, encode, gaps_in, require_columns
 from bayes_ppl.networks.evidence import EvidencePattern
 from bayes_ppl.networks.nodes import Nodes
 from bayes_ppl.tables import as_frame, cell_error
@@ -30,7 +30,7 @@ class RowCounts:
         frame = as_frame(table)
         columns = require_columns(nodes, frame)
         codes = encode(nodes, frame, columns)
-        if not allow_gaps and (gaps := _gaps(nodes, codes)).any():
+        if not allow_gaps and (gaps := gaps_in(nodes, nodes, codes)).any():
             first = int(gaps.any(axis=1).argmax())
             raise cell_error(frame, list(columns.values())[first], gaps[first], _ONE_PASS)
         return cls.of_codes(nodes, codes)
@@ -38,7 +38,7 @@ class RowCounts:
     @classmethod
     def of_codes(cls, nodes: Nodes, codes: Array) -> Self:
         """Count cases that are encoded already, with a row of ``codes`` for each node."""
-        gaps = _gaps(nodes, codes)
+        gaps = gaps_in(nodes, nodes, codes)
         has_gap = gaps.any(axis=0)
         if not has_gap.any():
             return cls(_cell_counts(nodes, codes), codes.T[:0].copy(), np.zeros(0, np.int64))
@@ -53,11 +53,8 @@ class RowCounts:
 
     def as_cases(self, nodes: Nodes) -> tuple[EvidencePattern, Array]:
         """The incomplete rows as cases for a plan."""
-        names, gaps = list(nodes), self.incomplete == [len(node.states) for node in nodes.values()]
-        observed = np.flatnonzero(~gaps.any(axis=0)).tolist()
-        optional = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)).tolist()
-        pattern = EvidencePattern(tuple(names[k] for k in observed), tuple(names[k] for k in optional))
-        return pattern, np.ascontiguousarray(self.incomplete[:, observed + optional])
+        pattern, cases = as_cases(list(nodes), self.incomplete.T, gaps_in(nodes, nodes, self.incomplete.T))
+        return pattern, np.ascontiguousarray(cases)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +113,6 @@ _ONE_PASS = (
     "calls for EM, which keeps the incomplete rows and goes over them many times, but an iterator is for "
     "one pass. Give a DataFrame, a list of chunks or a Dask DataFrame"
 )
-
-
-def _gaps(nodes: Nodes, codes: Array) -> Array:
-    return codes == np.array([[len(node.states)] for node in nodes.values()], codes.dtype)
 
 
 def _cell_counts(nodes: Nodes, codes: Array) -> Array:

@@ -15,7 +15,7 @@ from scipy.special import log_softmax
 
 from bayes_ppl.arrays import BATCH_VALUES, Array
 from bayes_ppl.networks.elimination.numba_internals import LANES
-from bayes_ppl.networks.elimination.passes import Passes, require_memory, run_tasks, safe_log, thread_count
+from bayes_ppl.networks.elimination.passes import Passes, require_room, run_tasks, safe_log, thread_count
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.networks.engine import Engine
 from bayes_ppl.networks.evidence import Case
@@ -61,7 +61,7 @@ def draw_answers(
         for own, case in zip(factors, cases, strict=True)
     ]
     nbytes = sum(passes.nbytes + 8 * draws * len(passes.program.results) for passes in plans)
-    require_memory(nbytes, engine.memory_limit, "Ask for fewer draws, or raise the network's memory_limit.")
+    require_room(nbytes, engine.memory_limit, "Ask for fewer draws, or raise the network's memory_limit.")
     # The plans' work arrays get the half of the memory that the batches leave.
     workers = min(workers, *(passes.workers_for(2 * passes.lanes_for(length)) for passes in plans))
     answers = [np.empty((draws, len(passes.program.results))) for passes in plans]

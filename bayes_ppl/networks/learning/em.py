@@ -11,7 +11,7 @@ from bayes_ppl.networks.elimination.passes import Passes, run_tasks
 from bayes_ppl.networks.elimination.plan import add_backward_pass
 from bayes_ppl.networks.elimination.workload import MANY_USES, Workload
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.evidence import EvidencePattern, read_case
+from bayes_ppl.networks.evidence import Case, EvidencePattern
 from bayes_ppl.networks.factors import factors_for
 from bayes_ppl.networks.learning.counts import RowCounts
 from bayes_ppl.progress import with_progress
@@ -37,13 +37,10 @@ class EStep:
         self.slices = np.zeros((len(cases), len(factors.nodes)), np.int64)
         offsets, layout = [], engine.layout
         for number, cell in enumerate(layout.split(np.arange(layout.size)).values()):
-            axes = factors.sources[number]
-            offsets.append(
-                cell[tuple(0 if axis < factors.n_columns else slice(None) for axis in axes)].ravel()
-            )
-            for position, axis in enumerate(axes):
+            offsets.append(factors.sliced(number, cell, np.zeros(factors.n_columns, int)).ravel())
+            for axis, stride in zip(factors.sources[number], cell.strides, strict=True):
                 if axis < factors.n_columns:
-                    self.slices[:, number] += cases[:, axis] * np.int64(math.prod(cell.shape[position + 1 :]))
+                    self.slices[:, number] += cases[:, axis] * np.int64(stride // cell.itemsize)
         self.offsets = np.concatenate(offsets)
         self.owners = np.repeat(np.arange(len(offsets)), [len(part) for part in offsets])
 
@@ -60,7 +57,8 @@ class EStep:
             answers, counts = np.empty((len(self.cases[rows]), width)), np.zeros(len(tables))
             passes.run_into(answers, self.cases[rows], lanes, store)
             if answers[:, 0].min() == -math.inf:
-                raise self._impossible(self.cases[rows][answers[:, 0].argmin()])
+                error = Case(self.pattern, self.cases[rows][[answers[:, 0].argmin()]]).impossible(self.nodes)
+                raise type(error)(f"The zeros of the prior rule out an incomplete row. {error}")
             _add_to_cells(counts, answers, self.repeats[rows], self.slices[rows], self.owners, self.offsets)
             return counts, float(answers[:, 0] @ self.repeats[rows])
 
@@ -70,22 +68,13 @@ class EStep:
             log_probability += part
         return total, log_probability
 
-    def _impossible(self, codes: Array) -> Exception:
-        filled = zip(self.pattern.columns, codes, strict=True)
-        case = read_case(self.nodes, {name: (*self.nodes[name].states, None)[code] for name, code in filled})
-        error = case.impossible(self.nodes)
-        return type(error)(f"The zeros of the prior rule out an incomplete row. {error}")
-
 
 def expected_counts(engine: Engine, rows: RowCounts, known: Array, start: Array) -> Array:
     """Run EM from the tables ``start``, and share the incomplete rows out among the cells.
 
     It ends where the tables are the mean of the Dirichlet counts, ``known`` and expected together.
     """
-    layout, expectation = (
-        engine.layout,
-        EStep(engine, *rows.as_cases(engine.nodes), rows.repeats),
-    )
+    layout, expectation = engine.layout, EStep(engine, *rows.as_cases(engine.nodes), rows.repeats)
     counted = known > 0
 
     def step(tables: Array) -> tuple[Array, Array, float]:

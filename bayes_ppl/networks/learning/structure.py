@@ -8,7 +8,7 @@ import numpy as np
 from bayes_ppl.errors import InputError
 from bayes_ppl.networks.building import state_tuple
 from bayes_ppl.networks.coding import tabulated
-from bayes_ppl.networks.elimination.passes import require_memory
+from bayes_ppl.networks.elimination.passes import require_room
 from bayes_ppl.networks.learning.binning import Bins, bins_at, read_bins
 from bayes_ppl.networks.learning.column_states import states_in
 from bayes_ppl.networks.nodes import MEMORY_LIMIT, Node, State
@@ -91,7 +91,7 @@ def require_rows(child: str, parents: Sequence[str], states: States, n_rows: int
 def uniform_nodes(parents: Mapping[str, Sequence[str]], states: States) -> list[Node]:
     """The nodes, with uniform tables."""
     shapes = {name: [len(states[member]) for member in (*own, name)] for name, own in parents.items()}
-    require_memory(8 * _COPIES * sum(map(math.prod, shapes.values())), MEMORY_LIMIT)
+    require_room(8 * _COPIES * sum(map(math.prod, shapes.values())), MEMORY_LIMIT)
     return [
         Node(name, states[name], tuple(parents[name]), np.ones(shape) / max(1, shape[-1]))
         for name, shape in shapes.items()

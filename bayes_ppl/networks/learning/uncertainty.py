@@ -87,13 +87,11 @@ def _warn_if_unmixed(values: Array) -> None:
     from arviz_stats.base import array_stats
 
     varying = values[..., np.ptp(values, axis=(0, 1)) > 1e-12]
-    if (
-        varying.size
-        and (least := array_stats.ess(varying, chain_axis=0, draw_axis=1).min()) < _ENOUGH_EFFECTIVE_DRAWS
-    ):
+    least = array_stats.ess(varying, chain_axis=0, draw_axis=1).min() if varying.size else np.inf
+    if least < _ENOUGH_EFFECTIVE_DRAWS:
         warnings.warn(
             f"The draws of the gaps and tables are worth only {least:.0f} independent ones, too few to "
             "trust an interval. Ask for more draws.",
             RuntimeWarning,
-            stacklevel=6,
+            stacklevel=6,  # The caller of query_posterior or effect.
         )
