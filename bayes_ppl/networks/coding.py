@@ -111,7 +111,9 @@ def factorized(cells: pd.Series) -> tuple[Array, ExtensionArray | pd.Index]:
     try:
         return values.factorize()
     except TypeError as error:
-        raise InputError(f"The column {cells.name!r} must hold labels or numbers, one in each cell: {error}.") from None
+        raise InputError(
+            f"The column {cells.name!r} must hold labels or numbers, one state in each cell: {error}."
+        ) from None
 
 
 def _cells(node: Node, frame: pd.DataFrame, column: Hashable) -> pd.Series:

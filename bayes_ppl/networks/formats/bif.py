@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import chain, product
 from math import prod
 
 import numpy as np
@@ -143,37 +143,29 @@ def _probabilities(
     return values.reshape(shape)
 
 
-def _row_indices(rows: list[re.Match[str]], parents: list[str], positions: _Positions) -> Array:
+def _row_indices(rows: list[re.Match[str]], parents: list[str], positions: _Positions) -> list[int]:
     """Where each row belongs in the table."""
-    # Splitting all labels at once, with a ";" between rows, reads large tables up to 1.8 times as fast.
-    words = " ; ".join([row[1] for row in rows]).replace(",", " ").split()
-    step = len(parents) + 1
-    if len(words) != step * len(rows) - 1 or any('"' in word for word in set(words)):
-        words = [word for row in rows for word in (*_row_label(row, parents), ";")]
-    indices = np.zeros(len(rows), dtype=np.intp)
-    for column, parent in enumerate(parents):
-        states = positions[parent]
-        try:
-            indices = indices * len(states) + np.fromiter(
-                map(states.__getitem__, words[column::step]), np.intp
-            )
-        except KeyError:
-            row, label = next(
-                (row, label) for row in rows if (label := _row_label(row, parents)[column]) not in states
-            )
-            raise LineError(_line_of(row), unknown_name(f"state of {parent!r}:", label, states)) from None
-    repeated = np.bincount(indices)[indices] > 1
-    if repeated.any():
-        row = rows[np.flatnonzero(repeated)[-1]]
-        raise LineError(_line_of(row), f"The row ({row[1].strip()}) is given twice.")
-    return indices
+    states, usual = [positions[parent] for parent in parents], {}
+    # Looking a whole label up in its usual spelling, "a, b", is several times quicker than taking it apart.
+    if len(rows) == prod(map(len, states)) and not re.search(r'[",\s]', "".join(chain(*states))):
+        usual = {", ".join(labels): index for index, labels in enumerate(product(*states))}
+    found: dict[int, re.Match[str]] = {}
+    for row in rows:
+        index = usual.get(row[1].strip())
+        if found.setdefault(_row_index(row, parents, positions) if index is None else index, row) is not row:
+            raise LineError(_line_of(row), f"The row ({row[1].strip()}) is given twice.")
+    return list(found)
 
 
-def _row_label(row: re.Match[str], parents: list[str]) -> list[str]:
-    labels = _names(row[1], len(parents))
+def _row_index(row: re.Match[str], parents: list[str], positions: _Positions) -> int:
+    labels, index = _names(row[1], len(parents)), 0
     if len(labels) != len(parents):
         raise LineError(_line_of(row), f"Expected a state for each of {parents}, found ({row[1][:50]}).")
-    return labels
+    for parent, label in zip(parents, labels, strict=True):
+        if label not in positions[parent]:
+            raise LineError(_line_of(row), unknown_name(f"state of {parent!r}:", label, positions[parent]))
+        index = index * len(positions[parent]) + positions[parent][label]
+    return index
 
 
 def _row_values(rows: list[re.Match[str]], name: str, width: int) -> Array:
