@@ -26,6 +26,7 @@ SMALL = [
     ("logistic", 5_000),
     ("robust_line", 2_000),
     ("named_pairs", 25),
+    ("named_coefficients", 20),
 ]
 LARGE = [("regression", 100_000), ("hierarchy", 100_000)]
 

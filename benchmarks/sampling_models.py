@@ -61,3 +61,9 @@ def robust_line(rng, rows):
 def named_pairs(rng, rows):
     for k in range(rows):
         pm.Binomial(f"y{k}", 20, pm.Beta(f"p{k}", 2, 3), observed=rng.integers(21))
+
+
+def named_coefficients(rng, count):
+    x = rng.normal(size=(count, 2_000))
+    y = rng.random(2_000) < expit(rng.normal(size=count) @ x / count**0.5)
+    pm.Bernoulli("y", logit_p=sum(pm.Normal(f"b{k}") * column for k, column in enumerate(x)), observed=y)

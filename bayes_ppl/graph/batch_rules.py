@@ -21,14 +21,17 @@ from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import compile_graph, elementwise_function, perform, stored_value, widen
-from bayes_ppl.graph.nodes import scalar_op
+from bayes_ppl.graph.nodes import core_op, scalar_op
 from bayes_ppl.graph.pymc_internals import CheckParameterValue
 from bayes_ppl.graph.whitening import Whitening
 
 #: Takes the values of a node's operands, and gives those of its outputs.
 type Step = Callable[..., Sequence[Array]]
 
+# NumPy is slow along a last axis that is shorter than this.
 _SHORT_AXIS = 16
+# Up to this many whole numbers may be a shape.
+_MOST_AXES = 8
 _REDUCTIONS: dict[type, np.ufunc] = {Sum: np.add, All: np.logical_and, Max: np.maximum}
 
 
@@ -69,9 +72,6 @@ def _common_rule(
     if reducer := _REDUCTIONS.get(type(op)):
         axes = tuple(axis + 1 for axis in (range(first.ndim) if op.axis is None else op.axis))
         return lambda x: reducer.reduce(x, axes)
-    if isinstance(op, Alloc) and first not in known and first.ndim == out.ndim:
-        shape = shape_of(out)
-        return lambda x, *_: np.broadcast_to(x, (len(x), *shape))
     if isinstance(op, Whitening):
         return op.whiten
     if isinstance(op, MakeVector):
@@ -90,14 +90,14 @@ def _common_rule(
         positions = np.arange(np.prod(size)).reshape(size), np.full(base.shape, -1)
         [source] = perform(node, [*positions[::-1], *(known[x] for x in others[1:])])
         return lambda _, x, *__: np.where(source < 0, base, x.reshape(len(x), positions[0].size)[:, source])
-    if isinstance(getattr(op, "core_op", op), Dot) and first in known and out.ndim == 2:
+    if isinstance(core_op(out), Dot) and first in known and out.ndim == 2:
         # One large product instead of a small one for each point.
         return lambda matrix, x: np.tensordot(x, matrix, (1, 1)).mT
     return None
 
 
 def _transposed(function: Callable[..., Array], known: Sequence[Array | None]) -> Callable[..., Array]:
-    """NumPy is slow along a short last axis, so the result has that one second to last in memory."""
+    """The function, with a result whose short last axis lies second to last in memory."""
     return lambda *operands: (
         function(*(x.mT if fixed is None else fixed for x, fixed in zip(operands, known, strict=True))).mT
     )
@@ -125,13 +125,11 @@ def _stand_ins(node: Apply, known: Mapping[Variable, Any]) -> tuple[list[Variabl
     inputs, operands = [], []
     for x in node.inputs:
         value: Any = known.get(x)
-        is_layout = x in known and "int" in getattr(x, "dtype", "") and np.size(value) <= 8
-        if isinstance(x, Constant) or is_layout:  # Vectorising needs to see axes and lengths.
-            fresh = operand = (
-                x
-                if isinstance(x, Constant)
-                else x.type.make_constant(x.type.filter(value, allow_downcast=True))
-            )
+        is_layout = x in known and "int" in getattr(x, "dtype", "") and np.size(value) <= _MOST_AXES
+        if isinstance(x, Constant):
+            fresh = operand = x
+        elif is_layout:  # Vectorising needs to see axes and lengths.
+            fresh = operand = x.type.make_constant(x.type.filter(value, allow_downcast=True))
         elif isinstance(x.type, scalar.ScalarType):
             operand = pt.scalar_from_tensor(fresh := pt.scalar(dtype=x.dtype))
         else:

@@ -13,7 +13,16 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import SpecifyShape
 
 from bayes_ppl.graph.axes import SameAxes
-from bayes_ppl.graph.nodes import before_cast, data_behind, is_data, is_random, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import (
+    before_cast,
+    behind,
+    data_behind,
+    is_data,
+    is_random,
+    scalar_op,
+    upstream_values,
+    value_inputs,
+)
 from bayes_ppl.graph.row_wise import integer_indices
 from bayes_ppl.graph.static import StaticEvaluator
 
@@ -126,18 +135,14 @@ def computed_indices(model: pm.Model) -> Iterator[tuple[Variable, Variable, int]
 
 def _is_function_of(expression: Variable, data: Variable) -> bool:
     """Whether each element comes from one element of ``data`` alone, as in ``log(y)``."""
-    steps = [x for x in walk([expression], value_inputs) if x.owner and data_behind(x)]
+    steps = [x for x in upstream_values([expression]) if x.owner and data_behind(x)]
     is_elementwise = all(scalar_op(x) or isinstance(x.owner.op, SpecifyShape) for x in steps)
     return is_elementwise and data_behind(expression) == [data]
 
 
 def _underlying(expression: Variable) -> Variable:
     """The variable behind any casts and added axes."""
-    while expression.owner and (
-        isinstance(scalar_op(expression), Cast) or isinstance(expression.owner.op, DimShuffle | SpecifyShape)
-    ):
-        expression = expression.owner.inputs[0]
-    return expression
+    return behind(expression, Cast, DimShuffle, SpecifyShape)
 
 
 class _AxisReader:

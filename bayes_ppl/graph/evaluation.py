@@ -25,14 +25,6 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 
 
-def _softplus(x: Array) -> Array:
-    """In place, as most of a logistic likelihood's time goes here. ``logaddexp`` takes five times as long."""
-    tail = np.copysign(x, -1.0, out=np.empty_like(x))
-    np.log1p(np.exp(tail, out=tail), out=tail)
-    tail += np.maximum(x, 0)
-    return tail
-
-
 def _log_gamma(x: Array) -> Array:
     """Many small counts are looked up in a table, as half of a Poisson likelihood's time would go here."""
     if x.dtype.kind == "i" and x.size > 100 and x.min() >= 0 and (top := x.max()) < x.size:
@@ -50,7 +42,7 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
     scalar.GammaLn: _log_gamma,
-    scalar.Softplus: _softplus,
+    scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),  # logaddexp is far slower.
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from math import prod
 from operator import add, mul
 
@@ -50,9 +50,13 @@ class Forms:
 
     def __init__(self, graph: StaticEvaluator, atoms: Container[Variable] = ()) -> None:
         self.graph = graph
-        self.sums = CumulativeSums(graph)
         self._atoms = atoms
         self._forms: dict[Variable, Form] = {}
+
+    @cached_property
+    def sums(self) -> CumulativeSums:
+        """The unknowns that stand for cumulative sums."""
+        return CumulativeSums(self.graph)
 
     def read(self, expression: Variable) -> Form:
         """The form of an expression."""

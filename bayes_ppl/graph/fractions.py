@@ -15,15 +15,15 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import perform
-from bayes_ppl.graph.nodes import Variable, core_op, op_of, operands, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import Variable, core_op, op_of, operands, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
 
 #: A weighted sum: the coefficient of each part by its key, and the constant under None.
 type Sum = dict[Hashable, Array]
 
 _PICKING = (Subtensor, AdvancedSubtensor, DimShuffle, Reshape, SpecifyShape, ViewOp)
-# Whatever their operand does, these stay small.
-_TAMING = ("sigmoid", "tanh", "erf", "erfc", "arctan", "sin", "cos", "clip", "sign", "log", "log1p")
+# These functions stay bounded, or nearly so, however large their operand is.
+_BOUNDING = ("sigmoid", "tanh", "erf", "erfc", "arctan", "sin", "cos", "clip", "sign", "log", "log1p")
 # A longer expression is no simple fraction, and reading it could exhaust the stack.
 _DEEPEST = 12
 
@@ -137,7 +137,7 @@ def denominators(graph: StaticEvaluator, expression: Variable) -> list[Variable]
     """The unknowns by which an expression divides, where a zero would make it unbounded."""
 
     def passes_on(x: Variable) -> bool:
-        return x.dtype.startswith("float") and _scalar_name(x) not in _TAMING
+        return x.dtype.startswith("float") and _scalar_name(x) not in _BOUNDING
 
     def inputs(x: Variable) -> list[Variable]:
         return [y for y in value_inputs(x) if graph.sources(y)] if passes_on(x) else []
@@ -154,7 +154,7 @@ def denominators(graph: StaticEvaluator, expression: Variable) -> list[Variable]
 
 def is_scaled_by_unknown(graph: StaticEvaluator, variable: Variable, within: list[Variable]) -> bool:
     """Whether some expressions multiply a variable by another unknown, as a non-centred effect is."""
-    for x in walk(within, value_inputs):
+    for x in upstream_values(within):
         if _scalar_name(x) in ("mul", "truediv") or isinstance(core_op(x), Dot):
             factors = [sources for y in operands(x) if (sources := graph.sources(y))]
             if len({variable in sources for sources in factors}) == 2:

@@ -8,13 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import random_generator_type
-from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
@@ -25,6 +24,7 @@ from bayes_ppl.graph.nodes import (
     parameters,
     rewritten,
     scalar_op,
+    upstream,
     upstream_values,
 )
 from bayes_ppl.graph.row_wise import indices
@@ -49,10 +49,10 @@ def plain_logp(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     others = set(model.basic_RVs) - {rv}
     stand_ins = {x: x.type() for x in ancestors([rv], blockers=others) if x in others}
     point = rv.type()
-    logp = pm.logp(graph_replace(rv, stand_ins), point, warn_rvs=False)
+    logp = pm.logp(rewritten([rv], stand_ins)[0], point, warn_rvs=False)
     if distribution_name(rv) == "_lkjcholeskycov":
         logp = _with_stable_variances(logp, rv, point)
-    return graph_replace(logp, {point: value} | {new: old for old, new in stand_ins.items()}, strict=False)
+    return rewritten([logp], {point: value} | {new: old for old, new in stand_ins.items()})[0]
 
 
 def family_logp(family: RandomVariable, value: Variable, *params: Variable | float) -> Variable:
@@ -101,7 +101,7 @@ def without_rows(logp: Variable, rv: Variable, gaps: Array) -> Variable:
 
 
 def _with_stable_variances(logp: Variable, rv: Variable, packed: Variable) -> Variable:
-    """Sum each row's squares on its own.
+    """The logp of ``LKJCholeskyCov``, with each row's squares summed on their own.
 
     PyMC takes differences of one cumulative sum, so an sd below 1e-8 of an earlier one is zero, and its log
     density +inf.
@@ -111,11 +111,14 @@ def _with_stable_variances(logp: Variable, rv: Variable, packed: Variable) -> Va
     variances = (pt.eq(rows, pt.arange(size)[:, None]) * packed**2).sum(axis=1)
     squares = [operands(x)[0] for x in ancestors([logp], [packed]) if isinstance(scalar_op(x), Sqrt)]
     found = [x for x in squares if isinstance(op_of(x), IncSubtensor)]
-    return graph_replace(logp, {x: x.type.filter_variable(variances) for x in found})
+    return rewritten([logp], {x: x.type.filter_variable(variances) for x in found})[0]
 
 
 def as_lookup(vectors: Variable) -> tuple[Variable, Variable] | None:
-    """A matrix and row numbers with ``matrix[numbers] == vectors``, if the vectors come from indexing."""
+    """A matrix and row numbers with ``matrix[numbers] == vectors``, if the vectors come from indexing.
+
+    The probabilities of a Markov chain, ``P[previous]``, then need not be written out for every step.
+    """
     source, axis, steps = vectors, vectors.ndim - 1, []
     while (earlier := _axis_before(source, axis)) is not None:
         if isinstance(op_of(source), DimShuffle | Subtensor | AdvancedSubtensor):
@@ -157,3 +160,10 @@ def _unindexed_axis(node: Apply, axis: int) -> int | None:
     # NumPy moves the axes of indices that are not adjacent to the front.
     is_adjacent = len(used) == 1 or not any(isinstance(x, slice) for x in entries[used[0] : used[-1] + 1])
     return from_end if from_end > used[-1] else axis if is_adjacent and axis < used[0] else None
+
+
+def with_known_shapes(terms: Variable, graph: StaticEvaluator) -> Variable:
+    """With numbers for the shapes of a mixture's components, which PyMC would otherwise draw to find them."""
+    lengths = [x for x in upstream([terms]) if isinstance(op_of(x), Shape | Shape_i)]
+    known = {x: pt.constant(graph.value(x)) for x in lengths if graph.sources(x.owner.inputs[0])}
+    return rewritten([terms], known)[0]

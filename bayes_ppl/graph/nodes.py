@@ -63,11 +63,16 @@ def scalar_op(variable: Variable) -> Any:
     return variable.owner.op.scalar_op if _is_a(type(op), Elemwise) else None
 
 
-def before_cast(expression: Variable) -> Variable:
-    """The expression behind any casts; PyMC's cast of observed data would turn 0.9 into 0."""
-    while isinstance(scalar_op(expression), Cast):
+def behind(expression: Variable, *kinds: type) -> Variable:
+    """What is left after stepping back through operations of these kinds, each to its first operand."""
+    while expression.owner and isinstance(scalar_op(expression) or expression.owner.op, kinds):
         expression = expression.owner.inputs[0]
     return expression
+
+
+def before_cast(expression: Variable) -> Variable:
+    """The expression behind any casts; PyMC's cast of observed data would turn 0.9 into 0."""
+    return behind(expression, Cast)
 
 
 def value_inputs(variable: Variable) -> list[Variable]:
@@ -156,7 +161,7 @@ def is_data(variable: Variable) -> bool:
 
 def data_behind(expression: Variable) -> list[Variable]:
     """The ``pm.Data`` on which the value of an expression depends."""
-    return [x for x in walk([expression], value_inputs) if isinstance(x, SharedVariable)]
+    return [x for x in upstream_values([expression]) if is_data(x)]
 
 
 def core_op(variable: Variable) -> object:

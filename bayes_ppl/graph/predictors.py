@@ -10,12 +10,10 @@ import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot, Sum
-from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.variable import TensorVariable
 
@@ -27,7 +25,6 @@ from bayes_ppl.graph.nodes import (
     is_tensor,
     op_of,
     scalar_op,
-    upstream,
     upstream_values,
     value_inputs,
 )
@@ -165,13 +162,6 @@ def _by_cell(power: Power, position: int, picker: RowPicker) -> Variable:
 
 def _raised(base: Variable, power: Power) -> Variable:
     return base if power.exponent == 1 else base**power.exponent
-
-
-def with_known_shapes(terms: Variable, graph: StaticEvaluator) -> Variable:
-    """A mixture's logp asks for the shapes of its components, which must not be drawn to find them."""
-    lengths = [x for x in upstream([terms]) if isinstance(op_of(x), Shape | Shape_i)]
-    known = {x: pt.constant(graph.value(x)) for x in lengths if graph.sources(x.owner.inputs[0])}
-    return graph_replace(terms, known, strict=False) if known else terms
 
 
 def find_predictor(

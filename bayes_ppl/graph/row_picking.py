@@ -45,7 +45,7 @@ class RowPicker:
         self._picked: dict[tuple[object, ...], tuple[Variable, Index]] = {}
 
     def key(self, values: Array) -> Variable:
-        """Declare that rows differ in ``values``."""
+        """A placeholder for ``values``, which becomes one of the ``keys``."""
         self.keys.append(placeholder(values))
         return self.keys[-1]
 

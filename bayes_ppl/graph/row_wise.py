@@ -1,4 +1,4 @@
-"""The table of operations: which axes of the inputs each one carries to its output, and how."""
+"""For each known operation, which axes of its inputs become which axes of its output."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple

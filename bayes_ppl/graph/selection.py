@@ -5,17 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytensor.scalar as scalar
-from pytensor.compile.ops import ViewOp
-from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.basic import Join
 from pytensor.tensor.elemwise import CAReduce, DimShuffle
-from pytensor.tensor.shape import SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import perform
-from bayes_ppl.graph.nodes import Variable, is_random, op_of, parameters, scalar_op, upstream, value_inputs
-from bayes_ppl.graph.row_wise import indices
+from bayes_ppl.graph.nodes import (
+    Variable,
+    behind,
+    is_random,
+    op_of,
+    parameters,
+    scalar_op,
+    upstream,
+    value_inputs,
+)
+from bayes_ppl.graph.row_wise import PASS_THROUGH, indices
 from bayes_ppl.graph.static import StaticEvaluator
 
 _ORDERINGS = (scalar.LT, scalar.LE, scalar.GT, scalar.GE)
@@ -72,7 +78,7 @@ def _moved(graph: StaticEvaluator, x: Variable, traced: Sequence[Array | None]) 
     present = [i for i in traced if i is not None]
     if scalar_op(x):
         return np.broadcast_to(_merged(present), shape)
-    if isinstance(op, ViewOp | SpecifyShape | CheckAndRaise | Alloc) and traced[0] is not None:
+    if isinstance(op, PASS_THROUGH) and traced[0] is not None:
         return np.broadcast_to(traced[0], shape)
     if isinstance(op, CAReduce):
         return _reduced(present[0], range(present[0].ndim) if op.axis is None else op.axis)
@@ -111,9 +117,8 @@ def selectors(graph: StaticEvaluator, expression: Variable) -> list[Variable]:
     """The comparisons of discrete unknowns in an expression, and those unknowns that occur otherwise."""
 
     def is_selector(x: Variable) -> bool:
-        return (is_random(x) or isinstance(scalar_op(x), scalar.LogicalComparison)) and is_discrete_only(
-            graph, x
-        )
+        is_comparison = isinstance(scalar_op(x), scalar.LogicalComparison)
+        return (is_random(x) or is_comparison) and is_discrete_only(graph, x)
 
     stops = [x for x in upstream([expression]) if is_random(x) or is_selector(x)]
     return [x for x in upstream([expression], stops) if is_selector(x)]
@@ -139,6 +144,4 @@ def as_threshold(graph: StaticEvaluator, comparison: Variable) -> Threshold | No
         known, limit, is_less = limit, known, not is_less
     if graph.sources(known) or graph.size(limit) != 1:
         return None
-    while isinstance(op_of(limit), DimShuffle):
-        limit = limit.owner.inputs[0]
-    return Threshold(known, limit, strict == is_less, not is_less)
+    return Threshold(known, behind(limit, DimShuffle), strict == is_less, not is_less)

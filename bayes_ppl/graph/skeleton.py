@@ -31,7 +31,7 @@ from bayes_ppl.graph.logp import is_formula_constant
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
 from bayes_ppl.graph.static import StaticEvaluator
 
-# An axis this short may be part of the structure; a longer one is taken to count rows.
+# The length of an axis this short may be compiled in. A longer axis is taken to hold rows of data.
 _SMALL = 32
 # PyMC marks a Cholesky factor with these, so that it is not factorised again.
 _MATRIX_TAGS = ("lower_triangular", "upper_triangular", "symmetric", "psd")

@@ -19,9 +19,19 @@ from pytensor.tensor.math import Sum
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.errors import NotConjugateError
-from bayes_ppl.graph.nodes import inputs_first, is_random, op_of, rebuilt, rewritten, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import (
+    behind,
+    inputs_first,
+    is_random,
+    op_of,
+    rebuilt,
+    rewritten,
+    scalar_op,
+    value_inputs,
+)
 from bayes_ppl.graph.static import StaticEvaluator
 
+# These only move or repeat values, so a logarithm can be taken before them.
 _KEEPS_VALUES = (DimShuffle, Subtensor, AdvancedSubtensor, CheckAndRaise, Alloc)
 _OPPOSITE_TAILS = {scalar.GammaInc: pt.gammaincc, scalar.GammaIncC: pt.gammainc}
 
@@ -116,8 +126,7 @@ def _equals(graph: StaticEvaluator, x: Variable, value: float) -> bool:
 
 
 def _is_one(x: Variable) -> bool:
-    while isinstance(op_of(x), DimShuffle):
-        x = x.owner.inputs[0]
+    x = behind(x, DimShuffle)
     return isinstance(x, Constant) and x.data.size == 1 and x.data.item() == 1
 
 
@@ -164,9 +173,7 @@ def _log_of_ratio(x: Variable) -> Variable | None:
 
 
 def _is_positive(x: Variable) -> bool:
-    while isinstance(op_of(x), _KEEPS_VALUES):
-        x = x.owner.inputs[0]
-    return _is_one(x) or isinstance(scalar_op(x), scalar.Exp | scalar.Sigmoid)
+    return _is_one(x) or isinstance(scalar_op(behind(x, *_KEEPS_VALUES)), scalar.Exp | scalar.Sigmoid)
 
 
 def _other_tail(x: Variable) -> Variable | None:

@@ -40,12 +40,10 @@ class StaticEvaluator:
     def with_inputs(self, shapes: Mapping[Variable, tuple[int, ...]]) -> "StaticEvaluator":
         """A copy in which these variables are unknown. What it computes is not kept here."""
         other = StaticEvaluator(self._data)
-        if all(x.owner is None or self.sources(x) for x in shapes):
-            other._sources, other._values, other._shapes = (
-                {**self._sources},
-                {**self._values},
-                {**self._shapes},
-            )
+        if all(x.owner is None or self.sources(x) for x in shapes):  # Else what was known may be so no more.
+            other._sources |= self._sources
+            other._values |= self._values
+            other._shapes |= self._shapes
         for variable, value in self._fixed.items():
             if variable not in shapes:
                 other.fix(variable, value)

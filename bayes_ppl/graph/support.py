@@ -28,7 +28,7 @@ _STOCK_MODULES = (
 )
 _COUNTS = ("poisson", "negative_binomial", "discrete_weibull", "hypergeometric")
 _COUNTS_OF_TRIALS = ("binomial", "beta_binomial", "multinomial", "dirichlet_multinomial")
-# Supports that move with the parameters, though no interval transform shows it.
+# The supports of these depend on their parameters, though no interval transform shows it.
 _MOVING = ("wald", "discrete_uniform", "hypergeometric")
 _TRANSFORM_BOUNDS: dict[type, tuple[float, float]] = {
     transforms.LogTransform: (0, np.inf),

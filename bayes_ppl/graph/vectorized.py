@@ -44,20 +44,10 @@ class VectorizedFunction:
         self._planned, self._n_outputs = set(inputs), len(outputs)
         with np.errstate(all="ignore"):
             self._outputs = stabilize(graph, inputs, outputs, substitutes or {})
-            self._plan(graph, self._outputs, zero_wins=False)
+            self._plan(graph, self._outputs, is_gradient=False)
             if gradient:
-                total = pt.add(0.0, *(x.sum() for x in self._outputs))
-                continuous = [x for x in inputs if "int" not in x.dtype]
-                found = dict(
-                    zip(
-                        continuous,
-                        pytensor.grad(total, continuous, disconnected_inputs="ignore"),
-                        strict=True,
-                    )
-                )
-                slopes = [found.get(x, pt.zeros_like(x, "float64")) for x in inputs]
-                slopes = stabilize(graph, self._planned, slopes, {})
-                self._plan(graph, slopes, zero_wins=True)
+                slopes = stabilize(graph, self._planned, _slopes(self._outputs, inputs), {})
+                self._plan(graph, slopes, is_gradient=True)
                 self._outputs += slopes
                 self._names += ["a gradient"] * len(slopes)
         last_use = {x: position for position, (_, operands, _) in enumerate(self._steps) for x in operands}
@@ -67,7 +57,7 @@ class VectorizedFunction:
         self._width: int | None = None
         self._is_small = all(np.size(x) <= _CACHED_VALUES for x in self._known.values())
 
-    def _plan(self, graph: StaticEvaluator, outputs: Sequence[Variable], zero_wins: bool) -> None:
+    def _plan(self, graph: StaticEvaluator, outputs: Sequence[Variable], is_gradient: bool) -> None:
         def needed(x: Variable) -> list[Variable]:
             return value_inputs(x) if graph.sources(x) else []
 
@@ -78,8 +68,8 @@ class VectorizedFunction:
                     self._planned.add(x)
                     continue
                 step = batched_step(x.owner, self._known, graph.shape)
-                if zero_wins and isinstance(scalar_op(x), scalar.Mul | scalar.TrueDiv):
-                    step = _zero_wins(step)
+                if is_gradient and isinstance(scalar_op(x), scalar.Mul | scalar.TrueDiv):
+                    step = _with_zero_over_nan(step)
                 self._steps.append((step, x.owner.inputs, x.owner.outputs))
                 self._planned.update(x.owner.outputs)
 
@@ -103,7 +93,7 @@ class VectorizedFunction:
         return self(*split_nodes(nodes, self.shapes), summed=summed)
 
     def _batches(self, count: int) -> Iterator[slice]:
-        # The first points ever show how large the arrays on the way are.
+        # The first batch ever is small. It measures the largest array of one point, which sizes the others.
         done = min(count, 3 if self._is_small else 1) if self._width is None else 0
         if done or not count:
             yield slice(0, done)
@@ -130,13 +120,20 @@ class VectorizedFunction:
             return sums + found[len(sums) :]
 
 
+def _slopes(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Variable]:
+    """The derivatives of the sum of the outputs; zero for a discrete input."""
+    total, continuous = pt.add(0.0, *(x.sum() for x in outputs)), [x for x in inputs if "int" not in x.dtype]
+    found = iter(pytensor.grad(total, continuous, disconnected_inputs="ignore"))
+    return [pt.zeros_like(x, "float64") if "int" in x.dtype else next(found) for x in inputs]
+
+
 def _as_input(variable: Variable, values: Array) -> Array:
     """Nodes hold whole numbers as floats, which cannot index."""
     return widen(values.astype(np.int64) if "int" in variable.dtype and values.dtype.kind == "f" else values)
 
 
-def _zero_wins(step: Step) -> Step:
-    """The branch that a switch did not take has a zero in its derivative, whatever else it holds."""
+def _with_zero_over_nan(step: Step) -> Step:
+    """Let 0 * NaN be 0: the derivative of the branch that a switch did not take is multiplied by zero."""
 
     def guarded(*operands: Array) -> Sequence[Array]:
         [result] = step(*operands)

@@ -27,7 +27,6 @@ class BambiModel(Protocol):
 
     built: bool
     backend: Any
-    center_predictors: bool
 
     def build(self) -> None: ...
 

@@ -43,9 +43,8 @@ class Parameters:
         sizes = [piece.size for piece in pieces]
         #: For each coordinate, the position of its variable in ``free``.
         self.owners = np.repeat(np.arange(len(sizes)), np.array(sizes, int))
-        self.is_untransformed = np.array([model.rvs_to_transforms[rv] is None for rv in self.free], bool)[
-            self.owners
-        ]
+        untransformed = [model.rvs_to_transforms[rv] is None for rv in self.free]
+        self.is_untransformed = np.array(untransformed, bool)[self.owners]
         self.is_continuous = np.array([piece.dtype.kind == "f" for piece in pieces], bool)[self.owners]
 
     def _transformed(self, rv: Variable, method: str, value: Variable) -> Variable:
@@ -64,7 +63,7 @@ class Parameters:
         """The scalar terms of ``model.logp()``, with ``likelihoods`` for some of the observed variables.
 
         PyMC's own takes time with the square of the number of variables. Unlike ``LogDensity``, this reads
-        nothing through the view, so that each can witness for the other.
+        nothing through the view, so that a fault in either shows as a difference.
         """
         model = self.model
         terms = [potential.sum() for potential in model.potentials]

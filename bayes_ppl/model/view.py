@@ -31,7 +31,7 @@ from bayes_ppl.model.validation import check_layout
 
 
 class Obstacle(Exception):
-    """Why a closed form fails, and the variables of which any one might clear it by going to quadrature."""
+    """Why a closed form fails. It may hold once one of the ``candidates`` is declared nonconjugate."""
 
     def __init__(self, reason: str, candidates: Iterable[Variable] = ()) -> None:
         super().__init__(reason)
@@ -95,7 +95,7 @@ class ModelView:
         self.repeats = repeats or {}
         self.graph = StaticEvaluator(data)
         self.forms = Forms(self.graph)
-        #: Kept for refits, in which only the outcomes change.
+        #: What the blocks have read of the priors, kept for refits, in which only the outcomes change.
         self.priors_read: dict[tuple[Variable, ...], Any] = {}
         self._order = {variable: position for position, variable in enumerate(model.basic_RVs)}
         for variable in model.basic_RVs:
@@ -148,14 +148,9 @@ class ModelView:
 
     def count_missing(self) -> int:
         """The number of missing outcomes: NaN, imputed by PyMC, or left out when the data were replaced."""
-        gaps = sum(
-            int(np.isnan(values).sum()) for values in self.observed.values() if values.dtype.kind == "f"
-        )
-        return (
-            gaps
-            + sum(map(self.graph.size, filter(self.is_imputed, self.model.free_RVs)))
-            + count_left_out(self.model)
-        )
+        gaps = sum(int(np.isnan(x).sum()) for x in self.observed.values() if x.dtype.kind == "f")
+        imputed = sum(map(self.graph.size, filter(self.is_imputed, self.model.free_RVs)))
+        return gaps + imputed + count_left_out(self.model)
 
     def is_imputed(self, variable: Variable) -> bool:
         """Whether PyMC made this free variable for the gaps in an observed one."""
@@ -259,11 +254,8 @@ class Rows:
     def of(self, form: Form, core: int = 0) -> Form:
         """A parameter by row; its last ``core`` axes belong to one row."""
         flat = form.broadcast_to(self.shape + form.shape[len(form.shape) - core :]).ravel(keep=core)
-        return (
-            flat
-            if self.outcome is None or self.outcome.positions is None
-            else flat.take(self.outcome.positions)
-        )
+        positions = None if self.outcome is None else self.outcome.positions
+        return flat if positions is None else flat.take(positions)
 
     def subset(self, rows: Array) -> "Rows":
         """Some of the observed rows."""

@@ -18,7 +18,7 @@ from bayes_ppl.graph.pymc_internals import support_point
 from bayes_ppl.graph.selection import is_discrete_only
 from bayes_ppl.graph.vectorized import VectorizedFunction, split_nodes
 from bayes_ppl.model.log_density import REDUCED, LogDensity
-from bayes_ppl.model.reduction.rules import Likelihood, read_likelihood
+from bayes_ppl.model.reduction.likelihoods import Likelihood, read_likelihood
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.integrators.base import Coordinate, LogDensityFunction, PriorDraws
 from bayes_ppl.posterior.integrators.enumeration import MOST_STATES

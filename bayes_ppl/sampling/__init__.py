@@ -1,1 +1,1 @@
-"""PyMC runs, likelihood reduction, histogram and mode."""
+"""The cached sampler, the reader of draws, convergence, and the histogram and mode of draws."""

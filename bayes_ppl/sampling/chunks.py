@@ -8,9 +8,8 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.data_variables import ModelAxis
+from bayes_ppl.graph.logp import with_known_shapes
 from bayes_ppl.graph.nodes import Variable, upstream
-from bayes_ppl.graph.predictors import with_known_shapes
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import BoundData
 from bayes_ppl.model.data.chunks import ChunkBinder
@@ -18,8 +17,7 @@ from bayes_ppl.model.data.copies import copy_with
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.log_density import REDUCED, LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import leaf_observations
-from bayes_ppl.model.reduction.rules import read_likelihood
+from bayes_ppl.model.reduction.likelihoods import leaf_observations, read_likelihood
 from bayes_ppl.model.reduction.tables import CellSums
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.tables import Source
@@ -80,11 +78,12 @@ class ChunkReducer:
     """Turns what a binder has matched into ``ReducedChunks``. Can be sent to Dask's workers."""
 
     def __init__(self, binder: ChunkBinder) -> None:
-        self._binder, self._model = binder, binder.model
         model = binder.model
-        self._axes = {name: axis for axis in self._binder.row_axes for name in axis.outcomes}
-        by_row = {model[data.name] for axis in self._axes.values() for data in self._binder.along(axis)}
-        by_row |= {model[name] for name in self._axes}
+        self._binder, self._model = binder, model
+        self._axes = {name: axis for axis in binder.row_axes for name in axis.outcomes}
+        along_rows = {data.name for axis in self._axes.values() for data in binder.along(axis)}
+        self._settings = binder.variables.keys() - along_rows
+        by_row = {model[name] for name in (*along_rows, *self._axes)}
         for potential in model.potentials:
             if not by_row.isdisjoint(upstream([potential])):
                 raise _refusal(f"the Potential {potential.name!r} needs the rows")
@@ -103,15 +102,9 @@ class ChunkReducer:
         """Turn the sum of the chunks into terms of the model."""
         if not reduced.outcomes:
             raise InputError("The chunks hold no rows with an outcome.")
-        along_rows = {data.name for axis in self._axes.values() for data in self._binder.along(axis)}
         examples = [outcome.example for outcome in reduced.outcomes.values()]
-        others = {
-            n: x
-            for example in examples
-            for n, x in example.items()
-            if n in self._binder.variables.keys() - along_rows
-        }
-        model = copy_with(self._model, others, {}, {}, 0)
+        settings = {name: x for example in examples for name, x in example.items() if name in self._settings}
+        model = copy_with(self._model, settings, {}, {}, 0)
         terms = {model[name]: 0.0 * model.free_RVs[0].sum() for name in self._axes}
         offsets = []
         for name, outcome in reduced.outcomes.items():
@@ -147,21 +140,17 @@ class ChunkReducer:
 
     def _reduce(self, name: str, bound: BoundData, rows: Array) -> ReducedOutcome:
         rv, axis = self._model[name], self._axes[name]
-        example = self._take(bound, axis, np.resize(rows, 2))
+        example, whole = (
+            bound.take(self._binder.variables, axis, kept).overrides for kept in (np.resize(rows, 2), rows)
+        )
         # An array of one row would be read as a value that all rows share; so read it twice, and halve.
         is_single = len(rows) == 1
-        view = ModelView(self._model, example if is_single else self._take(bound, axis, rows))
+        view = ModelView(self._model, example if is_single else whole)
         table = read_likelihood(self._model, rv, view.graph).table.compressed()
         original = LogDensity(view, [rv])(self._probes)
-        return (
-            ReducedOutcome(name, table.halved(), original / 2, example)
-            if is_single
-            else ReducedOutcome(name, table, original, example)
-        )
-
-    def _take(self, bound: BoundData, axis: ModelAxis, rows: Array) -> dict[str, Array]:
-        """Values by name for some rows, with the lengths of the dims that count them."""
-        return bound.take(self._binder.variables, axis, rows).overrides
+        if is_single:
+            table, original = table.halved(), original / 2
+        return ReducedOutcome(name, table, original, example)
 
 
 def reduce_chunks(model: pm.Model, source: Source | ReducedChunks) -> ChunkLikelihood:

@@ -8,7 +8,7 @@ tables call ArviZ itself.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from arviz_base import rcParams
@@ -16,31 +16,16 @@ from scipy import fft, special
 
 from bayes_ppl.arrays import Array, batches
 
+# The limits that Vehtari et al. recommend.
 ENOUGH_ESS = 400
 GOOD_R_HAT = 1.01
 
+# ArviZ needs four draws in each half of a chain.
 FEWEST_DRAWS = 8
 
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
-
-
-@dataclass(frozen=True)
-class Convergence:
-    """The worst diagnostics over all elements, and a sentence for each problem."""
-
-    max_r_hat: float
-    min_ess_bulk: float
-    min_ess_tail: float
-    divergences: int
-    problems: tuple[str, ...]
-
-    def as_attrs(self) -> dict[str, float | int | str]:
-        """The record kept in a trace. netCDF holds neither booleans nor tuples."""
-        record = asdict(self)
-        problems = record.pop("problems")
-        return {**record, "converged": int(not problems), "convergence": " ".join(problems) or "No problems."}
 
 
 @dataclass(frozen=True)
@@ -66,8 +51,8 @@ def keeping_diagnostics() -> Iterator[dict[str, Diagnostics]]:
         _kept.reset(token)
 
 
-def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
-    """Judge draws of shape (chain, draw, ...) by variable name."""
+def assess(draws: Mapping[str, Array], divergences: int = 0) -> tuple[list[str], dict[str, float | str]]:
+    """Judge draws of shape (chain, draw, ...): a sentence for each problem, and a record for the trace."""
     columns = [values.reshape(*values.shape[:2], -1) for values in draws.values()]
     names = np.repeat(list(draws), [column.shape[2] for column in columns])
     joined = np.concatenate(columns, axis=2)
@@ -90,13 +75,14 @@ def assess(draws: Mapping[str, Array], divergences: int = 0) -> Convergence:
         )
     if divergences:
         problems.append(f"{divergences} transitions diverged: raise target_accept or reparametrise.")
-    return Convergence(
-        float(np.fmax.reduce(found.r_hat)),
-        float(np.fmin.reduce(found.ess_bulk)),
-        float(np.fmin.reduce(found.ess_tail)),
-        divergences,
-        tuple(problems),
-    )
+    return problems, {
+        "max_r_hat": float(np.fmax.reduce(found.r_hat)),
+        "min_ess_bulk": float(np.fmin.reduce(found.ess_bulk)),
+        "min_ess_tail": float(np.fmin.reduce(found.ess_tail)),
+        "divergences": divergences,
+        "converged": int(not problems),  # netCDF holds no booleans.
+        "convergence": " ".join(problems) or "No problems.",
+    }
 
 
 def chains_differ(r_hat: Array, ess_bulk: Array, ess_tail: Array, chains: int) -> Array:

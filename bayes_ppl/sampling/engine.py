@@ -14,13 +14,14 @@ from xarray import DataTree
 from bayes_ppl.arrays import Array, require_memory
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.model.data.copies import with_likelihoods
 from bayes_ppl.model.log_density import COMPILED, LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import first_line, with_likelihoods
+from bayes_ppl.model.reduction.likelihoods import first_line
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.progress import is_watched
 from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity
-from bayes_ppl.sampling.nutpie_backend.nuts import Run, Settings, chains_to_keep, run_nuts
+from bayes_ppl.sampling.nutpie_backend.nuts import Settings, chains_to_keep, run_nuts
 from bayes_ppl.sampling.trace import note_fallback, record_support, trace_of
 
 # How many starting points are tried in search of one with a finite log density.
@@ -81,16 +82,13 @@ def draw(
     ``terms`` stand for the log likelihoods of some observed variables.
     """
     try:
-        run = _run_cached(model, terms, parameters, names, options, seed)
+        trace, reason = _draw_cached(model, terms, parameters, names, options, seed), None
     except _NeedsPyMC as error:
-        run, reason = None, str(error)
-    if run and parameters:
-        trace = trace_of(run, parameters, names, not options.get("discard_tuned_samples", True))
-        trace["posterior"].attrs["sampler"] = "cached nutpie"
-    else:
+        reason = str(error)
+    if reason:
         trace = _draw_by_pymc(with_likelihoods(model, terms) if terms else model, names, options, seed)
-        trace["posterior"].attrs["sampler"] = "pm.sample"
         note_fallback(trace, f"pm.sample ran instead of the cached sampler: {reason}.")
+    trace["posterior"].attrs["sampler"] = "pm.sample" if reason else "cached nutpie"
     trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
     if parameters:
         record_support(trace, parameters.view)
@@ -103,14 +101,14 @@ def draw(
     return trace
 
 
-def _run_cached(
+def _draw_cached(
     model: pm.Model,
     terms: Mapping[Variable, Variable],
     parameters: Parameters | None,
     names: Sequence[str],
     options: Mapping[str, Any],
     seed: int,
-) -> Run:
+) -> DataTree:
     """Raises ``_NeedsPyMC`` for anything but NUTS on a graph of PyTensor's own operations."""
     for value in model.value_vars:
         if value.dtype != "float64":
@@ -128,7 +126,8 @@ def _run_cached(
         raise _NeedsPyMC(first_line(error)) from error
     shapes = {name: values.shape[1:] for name, values in example.items()}
     require_memory(settings.draws * settings.chains, shapes | {"the free variables": (density.size,)})
-    return run_nuts(density, parameters, settings, seed)
+    run = run_nuts(density, parameters, settings, seed)
+    return trace_of(run, parameters, wanted, keep_warmup=not settings.discard_tuned_samples)
 
 
 def _verify(density: CompiledDensity, parameters: Parameters, terms: Mapping[Variable, Variable]) -> None:

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 
     from bayes_ppl.posterior.result import Posterior
 
-MOST_PANELS = 12
-POSTERIOR_DRAWS = 4000
+#: The lower and the upper bound; None leaves a side open.
 type Bounds = tuple[ArrayLike | None, ArrayLike | None]
+
+MOST_PANELS = 12
 MOST_BINS = 100
+POSTERIOR_DRAWS = 4000
 # Equal bins reach this many interquartile ranges past the quartiles; the outer two take what lies beyond.
 REACH = 5
 
@@ -34,6 +36,12 @@ class Histogram:
 
     ``mode`` and ``mode_error`` are shaped like the variable; ``edges``, ``counts`` and ``density`` have one
     more axis. Index by position or label, or iterate, for the histogram of a single element.
+
+    Examples
+    --------
+    >>> dice = bp.histogram({"roll": [[[1, 6], [1, 6], [2, 5]] * 50]})
+    >>> dice.mode.tolist(), dice[1].counts.tolist()
+    ([1.0, 6.0], [50, 100])
     """
 
     labels: list[str]
@@ -46,12 +54,24 @@ class Histogram:
 
     @property
     def density(self) -> Array:
-        """Bar heights that enclose an area of one."""
+        """Bar heights that enclose an area of one.
+
+        Examples
+        --------
+        >>> bp.histogram({"roll": [[1, 2, 2, 3] * 50]}).density.tolist()
+        [0.25, 0.5, 0.25]
+        """
         return self.counts / self.counts.sum(axis=-1, keepdims=True) / np.diff(self.edges)
 
     @property
     def view(self) -> Array:
-        """The range worth drawing; the outer bins may stretch far beyond it, to the most extreme draws."""
+        """The range worth drawing; the outer bins may stretch far beyond it, to the most extreme draws.
+
+        Examples
+        --------
+        >>> bp.histogram({"roll": [[1, 2, 2, 3] * 50]}).view.tolist()
+        [0.5, 3.5]
+        """
         edges = self.edges
         if edges.shape[-1] < 4:
             return edges[..., [0, -1]]
@@ -78,8 +98,9 @@ class Histogram:
             key = found[0]
         flat = int(np.arange(len(self)).reshape(shape if isinstance(key, tuple) else -1)[key])
         at = np.unravel_index(flat, shape)
-        parts = (part[at] for part in (self.edges, self.counts, self.mode, self.mode_error))
-        edges, counts, mode, error = parts
+        edges, counts, mode, error = (
+            part[at] for part in (self.edges, self.counts, self.mode, self.mode_error)
+        )
         draws = by_element(self.draws)[..., flat]
         return Histogram([self.labels[flat]], edges, counts, mode, error, self.discrete, draws)
 
@@ -102,12 +123,9 @@ class Histogram:
         from bayes_ppl.plotting.bars import Bars, plot_bars
 
         chosen = [self[key] for key in elements or range(min(len(self), MOST_PANELS))]
-        title = self._title() + (
-            f" ({len(chosen)} of {len(self)} elements)" if len(chosen) < len(self) else ""
-        )
-        return plot_bars(
-            [Bars(h.labels[0], h.edges, h.density, h.view, h.mode, h.mode_error) for h in chosen], title
-        )
+        shown = f" ({len(chosen)} of {len(self)} elements)" if len(chosen) < len(self) else ""
+        bars = [Bars(h.labels[0], h.edges, h.density, h.view, h.mode, h.mode_error) for h in chosen]
+        return plot_bars(bars, self._title() + shown)
 
     def _modes(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -115,9 +133,8 @@ class Histogram:
         )
 
     def _title(self) -> str:
-        return (
-            f"Histogram of {self.draws.shape[0] * self.draws.shape[1]} draws in {self.counts.shape[-1]} bins"
-        )
+        chains, length = self.draws.shape[:2]
+        return f"Histogram of {chains * length} draws in {self.counts.shape[-1]} bins"
 
     def __repr__(self) -> str:
         return f"{self._title()}\n{self._modes()}"
@@ -179,9 +196,10 @@ def histogram(
         raise InputError(f"bins must be a positive whole number, got {bins!r}.")
     columns = by_element(draws).astype(float)
     ordered = np.sort(np.ascontiguousarray(columns.reshape(chains * length, -1).T))
-    lower, upper = support_of(variable, ordered, support)
+    lower, upper = _support_of(variable, ordered, support)
     discrete = bool((ordered == np.rint(ordered)).all() and np.abs(ordered).max(initial=0) < 2**50)
-    edges = bin_edges(ordered, bins or default_bins(ordered, discrete), lower, upper, discrete)
+    by_rices_rule = min(MOST_BINS, int(np.ceil(2 * ordered.shape[1] ** (1 / 3))))
+    edges = _bin_edges(ordered, bins or (MOST_BINS if discrete else by_rices_rule), lower, upper, discrete)
     # The halves above and below the median mix as the bulk does, and need no moments.
     above = columns > ordered[:, ordered.shape[1] // 2]
     sizes = np.minimum(effective_size(above), chains * length)
@@ -194,7 +212,7 @@ def histogram(
     return Histogram(
         labels_of(variable),
         edges.reshape(*shape, -1),
-        count_in_bins(ordered, edges).reshape(*shape, -1),
+        _count_in_bins(ordered, edges).reshape(*shape, -1),
         modes[:, 0].reshape(shape)[()],
         modes[:, 1].reshape(shape)[()],
         discrete,
@@ -202,7 +220,7 @@ def histogram(
     )
 
 
-def support_of(variable: DataArray, ordered: Array, given: Bounds | None) -> tuple[Array, Array]:
+def _support_of(variable: DataArray, ordered: Array, given: Bounds | None) -> tuple[Array, Array]:
     """Each element's bounds: as given, else as recorded in the trace, else 0 and 1 where the draws allow."""
     least, most = ordered[:, 0], ordered[:, -1]
     if given is not None:
@@ -223,18 +241,14 @@ def support_of(variable: DataArray, ordered: Array, given: Bounds | None) -> tup
     return np.where(least >= 0, 0, -np.inf), upper
 
 
-def default_bins(ordered: Array, discrete: bool) -> int:
-    """Rice's rule, or enough for a bin on each whole number."""
-    if discrete:
-        return MOST_BINS
-    return min(MOST_BINS, int(np.ceil(2 * ordered.shape[1] ** (1 / 3))))
-
-
-def bin_edges(ordered: Array, bins: int, lower: Array, upper: Array, discrete: bool) -> Array:
-    """Edges that hold every draw, the same number for each element."""
+def _bin_edges(ordered: Array, bins: int, lower: Array, upper: Array, discrete: bool) -> Array:
+    """Edges inside the support that hold every draw. Each element has a row of sorted draws."""
     least, most = ordered[:, 0], ordered[:, -1]
     first, third = ordered[:, ordered.shape[1] // 4], ordered[:, 3 * ordered.shape[1] // 4]
-    start, stop = _core(ordered, REACH * (third - first) + (bins if discrete else 0), first, third)
+    # Far outliers, which are never more than 5% on a side, are left to the outer bins.
+    reach, tail = REACH * (third - first) + (bins if discrete else 0), ordered.shape[1] // 20
+    start = np.maximum(np.minimum(first - reach, ordered[:, tail]), least)
+    stop = np.minimum(np.maximum(third + reach, ordered[:, -1 - tail]), most)
     if discrete:
         steps = np.ceil((stop - start + 1) / bins)
         bins = int(np.ceil((stop - start + 1) / steps).max())
@@ -255,15 +269,7 @@ def bin_edges(ordered: Array, bins: int, lower: Array, upper: Array, discrete: b
     return edges
 
 
-def _core(ordered: Array, reach: Array, first: Array, third: Array) -> tuple[Array, Array]:
-    """The range of the draws without far outliers, which are never more than 5% on a side."""
-    tail = ordered.shape[1] // 20
-    start = np.minimum(first - reach, ordered[:, tail])
-    stop = np.maximum(third + reach, ordered[:, -1 - tail])
-    return np.maximum(start, ordered[:, 0]), np.minimum(stop, ordered[:, -1])
-
-
-def count_in_bins(ordered: Array, edges: Array) -> Array:
+def _count_in_bins(ordered: Array, edges: Array) -> Array:
     """Count as ``np.histogram`` does: only the last bin holds its upper edge."""
     below = np.array([row.searchsorted(cuts[:-1]) for row, cuts in zip(ordered, edges, strict=True)])
     return np.diff(below, append=ordered.shape[1])

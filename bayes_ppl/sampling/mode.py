@@ -16,6 +16,7 @@ from bayes_ppl.arrays import Array
 # Windows reach down to these fractions of the peak's height, widest first.
 WINDOW_LEVELS = (0.0, 0.4, 0.6, 0.75)
 SIGNIFICANT = 3.0  # Standard errors.
+# Enough slices to fit five weights, and enough independent draws in each for its log width to be Normal.
 FEWEST_SLICES = 8
 MOST_SLICES = 100
 DRAWS_PER_SLICE = 15
@@ -23,6 +24,7 @@ DRAWS_PER_SLICE = 15
 SMOOTH_BELOW = 0.08
 # The prior odds of a smooth peak against a corner, and the mass at each end in which a peak is not placed.
 SMOOTH_PRIOR, OUTERMOST = 0.3, 0.03
+# The places in a window at which the fitted curve is evaluated.
 GRID = np.linspace(0, 1, 201)
 # Fixed deviates carry the fit's uncertainty to its peak, so that the error is reproducible.
 DEVIATES = np.random.default_rng(0).standard_normal((5, 64))

@@ -11,18 +11,21 @@ from pymc.exceptions import SamplingError
 from xarray import DataTree
 
 from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.arviz_conventions import chosen_names
+from bayes_ppl.errors import InputError
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.bambi import in_bambi_terms
+from bayes_ppl.model.data.copies import with_likelihoods
 from bayes_ppl.model.data.model_data import with_data, without_missing
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods, with_likelihoods
+from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_likelihoods
 from bayes_ppl.model.validation import check_dims, check_layout, check_observed, check_trace_names
 from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
+from bayes_ppl.sampling.draws import count_divergences
 from bayes_ppl.sampling.engine import collector_paused, draw, if_readable, read_parameters
 from bayes_ppl.sampling.trace import add_data, note_fallback
 from bayes_ppl.tables import is_chunked
@@ -55,7 +58,7 @@ def sample(
     random_seed
         The same seed gives the same draws on any number of cores.
     var_names
-        The variables to keep. By default all, Deterministics included.
+        The variables to keep, or with a ``~`` to leave out. By default all, Deterministics included.
     options
         Those of ``pm.sample``: ``tune``, ``target_accept``, ``initvals``, ``cores`` and so on.
 
@@ -87,10 +90,10 @@ def sample(
         raise InputError("The model has no free variables to sample.")
     check_trace_names(model)
     options |= {"draws": draws, "chains": 4 if chains is None else chains}
-    validate(options)
+    _check_options(options)
     if isinstance(starts := options.get("initvals"), Mapping):  # By name, they also fit a copy of the model.
         options["initvals"] = {getattr(key, "name", key): value for key, value in starts.items()}
-    names = _kept_names(model, var_names)
+    names = chosen_names(var_names, [variable.name for variable in model.unobserved_RVs])
     unwanted = {rv.name for rv in model.free_RVs}.difference(names)
     seed = int(np.random.default_rng(random_seed).integers(2**30))
     if isinstance(data, ReducedChunks) or is_chunked(data):
@@ -112,14 +115,6 @@ def sample(
     if problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
     return trace if is_pymc else in_bambi_terms(trace, model)
-
-
-def _kept_names(model: pm.Model, var_names: str | Sequence[str] | None) -> list[str]:
-    known = [variable.name for variable in model.unobserved_RVs]
-    names = known if var_names is None else [var_names] if isinstance(var_names, str) else list(var_names)
-    for name in set(names).difference(known):
-        raise unknown_name("variable", name, known)
-    return names
 
 
 def sample_rows(
@@ -209,22 +204,24 @@ def _shift_log_density(trace: DataTree, offset: float) -> None:
                 variable.values = variable.values + sign * offset
 
 
-def _record_convergence(trace: DataTree, model: pm.Model) -> tuple[str, ...]:
+def _record_convergence(trace: DataTree, model: pm.Model) -> list[str]:
     free = {rv.name: trace["posterior"].variables[rv.name].values for rv in model.free_RVs}
-    diverging = trace["sample_stats"].variables.get("diverging") if "sample_stats" in trace.children else None
-    convergence = assess(free, 0 if diverging is None else int(diverging.values.sum()))
+    problems, record = assess(free, count_divergences(trace) or 0)
     attrs = trace["posterior"].attrs
-    attrs.update(convergence.as_attrs())
-    return (attrs["interrupted"], *convergence.problems) if "interrupted" in attrs else convergence.problems
+    attrs.update(record)
+    return [attrs["interrupted"], *problems] if "interrupted" in attrs else problems
 
 
 class Refitter:
-    """Takes the options of ``sample``, but checks no convergence. Can be pickled."""
+    """Samples one model again and again with new outcomes, as calibration does.
+
+    It takes the options of ``sample``, but checks no convergence. It can be pickled.
+    """
 
     def __init__(self, model: pm.Model, *, reduce: bool = True, **options: Any) -> None:
         self._model, self._reduce = model, reduce and options.get("step") is None
         self._options = {"draws": 1000, "chains": 4, **options, "progressbar": False}
-        validate(self._options)
+        _check_options(self._options)
 
     def draw(self, outcomes: Mapping[str, Array], random_seed: Seed = None) -> dict[str, Array]:
         """Draws of each free variable, by (chain, draw, ...), given new values of the observed ones."""
@@ -237,7 +234,7 @@ class Refitter:
         return {name: posterior.variables[name].values for name in names}
 
 
-def validate(options: Mapping[str, Any]) -> None:
+def _check_options(options: Mapping[str, Any]) -> None:
     """Refuse values that nutpie would answer with a panic."""
     for name, least in (("draws", 1), ("chains", 1), ("cores", 1), ("tune", 0)):
         value = options.get(name)

@@ -19,8 +19,11 @@ FAR = 30
 HOPELESS = -1e9
 # The Hessian costs one gradient for each location, and the cube of their number to solve.
 MOST_LOCATIONS = 200
+# Either climb gives up after so many steps, and leaves the rest to tuning.
 MOST_NEWTON_STEPS = 20
 MOST_SIGN_STEPS = 300
+# The climb by signs ends when this many steps have gained little.
+PATIENCE = 12
 
 
 def approach(log_density: ValueAndGradient, point: Array, is_location: Array) -> Array:
@@ -74,7 +77,7 @@ def _slope_change(
     return change / nudge
 
 
-def _climb_by_signs(log_density: ValueAndGradient, point: Array, patience: int = 12) -> Array:
+def _climb_by_signs(log_density: ValueAndGradient, point: Array) -> Array:
     """Rprop: each coordinate doubles its step until it overshoots, so its scale does not matter."""
     height, slope = log_density(point)
     steps, heading = np.full(len(point), 0.1), np.sign(slope)
@@ -92,6 +95,6 @@ def _climb_by_signs(log_density: ValueAndGradient, point: Array, patience: int =
         heading = np.where(turn < 0, 0, np.sign(slope))
         best = point if height > heights[-1] else best
         heights.append(max(height, heights[-1]))
-        if has_turned.all() and len(heights) > patience and heights[-1] - heights[-patience] < len(point):
+        if has_turned.all() and len(heights) > PATIENCE and heights[-1] - heights[-PATIENCE] < len(point):
             break
     return best

@@ -9,6 +9,7 @@ import pymc as pm
 from arviz_base import dict_to_dataset, make_attrs
 from xarray import Dataset, DataTree
 
+from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.pymc_internals import (
     coords_and_dims_for_inferencedata,
     find_constants,
@@ -23,11 +24,11 @@ from bayes_ppl.sampling.nutpie_backend.nuts import Chains, Run
 _MOST_BOUNDS = 1000
 
 
-def trace_of(run: Run, parameters: Parameters, names: Sequence[str], keep_warmup: bool) -> DataTree:
-    """The free variables, the Deterministics among ``names``, and the sampler's statistics."""
+def trace_of(run: Run, parameters: Parameters, wanted: Sequence[Variable], keep_warmup: bool) -> DataTree:
+    """The free variables, the ``wanted`` Deterministics, and the sampler's statistics."""
     groups = {}
     for prefix, chains in {"": run.kept, **({"warmup_": run.warmup} if keep_warmup else {})}.items():
-        groups[f"{prefix}posterior"] = _posterior(chains, parameters, names)
+        groups[f"{prefix}posterior"] = _posterior(chains, parameters, wanted)
         groups[f"{prefix}sample_stats"] = _statistics(chains)
     groups["posterior"].attrs |= {"sampling_time": run.seconds, "tuning_steps": run.warmup.points.shape[1]}
     return DataTree.from_dict(groups)
@@ -68,13 +69,12 @@ def _made_by(library: ModuleType) -> dict[str, str]:
     return {"inference_library": library.__name__, "inference_library_version": library.__version__}
 
 
-def _posterior(chains: Chains, parameters: Parameters, names: Sequence[str]) -> Dataset:
-    model = parameters.model
-    wanted = [variable for variable in model.deterministics if variable.name in names]
-    values = parameters.free_values(chains.pooled) | parameters.deterministics(wanted, chains.pooled)
-    coords, dims = coords_and_dims_for_inferencedata(model)
+def _posterior(chains: Chains, parameters: Parameters, wanted: Sequence[Variable]) -> Dataset:
+    points = np.concatenate(chains.points)
+    values = parameters.free_values(points) | parameters.deterministics(wanted, points)
+    coords, dims = coords_and_dims_for_inferencedata(parameters.model)
     return dict_to_dataset(
-        chains.by_chain(values),
+        {name: x.reshape(*chains.points.shape[:2], *x.shape[1:]) for name, x in values.items()},
         attrs=_made_by(nutpie),
         coords=coords,
         dims=dims,

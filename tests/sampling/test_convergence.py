@@ -27,13 +27,13 @@ def test_diagnostics_are_those_of_arviz(rho, length, decimals):
 
 
 def test_many_well_mixed_elements_pass():
-    assert assess({"x": autocorrelated(0.6, (4, 1000, 300))}).problems == ()
+    assert assess({"x": autocorrelated(0.6, (4, 1000, 300))})[0] == []
 
 
 def test_each_problem_is_named():
     good, apart = autocorrelated(0, (2, 4, 1000))
     apart[0] += 1
-    problems = " ".join(assess({"good": good, "apart": apart}, divergences=3).problems)
+    problems = " ".join(assess({"good": good, "apart": apart}, divergences=3)[0])
     assert "R-hat is 1.1" in problems
     assert "size of apart" in problems
     assert "3 transitions" in problems
@@ -41,5 +41,5 @@ def test_each_problem_is_named():
 
 
 def test_a_chain_that_never_moves_or_is_too_short_does_not_pass():
-    assert assess({"x": np.repeat(np.arange(4.0)[:, None], 1000, axis=1)}).problems
-    assert assess({"x": np.arange(12.0).reshape(4, 3)}).problems
+    assert assess({"x": np.repeat(np.arange(4.0)[:, None], 1000, axis=1)})[0]
+    assert assess({"x": np.arange(12.0).reshape(4, 3)})[0]

@@ -56,7 +56,9 @@ def test_nutpie_runs_our_compiled_function():
     run = run_nuts(compiled(model), parameters, Settings(500, 2, 100), seed=1)
     assert (run.warmup.points.shape, run.kept.points.shape) == ((2, 100, 4), (2, 500, 4))
     assert {"diverging", "logp", "energy", "depth", "step_size"} <= run.kept.stats.keys()
-    np.testing.assert_allclose(special.expit(run.kept.pooled).mean(0), [0.2, 0.68, 0.08, 0.88], atol=0.015)
+    np.testing.assert_allclose(
+        special.expit(run.kept.points).mean((0, 1)), [0.2, 0.68, 0.08, 0.88], atol=0.015
+    )
 
 
 def test_any_number_of_separately_named_pairs_shares_one_compilation():

@@ -159,7 +159,7 @@ def test_data_at_a_billion_converge():
 
 def test_poor_runs_warn_even_when_quiet(fitted):
     with pytest.warns(ConvergenceWarning, match="effective sample size of p"):
-        trace = bp.sample(fitted[0], 30, quiet=True, compute_convergence_checks=False, var_names="odds")
+        trace = bp.sample(fitted[0], 30, quiet=True, compute_convergence_checks=False, var_names="~p")
     assert trace.posterior.attrs["converged"] == 0
     assert list(trace.posterior.data_vars) == ["odds"]
 

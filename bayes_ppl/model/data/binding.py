@@ -91,18 +91,13 @@ class Binder:
     @property
     def row_axes(self) -> list[ModelAxis]:
         """The axes along which the likelihood takes its rows from ``pm.Data``."""
-        observed = [axis for variable in self.variables.values() for axis in variable.axes if axis.outcomes]
-        scored = [
-            variable.axes[0]
-            for variable in self.variables.values()
-            if variable.axes and variable.in_likelihood
-        ]
-        # Without observed variables, the likelihood is a Potential.
-        unnamed = [
-            axis for axis in scored if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)
-        ]
-        has_outcomes = any(variable.outcomes for variable in self.variables.values())
-        return list(dict.fromkeys(observed or ([] if has_outcomes else unnamed)))
+        variables = self.variables.values()
+        found = [axis for x in variables for axis in x.axes if axis.outcomes]
+        if not found and not any(x.outcomes for x in variables):
+            found = [
+                x.axes[0] for x in variables if x.axes and x.in_likelihood and _is_of_potential(x.axes[0])
+            ]
+        return list(dict.fromkeys(found))
 
     @property
     def column_axes(self) -> list[ModelAxis]:
@@ -143,7 +138,7 @@ class Binder:
         return bound.n_missing - before
 
     def outcomes(self, bound: BoundData) -> set[str]:
-        """The observed variables whose values are in the bound."""
+        """The observed variables whose values are among the bound data."""
         single = {
             name for variable in self.variables.values() if not variable.axes for name in variable.outcomes
         }
@@ -152,7 +147,7 @@ class Binder:
         )
 
     def why_not_separable(self, bound: BoundData | None, axes: Sequence[ModelAxis]) -> str | None:
-        """Why the rows must be seen all at once, if so. Given rows, this is also tried by number."""
+        """Why the rows must be seen all at once, if so. Bound rows are also split, to compare likelihoods."""
         for axis in axes:
             if axis.parameters:
                 return f"{axis.parameters[0]!r} has an element for each row"
@@ -181,8 +176,7 @@ class Binder:
         given = {axis for name in columns for axis in self.variables[name].axes[:1]}
         needs_all = not partial or given.isdisjoint(self.row_axes)
         needed = [axis for axis in self.row_axes if axis in given or needs_all]
-        # Rows that only a Potential scores.
-        needed += [axis for axis in given if axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)]
+        needed += filter(_is_of_potential, given)
         for axis in needed:
             self._require(table, columns, [x for x in self.along(axis) if x.in_likelihood], axis.name)
             if axis.plain_array and axis in self.row_axes:
@@ -190,13 +184,9 @@ class Binder:
                     f"The model holds a plain array along {axis.name} ({axis.plain_array}), which would be "
                     "paired with the new rows. Declare it as a pm.Data, and give it a column."
                 )
-        if any(variable.outcomes and not variable.axes for variable in self.variables.values()):
-            single = [
-                variable
-                for variable in self.variables.values()
-                if variable.in_likelihood and not variable.axes
-            ]
-            self._require(table, columns, single, "the observation")
+        singles = [x for x in self.variables.values() if x.in_likelihood and not x.axes]
+        if any(x.outcomes for x in singles):
+            self._require(table, columns, singles, "the observation")
 
     def _require(
         self, table: Table, columns: dict[str, Columns], variables: list[DataVariable], where: str
@@ -303,3 +293,8 @@ class Binder:
             self._require(table, columns, self.along(axis), axis.name)
         bound.labels[axis] = range(length) if labels is None else labels
         return bound
+
+
+def _is_of_potential(axis: ModelAxis) -> bool:
+    """Whether an axis may hold rows that a Potential sums over."""
+    return axis.is_mixed and not (axis.parameters or axis.has_fixed_labels)

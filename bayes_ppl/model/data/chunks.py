@@ -10,12 +10,12 @@ from bayes_ppl.model.data.binding import Binder, BoundData
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.tables import Source, Table, fold
 
-# Fewer rows could be split by luck, as x - x.mean() can where all x are equal.
+# Fewer rows could pass the test of splitting by luck, as x - x.mean() does where all x are equal.
 _FEWEST_ROWS_TO_VERIFY = 8
 
 
 class ChunkBinder(Binder):
-    """A binder for chunks, whose likelihoods are multiplied. It holds few rows, for Dask's sake.
+    """A binder for chunks, whose likelihoods are multiplied. It holds few rows, as Dask copies it.
 
     If it ``continues``, the chunks come after the given data, and do not replace them.
     """

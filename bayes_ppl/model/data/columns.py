@@ -140,29 +140,20 @@ def _read_labels(table: Table, key: Hashable, axis: ModelAxis, labels: Labels, m
 
 def _check_whole(table: Table, key: Hashable, variable: DataVariable, values: Array) -> None:
     """Refuse what storing or casting would change."""
-    if (
-        not variable.is_cast_to_integer
-        and values.dtype.kind == "f"
-        and (bad := np.floor(values) < values).any()
-    ):
+    may_be_fractional = values.dtype.kind == "f" and not variable.is_cast_to_integer
+    if may_be_fractional and (bad := np.floor(values) < values).any():
         problem = f"is not a whole number, and the model declares {variable.name!r} with integers, not floats"
         raise cell_error(table, key, bad, problem)
     if variable.picks_from:
-        low, high, purpose = (
-            0,
-            variable.picks_from.length - 1,
-            f"the positions along {variable.picks_from.name}",
-        )
+        axis = variable.picks_from
+        low, high, purpose = 0, axis.length - 1, f"the positions along {axis.name}"
     elif variable.dtype.kind == "b":
         low, high, purpose = 0, 1, f"the booleans that {variable.name!r} holds"
     elif variable.dtype.kind == "f":
         low, high, purpose = -(2**53), 2**53, "the whole numbers that a float holds exactly"
     else:
-        low, high, purpose = (
-            np.iinfo(variable.dtype).min,
-            np.iinfo(variable.dtype).max,
-            f"what {variable.name!r} can hold unless it is declared with floats",
-        )
+        low, high = np.iinfo(variable.dtype).min, np.iinfo(variable.dtype).max
+        purpose = f"what {variable.name!r} can hold unless it is declared with floats"
     is_inside = values.min(initial=low) >= low and values.max(initial=low) <= high  # NaN leaves it open.
     if not is_inside and (bad := (values < low) | (values > high)).any():
         raise cell_error(table, key, bad, f"is outside {purpose}, {low} to {high}")

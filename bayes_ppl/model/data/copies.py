@@ -116,3 +116,34 @@ def _leave_out(model: pm.Model, rv: Variable, gaps: Array) -> None:
     model.named_vars[rv.name] = rest
     kept = pt.as_tensor(StaticEvaluator().value(value)[~gaps].astype(rv.dtype))
     model.create_value_var(rest, transform=None, default_transform=None, value_var=kept)
+
+
+def with_likelihoods(
+    model: pm.Model,
+    terms: Mapping[Variable, Variable] | None = None,
+    outcomes: Mapping[str, Array] | None = None,
+) -> pm.Model:
+    """A model over the same variables, in which ``terms`` stand for some of the observed ones.
+
+    Others may take new ``outcomes``.
+    """
+    terms, outcomes = terms or {}, outcomes or {}
+    new = pm.Model(model=None, check_bounds=model.check_bounds)
+    new.coords.update(model.coords)
+    new.dim_lengths.update(model.dim_lengths)
+    new.free_RVs += model.free_RVs
+    new.observed_RVs += [rv for rv in model.observed_RVs if rv not in terms]
+    new.potentials += model.potentials
+    new.deterministics += model.deterministics
+    new.rvs_to_initial_values.update(model.rvs_to_initial_values)
+    for rv in new.basic_RVs:
+        value = model.rvs_to_values[rv]
+        if rv.name in outcomes:
+            value = rv.type.filter_variable(np.asarray(outcomes[rv.name], rv.dtype))
+        new.rvs_to_values[rv], new.values_to_rvs[value] = value, rv
+        new.rvs_to_transforms[rv] = model.rvs_to_transforms[rv]
+    for variable in [*new.basic_RVs, *new.potentials, *new.deterministics]:
+        new.add_named_variable(variable, model.named_vars_to_dims.get(variable.name))
+    for rv, reduced in terms.items():
+        pm.Potential(rv.name, reduced, model=new)
+    return new

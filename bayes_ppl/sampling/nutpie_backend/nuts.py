@@ -1,4 +1,4 @@
-"""Running nutpie's NUTS on a compiled log density."""
+"""Running nutpie's NUTS on a compiled log density, with those options of ``pm.sample`` that it can honour."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -88,14 +88,6 @@ class Chains:
 
     points: Array
     stats: dict[str, Array]
-
-    @property
-    def pooled(self) -> Array:
-        return self.points.reshape(-1, self.points.shape[2])
-
-    def by_chain(self, pooled: dict[str, Array]) -> dict[str, Array]:
-        """Give values computed from ``pooled`` their chain and draw axes."""
-        return {name: x.reshape(*self.points.shape[:2], *x.shape[1:]) for name, x in pooled.items()}
 
     def __getitem__(self, draws: slice) -> "Chains":
         return Chains(self.points[:, draws], {name: values[:, draws] for name, values in self.stats.items()})

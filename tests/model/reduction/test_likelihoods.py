@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction import rules as reduction_rules
+from bayes_ppl.model.reduction import likelihoods as reduction_rules
 from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods
 from bayes_ppl.model.reduction.tables import CellSquares
 from bayes_ppl.model.view import ModelView

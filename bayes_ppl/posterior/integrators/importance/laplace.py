@@ -18,8 +18,8 @@ from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.predictors import find_predictor
 from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes
+from bayes_ppl.model.data.copies import with_likelihoods
 from bayes_ppl.model.log_density import LogDensity
-from bayes_ppl.model.reduction.likelihoods import with_likelihoods
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.blocks.linear import LinearBlock
 from bayes_ppl.posterior.factorized import FactorizedModel
