@@ -14,7 +14,6 @@ type Statistics = str | Statistic | Iterable[str | Statistic] | Mapping[str, str
 # A statistic is flagged if either tail holds less than this.
 FLAGGED_UNDER = 0.005
 
-
 # Each maps (data set, observation) to (data set,).
 OF_EACH_SET: dict[str, Callable[[Array], Array]] = {
     "mean": lambda sets: sets.mean(axis=1),
@@ -66,12 +65,10 @@ def evaluate(
     parts: dict[str, list[Array]] = {name: [] for name in statistics}
     for sets in in_batches():
         for name, statistic in statistics.items():
-            # A user's function gets a copy, which it may sort.
-            found = (
-                np.array([statistic(one) for one in sets.copy()], float)
-                if callable(statistic)
-                else functions[name](sets.reshape(len(sets), -1))
-            )
+            if callable(statistic):  # A user's function gets a copy, which it may sort.
+                found = np.array([statistic(one) for one in sets.copy()], float)
+            else:
+                found = functions[name](sets.reshape(len(sets), -1))
             if found.ndim != 1:
                 raise InputError(
                     f"The statistic {name!r} must return one number, got shape {found.shape[1:]}."
@@ -98,8 +95,8 @@ def _misfit(data_sets: Iterator[Array]) -> Callable[[Array], Array]:
 def tail_probabilities(values: Mapping[str, Array]) -> pd.DataFrame:
     """A row for each statistic. Ties count in both tails, so a constant statistic is never flagged."""
     rows = {}
-    for name, (observed, replicated) in ((name, (series[0], series[1:])) for name, series in values.items()):
-        replicated = replicated[~np.isnan(replicated)]
+    for name, series in values.items():
+        observed, replicated = series[0], series[1:][~np.isnan(series[1:])]
         if np.isnan(observed) or not len(replicated):
             raise InputError(f"The statistic {name!r} is NaN for the observed or for all replicated data.")
         tied = np.isclose(replicated, observed, rtol=1e-14, atol=0)

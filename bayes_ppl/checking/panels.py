@@ -65,7 +65,7 @@ def _curves(marginal: Distribution, elements: Array, views: Array) -> tuple[Arra
     start[elements] = np.minimum(start[elements], views[:, 0])
     stop[elements] = np.maximum(stop[elements], views[:, 1])
     # Half the points go to the bulk, in case the draws are far wider or far away.
-    grids = [np.linspace(*ends, CURVE_POINTS // 2) for ends in (bulk, (start, stop))]
+    grids = [np.linspace(a, b, CURVE_POINTS // 2) for a, b in (bulk, (start, stop))]
     points = np.sort(np.vstack(grids), axis=0).reshape(-1, *marginal.shape)
     if hasattr(marginal, "pmf"):
         points = marginal.ppf(marginal.cdf(points))

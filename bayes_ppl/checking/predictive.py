@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
-from xarray import DataArray, Dataset, DataTree
+from arviz_base import from_dict
+from xarray import DataTree
 
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import Interval, chosen_names
@@ -19,11 +20,13 @@ from bayes_ppl.checking.discrepancies import (
     tail_probabilities,
 )
 from bayes_ppl.checking.display import Judged, Verdict
-from bayes_ppl.checking.simulation import posterior_draws, replicate
-from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.checking.selection import model_draws
+from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
+from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata
 from bayes_ppl.model.data.model_data import with_data
-from bayes_ppl.model.simulation import MOST_VALUES
+from bayes_ppl.model.simulation import MOST_VALUES, simulate
 from bayes_ppl.model.view import ModelView, given_model
+from bayes_ppl.posterior.exact import reference
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.draws import Trace
 from bayes_ppl.sampling.summary import interval_of
@@ -136,10 +139,8 @@ class PredictiveCheck(Judged):
         options = {"group": self.group, **options}
         if kind in ("dist", "rootogram"):
             # ArviZ leaves the data out of a prior predictive plot unless asked.
-            options["visuals"] = {
-                "observed_dist" if kind == "dist" else "observed_markers": {},
-                **options.get("visuals", {}),
-            }
+            observed = "observed_dist" if kind == "dist" else "observed_markers"
+            options["visuals"] = {observed: {}} | options.get("visuals", {})
         with styled(literal=True):
             plots = getattr(arviz_plots, f"plot_ppc_{kind}")(self.draws, **options)
             if has_legend and plots.backend == "matplotlib":
@@ -216,20 +217,47 @@ def predictive_check(
     rng, method = np.random.default_rng(random_seed), "prior"
     given: dict[str, Array] = {}
     if group == "posterior" and view.model.free_RVs:
-        given, method = posterior_draws(view, posterior if trace is None else trace, count, rng)
-    replicated = replicate(view.model, given, count, rng)[list(observed)]
+        given, method = _posterior_draws(view, posterior if trace is None else trace, count, rng)
+    replicated = simulate(view.model, [view.model[name] for name in observed], given, count, rng)
     values = {
-        name: evaluate(seen, replicated[name].to_numpy().reshape(-1, *seen.shape), chosen)
+        name: evaluate(seen, replicated[name].reshape(-1, *seen.shape), chosen)
         for name, seen in observed.items()
     }
     table = pd.concat(
         {name: tail_probabilities(found) for name, found in values.items()}, names=["variable", "statistic"]
     )
-    seen = {name: DataArray(observed[name], dims=replicated[name].dims[2:]) for name in observed}
-    coords = replicated.drop_vars(["chain", "draw"], errors="ignore").coords
-    tree = DataTree.from_dict({f"{group}_predictive": replicated, "observed_data": Dataset(seen, coords)})
+    groups = {
+        f"{group}_predictive": {name: x[None] for name, x in replicated.items()},
+        "observed_data": observed,
+    }
+    coords, dims = coords_and_dims_for_inferencedata(view.model)
+    tree = from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
     series = np.array([part[1:] for found in values.values() for part in found.values()])
     return PredictiveCheck(*_decide(table), table, tree, series, f"{group}_predictive", method)
+
+
+def _posterior_draws(
+    view: ModelView, source: Posterior | Trace | None, count: int, rng: np.random.Generator
+) -> tuple[dict[str, Array], str]:
+    """Draws of the variables that the data depend on, and how they were made.
+
+    Without a ``source`` they are the reference's or, failing that, the sampler's.
+    """
+    model, method = view.model, "the given trace"
+    if source is None:
+        try:
+            source = reference(model, random_seed=rng)
+        except NotConjugateError:
+            from bayes_ppl.sampling.sample import sample  # The sampler takes seconds to import.
+
+            source, method = sample(model, random_seed=rng), "sampling"
+    if isinstance(source, Posterior):
+        method = source.method
+        source = {name: x[None] for name, x in source.draw_values(count, rng).items()}
+    needed = [rv for rv in model.free_RVs if any(rv in view.parents[x] for x in model.observed_RVs)]
+    pooled = {name: np.concatenate(x) for name, x in model_draws(model, source, needed).items()}
+    thinned = {name: x[np.linspace(0, len(x) - 1, count).round().astype(int)] for name, x in pooled.items()}
+    return thinned, method
 
 
 def _chosen(observed: Mapping[str, Array], var_names: str | Sequence[str] | None) -> dict[str, Array]:
@@ -261,7 +289,5 @@ def _decide(table: pd.DataFrame) -> tuple[Verdict, str]:
         f"{statistic}({variable}) is {row.observed:.6g} against about {row.predicted:.6g}"
         for (variable, statistic), row in flagged.iterrows()
     )
-    return (
-        "disagree",
-        f"Under {FLAGGED_UNDER:.1%} of the simulated data sets are as extreme as the data: {listed}.",
-    )
+    opening = f"Under {FLAGGED_UNDER:.1%} of the simulated data sets are as extreme as the data"
+    return "disagree", f"{opening}: {listed}."

@@ -11,7 +11,7 @@ import pymc as pm
 from joblib import cpu_count
 
 from bayes_ppl.arrays import Array, batches
-from bayes_ppl.checking.simulation import model_draws
+from bayes_ppl.checking.selection import model_draws
 from bayes_ppl.checking.statistics.resolution import resolved_range
 from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.errors import InputError, NotConjugateError

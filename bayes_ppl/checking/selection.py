@@ -11,10 +11,13 @@ from xarray import DataArray
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import BayesPPLError, InputError
+from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model import bambi
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior
-from bayes_ppl.sampling.draws import SUPPORT_ATTRS, align, by_element, labels_of, require_chains_first
+from bayes_ppl.sampling.bambi_traces import read_draws_for
+from bayes_ppl.sampling.draws import SUPPORT_ATTRS, Trace, align, by_element, labels_of, require_chains_first
 
 
 class Selection:
@@ -145,6 +148,18 @@ class Selection:
                     f"{gaps.sum():,} of the draws of {name!r} are NaN, "
                     f"the first in {labels_of(variable)[element]} at chain {chain}, draw {draw}."
                 )
+
+
+def model_draws(model: pm.Model, trace: Trace, needed: Sequence[Variable]) -> dict[str, Array]:
+    """A trace's draws of some variables, by (chain, draw, ...) in the model's order."""
+    draws, graph = read_draws_for(model, trace), StaticEvaluator()
+    if missing := [rv.name for rv in needed if rv.name not in draws]:
+        raise InputError(f"The trace has no draws of {missing}; it holds {list(draws)}.")
+    dims = model.named_vars_to_dims
+    return {
+        rv.name: align(draws[rv.name], graph.shape(rv), dims.get(rv.name, ()), model.coords).to_numpy()
+        for rv in needed
+    }
 
 
 def _distinct_chains(arrays: list[Array]) -> Array:

@@ -63,7 +63,12 @@ class Sensitivity:
         return f"{moves} and does not cross {self.threshold:g} at the values tried."
 
     def summary(self, ci_prob: float | None = None, ci_kind: str | None = None) -> pd.DataFrame:
-        """The table. It has no intervals, so the arguments change nothing.
+        """The table.
+
+        Parameters
+        ----------
+        ci_prob, ci_kind
+            Ignored: the table has no intervals.
 
         Returns
         -------
@@ -101,9 +106,8 @@ class Sensitivity:
         table = self.table.sort_values("value") if kinds["value"] is float else self.table
         values, results = (list(map(kind, table[name])) for name, kind in kinds.items())
         labels = xlabel or self.labels[0], ylabel or self.labels[1]
-        return plot_sensitivity(
-            values, results, self.threshold, list(map(kinds["value"], self.flips)), labels, ax
-        )
+        flips = list(map(kinds["value"], self.flips))
+        return plot_sensitivity(values, results, self.threshold, flips, labels, ax)
 
     def __repr__(self) -> str:
         return f"{self.reason}\n{format_table(self.table, index=False, digits=6)}"

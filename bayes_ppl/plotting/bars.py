@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.plotting.style import SAMPLED, new_panels, plain, styled
+from bayes_ppl.plotting.style import SAMPLED, hide_density_axis, new_panels, plain, styled
 
 
 class Bars(NamedTuple):
@@ -22,19 +22,17 @@ class Bars(NamedTuple):
 @styled()
 def plot_bars(histograms: Sequence[Bars], title: str) -> Figure:
     """One panel for each histogram. The band around the mode spans its error to either side."""
-    figure, axes = new_panels(len(histograms))
+    figure, axes = new_panels(
+        [f"{x.label}: {_describe(float(x.mode), float(x.mode_error))}" for x in histograms]
+    )
     for ax, bars in zip(axes, histograms, strict=True):
         edges, mode, error = np.clip(bars.edges, *bars.view), float(bars.mode), float(bars.mode_error)
         ax.stairs(bars.density, edges, fill=True, color=SAMPLED, alpha=0.4, linewidth=0)
         if not np.isnan(mode):
             ax.axvline(mode, color=SAMPLED)
-            ax.axvspan(
-                *np.clip([mode - error, mode + error], *bars.view), color=SAMPLED, alpha=0.2, linewidth=0
-            )
-        ax.set_title(f"{plain(bars.label)}: {_describe(mode, error)}", fontsize="medium")
-        ax.set_yticks([])
-        ax.spines["left"].set_visible(False)
-        ax.locator_params(axis="x", nbins=6)
+            band = np.clip([mode - error, mode + error], *bars.view)
+            ax.axvspan(*band, color=SAMPLED, alpha=0.2, linewidth=0)
+        hide_density_axis(ax)
     figure.suptitle(plain(title))
     return figure
 

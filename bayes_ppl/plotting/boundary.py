@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.plotting.style import EXACT, MUTED, SAMPLED, new_axes, plain, styled
+from bayes_ppl.plotting.style import EXACT, MUTED, OTHER_COLOURS, SAMPLED, new_axes, plain, styled
 
-_COLOURS = [SAMPLED, EXACT, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+_COLOURS = [SAMPLED, EXACT, *OTHER_COLOURS, "#000000"]
 _MARKERS = "os^Dv<>"
 _MAX_POINTS = 5000
 # Log odds below this are a tie, and rounding noise is no boundary.

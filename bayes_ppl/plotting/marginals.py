@@ -10,10 +10,19 @@ from matplotlib.ticker import MaxNLocator
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.plotting.overlay import TALLEST
-from bayes_ppl.plotting.style import EXACT, MUTED, SAMPLED, new_panels, plain, styled
+from bayes_ppl.plotting.style import (
+    EXACT,
+    MUTED,
+    OTHER_COLOURS,
+    SAMPLED,
+    hide_density_axis,
+    new_panels,
+    plain,
+    styled,
+)
 
-#: Okabe and Ito's. A variable with more elements than colours is drawn as intervals.
-COLOURS = (EXACT, SAMPLED, "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+#: A variable with more elements than colours is drawn as intervals.
+COLOURS = (EXACT, SAMPLED, *OTHER_COLOURS)
 _MOST_LABELLED = 20
 
 
@@ -32,10 +41,9 @@ class Panel(NamedTuple):
 @styled()
 def plot_marginals(panels: Sequence[Panel], title: str, interval_name: str) -> Figure:
     """The panels, over a line that explains their marks."""
-    figure, axes = new_panels(len(panels))
+    figure, axes = new_panels([panel.title for panel in panels])
     for ax, panel in zip(axes, panels, strict=True):
         (_draw_intervals if panel.points is None else _draw_densities)(ax, panel)
-        ax.set_title(plain(panel.title), fontsize="medium")
     figure.suptitle(plain(title), fontsize="medium")
     figure.supxlabel(f"Dots are medians, and bars {interval_name}s.", fontsize="small", color=MUTED)
     return figure
@@ -54,8 +62,8 @@ def _draw_densities(ax: Axes, panel: Panel) -> None:
             ax.fill_between(x, density, color=colour, alpha=0.12, linewidth=0)
         ax.plot(panel.intervals[:, k], [height] * 2, color=colour, linewidth=2.5)
         ax.plot(panel.medians[k], height, "o", color=colour, markeredgecolor="white", markersize=8)
-    ax.set(ylim=(-0.06 * (len(panel.labels) + 1) * top, 1.06 * top), yticks=[])
-    ax.spines["left"].set_visible(False)
+    ax.set(ylim=(-0.06 * (len(panel.labels) + 1) * top, 1.06 * top))
+    hide_density_axis(ax)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=panel.discrete, steps=[1, 2, 2.5, 5, 10]))
     if len(panel.labels) > 1:
         curves = ax.lines[::3]

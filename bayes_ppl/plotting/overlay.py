@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.plotting.style import EXACT, MUTED, SAMPLED, new_panels, plain, styled
+from bayes_ppl.plotting.style import EXACT, MUTED, SAMPLED, hide_density_axis, new_panels, plain, styled
 
 # The tallest exact density shown, relative to one that is flat across the panel.
 TALLEST = 12
@@ -36,7 +36,7 @@ class Panel(NamedTuple):
 @styled()
 def plot_overlays(panels: Sequence[Panel], title: str, interval_name: str, reference_name: str) -> Figure:
     """One panel for each element, under a shared legend."""
-    figure, axes = new_panels(len(panels))
+    figure, axes = new_panels([panel.title for panel in panels])
     for ax, panel in zip(axes, panels, strict=True):
         _draw(ax, panel)
     handles = [
@@ -53,22 +53,18 @@ def plot_overlays(panels: Sequence[Panel], title: str, interval_name: str, refer
 def _draw(ax: Axes, panel: Panel) -> None:
     sampled, exact = panel.sampled, panel.exact
     start, stop = panel.view
-    ax.stairs(
-        sampled.density, np.clip(sampled.x, start, stop), fill=True, color=SAMPLED, alpha=0.4, linewidth=0
-    )
+    edges = np.clip(sampled.x, start, stop)
+    ax.stairs(sampled.density, edges, fill=True, color=SAMPLED, alpha=0.4, linewidth=0)
     top = sampled.density.max()
     if exact:
         ax.plot(exact.x, exact.density, "." if exact.discrete else "-", color=EXACT)
         # A pole at a bound would flatten everything else, so only so much of a narrow spike is shown.
-        top = max(
-            top, min(np.nanmax(exact.density, initial=0), 1 if exact.discrete else TALLEST / (stop - start))
-        )
+        limit = 1 if exact.discrete else TALLEST / (stop - start)
+        top = max(top, min(np.nanmax(exact.density, initial=0), limit))
     for layer, colour, height in ((exact, EXACT, -0.06), (sampled, SAMPLED, -0.13)):
         if layer:
             ax.plot(np.clip(layer.interval, start, stop), [height * top] * 2, color=colour, linewidth=2.5)
             ax.plot(layer.mode, height * top, "o", color=colour, markeredgecolor="white", markersize=8)
     margin = 0.03 * (stop - start)
-    ax.set(xlim=(start - margin, stop + margin), ylim=(-0.19 * top, 1.06 * top), yticks=[])
-    ax.set_title(plain(panel.title), fontsize="medium")
-    ax.spines["left"].set_visible(False)
-    ax.locator_params(axis="x", nbins=6)
+    ax.set(xlim=(start - margin, stop + margin), ylim=(-0.19 * top, 1.06 * top))
+    hide_density_axis(ax)

@@ -1,6 +1,6 @@
 """Colours, fonts and figures shared by every picture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from math import ceil
@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 EXACT = "#D55E00"
 SAMPLED = "#0072B2"
+OTHER_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 MUTED = "#666666"
 
 _KOREAN_FONTS = (
@@ -63,20 +64,28 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.0)) -> 
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
-def new_panels(count: int, size: tuple[float, float] = (4.2, 3.0)) -> tuple[Figure, list[Axes]]:
-    """A figure of ``count`` panels, each of ``size`` inches, at most three to a row."""
-    columns = 2 if count == 4 else min(count, 3)
-    rows = ceil(count / columns)
-    figure = plt.figure(figsize=(max(size[0] * columns, 6.4), size[1] * rows + 0.8))
+def new_panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+    """A figure with a panel for each title, at most three to a row."""
+    columns = 2 if len(titles) == 4 else min(len(titles), 3)
+    rows = ceil(len(titles) / columns)
+    figure = plt.figure(figsize=(max(4.2 * columns, 6.4), 3.0 * rows + 0.8))
     figure.set_layout_engine("constrained", hspace=0.08, wspace=0.05)
-    return figure, [figure.add_subplot(rows, columns, position + 1) for position in range(count)]
+    for position, title in enumerate(titles, start=1):
+        figure.add_subplot(rows, columns, position).set_title(plain(title), fontsize="medium")
+    return figure, figure.axes
+
+
+def hide_density_axis(ax: Axes) -> None:
+    """The height of a density says nothing to a reader."""
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+    ax.locator_params(axis="x", nbins=6)
 
 
 def add_predictive_legend(figure: Figure, kind: str) -> None:
     """Name the two colours of one of ArviZ's predictive plots."""
-    style: dict[str, Any] = (
-        {"marker": "o", "linestyle": ""} if kind in ("rootogram", "interval", "tstat") else {}
-    )
+    marks = {"marker": "o", "linestyle": ""}
+    style: dict[str, Any] = marks if kind in ("rootogram", "interval", "tstat") else {}
     handles = [
         Line2D([], [], color="C0", linewidth=3, label="simulated"),
         Line2D([], [], color=plt.rcParams["text.color"], label="observed", **style),

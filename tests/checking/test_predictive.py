@@ -85,6 +85,15 @@ def test_missing_outcomes_are_left_out():
     assert result.table.loc[("seen", "mean"), "observed"] == 2
 
 
+def test_a_chosen_variable_is_simulated_with_the_outcomes_that_it_depends_on():
+    with pm.Model(coords={"row": list("abc")}) as model:
+        x = pm.Normal("x", pm.Normal("mu"), 1, observed=[1.0, 2.0, 3.0], dims="row")
+        pm.Normal("y", x, 0.1, observed=[1.0, 2.0, 3.0], dims="row")
+    draws = bp.predictive_check(model, {"mu": np.zeros((1, 200))}, var_names="y", random_seed=0).draws
+    assert draws["posterior_predictive"]["y"].std() == pytest.approx(1, abs=0.1)
+    assert draws["observed_data"]["y"].sel(row="b") == 2
+
+
 def test_the_draws_save_and_plot(tmp_path):
     result = bp.predictive_check(die.model, draws=200, random_seed=0)
     result.draws.to_netcdf(tmp_path / "draws.nc")

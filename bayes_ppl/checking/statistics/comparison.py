@@ -225,7 +225,8 @@ class _JointTests:
 
     def run(self) -> None:
         """Add the findings to the comparison."""
-        comparison, reference, count = self._comparison, {}, 0
+        comparison, count = self._comparison, 0
+        reference: dict[str, Array] = {}
         is_settled = any(finding.p < LEVEL for finding in comparison.findings)
         for look, (wanted, limit) in enumerate(LOOKS.items()):
             more, count = min(wanted, self._most_draws) - count, min(wanted, self._most_draws)

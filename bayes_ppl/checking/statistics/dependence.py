@@ -74,8 +74,8 @@ def compare_dependence(
 
     count, tests = int(comparable.sum()), []
     for i, j in _suspects(sampled, exact, ess, comparable):
-        found, expected, z, p = _compare_pair(sampled, exact, [i, j], chains, ess, inexactness)
-        p, text = float(corrected(p, SHARES["dependence"], count)), ""
+        found, expected, z, uncorrected = _compare_pair(sampled, exact, [i, j], chains, ess, inexactness)
+        p, text = float(corrected(uncorrected, SHARES["dependence"], count)), ""
         if p < LEVEL:
             correlation = against(round(found, 4), round(expected, 4), digits=2)
             text = f"the dependence between {name(i)} and {name(j)} is wrong (correlation {correlation})"
