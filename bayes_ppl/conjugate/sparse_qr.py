@@ -25,8 +25,8 @@ MOST_DENSE = 3000
 _SHORT = 40
 # Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
 _NARROW = 256
-# With fewer entries in all and a smaller batch than these, the rotations save less than Numba takes to load.
-_FEW_ENTRIES, _SMALL_BATCH = 100_000, 5000
+# Below this, the rotations save less time than Numba takes to load them. See ``factorise``.
+_LITTLE_WORK = 5e6
 
 #: The first rows of a factor: where each starts, its columns, and values of shape (entries, batch).
 type SparseRows = tuple[Array, Array, Array]
@@ -170,9 +170,10 @@ class Elimination:
 
         Its first rows are sparse, and the rest are a dense corner of shape (batch, width, width).
         """
-        batch, n_entries = scales.shape[1], len(self._matrix.value)
-        is_worthwhile = self.n_sparse or batch * n_entries > _FEW_ENTRIES or batch > _SMALL_BATCH
-        rotates_all = self.is_narrow and batch > 1 and is_worthwhile
+        batch = scales.shape[1]
+        # Gathering and sorting a row for LAPACK costs as much as eight more columns would.
+        work = batch * self._matrix.shape[0] * (self.n_border + 8) ** 2
+        rotates_all = self.is_narrow and batch > 1 and (self.n_sparse or work > _LITTLE_WORK)
         starts, columns = self._with_border if rotates_all else (self._starts, self._columns)
         values, filled = np.zeros((len(columns), batch)), np.zeros(len(columns), bool)
         factor = starts, columns, values
@@ -180,7 +181,7 @@ class Elimination:
             return factor, _sorted_factor(self._matrix.dense(scales))
         order, leads = self._visits
         width = 0 if rotates_all else self.n_border
-        corner, rotate = np.zeros((batch, width, width)), run(rotate_rows, batch * n_entries)
+        corner, rotate = np.zeros((batch, width, width)), run(rotate_rows, batch * len(self._matrix.value))
         for rows in batches(len(order), width * batch, max(4 * BATCH_VALUES, 4 * width**2 * batch)):
             leftover = np.empty((rows.stop - rows.start, width, batch))
             if count := rotate(self._matrix.by_rows, scales, order[rows], leads, factor, filled, leftover):
