@@ -131,11 +131,11 @@ class Forms:
             return None
         if exponent < 0 and not np.all(sum(term.coefficient != 0 for term in form.terms)):
             return None
-        return form.power(exponent) if exponent.is_integer() or self._has_positive_unknowns(form) else None
+        return form.power(exponent) if exponent.is_integer() or self.has_positive_unknowns(form) else None
 
     def _magnitude_or_sign(self, operand: Variable, sign: bool) -> Form | None:
         form = self.read(operand)
-        if not (form.is_monomial() and self._has_positive_unknowns(form)):
+        if not (form.is_monomial() and self.has_positive_unknowns(form)):
             return None
         if sign:
             return Form(form.shape, (Term(reduce(add, (np.sign(term.coefficient) for term in form.terms))),))
@@ -143,7 +143,8 @@ class Forms:
             form.shape, tuple(replace(term, coefficient=abs(term.coefficient)) for term in form.terms)
         )
 
-    def _has_positive_unknowns(self, form: Form) -> bool:
+    def has_positive_unknowns(self, form: Form) -> bool:
+        """Whether no unknown of the form can be negative."""
         return all(map(self._is_positive, form.unknowns))
 
     def _is_positive(self, unknown: Variable) -> bool:

@@ -11,7 +11,7 @@ from bayes_ppl.errors import InputError
 from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView
-from bayes_ppl.posterior.blocks import FactorValues
+from bayes_ppl.posterior.blocks import Block, FactorValues
 from bayes_ppl.posterior.nonconjugate import NonconjugateDensity
 from bayes_ppl.posterior.statistics import Statistics, SufficientStats
 from bayes_ppl.posterior.structure import Structure, find_structure, read_structure
@@ -79,4 +79,16 @@ class FactorizedModel:
     @cached_property
     def at(self) -> Callable[[Array], FactorValues]:
         """From nodes to the values that the blocks need."""
-        return self.evaluator(factor for block in self.structure.blocks for factor in block.factors)
+        blocks = [*self.blocks, *self.scored]
+        return self.evaluator(factor for block in blocks for factor in block.factors)
+
+    @cached_property
+    def scored(self) -> list[Block]:
+        """The blocks whose evidence varies by node, each in its cheapest form."""
+        return [block.collapsed or block for block in self.blocks if block.factors]
+
+    @cached_property
+    def scored_at(self) -> Callable[[Array], FactorValues]:
+        """From nodes to the values that those need."""
+        is_same = not any(block.collapsed for block in self.blocks)
+        return self.at if is_same else self.evaluator(f for block in self.scored for f in block.factors)

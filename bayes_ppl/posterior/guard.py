@@ -66,7 +66,8 @@ def _claim(
         values = {name: x.reshape(factorized.view.graph.shape(factorized.model[name])) for name, x in drawn}
         for sign, compared in signed:
             conditional = posterior if compared is joint else compared.conditional(block, node)
-            claimed += sign * np.asarray(conditional.log_evidence() + conditional.log_density(values)).item()
+            scored = compared.conditional(block.collapsed, node) if block.collapsed else conditional
+            claimed += sign * np.asarray(scored.log_evidence() + conditional.log_density(values)).item()
         point |= values
     return point, claimed
 

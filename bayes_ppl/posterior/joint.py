@@ -107,10 +107,11 @@ class JointPosterior:
         """The log posterior of the nonconjugate variables, up to a constant."""
         total = np.array(self.factorized.scalars.log_density(nodes), float)
         with np.errstate(all="ignore"):
-            width = sum(block.width for block in self.varying)
+            scored = self.factorized.scored
+            width = sum(block.width for block in scored)
             for rows in batches(len(nodes), width) if self.varying else ():
-                at, excluded = self.factorized.at(nodes[rows]), total[rows] == -np.inf
-                blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in self.varying)
+                at, excluded = self.factorized.scored_at(nodes[rows]), total[rows] == -np.inf
+                blocks = sum(s.condition(self.statistics.summaries, at).log_evidence() for s in scored)
                 total[rows] += np.where(excluded, 0, blocks)
         # A scale such as exp(-800) rounds to zero, which must not pass for the end of the support.
         if (impossible := np.flatnonzero(total == -np.inf)).size:

@@ -21,7 +21,7 @@ GAPS = abs(T[:, None] - T) / 5
 def log_likelihood(model, nodes):
     """With the conjugate variables integrated out."""
     factorized = FactorizedModel.read(model)
-    joint, [block] = JointPosterior(factorized, factorized.summarise()), factorized.blocks
+    joint, [block] = JointPosterior(factorized, factorized.summarise()), factorized.scored
     return block, joint.conditional(block, nodes).log_evidence()
 
 
@@ -31,12 +31,17 @@ KERNELS = {
 }
 
 
+@pytest.mark.parametrize("form", ["marginal", "centred", "non-centred"])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_process_under_white_noise(kernel):
+def test_a_process_under_white_noise(kernel, form):
     with pm.Model() as model:
         height, length, noise = (pm.HalfNormal(name) for name in ("height", "length", "noise"))
-        process = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(0.5), cov_func=height**2 * kernel(1, length))
-        process.marginal_likelihood("y", T[:, None] / 5, Y, noise)
+        functions = {"mean_func": pm.gp.mean.Constant(0.5), "cov_func": height**2 * kernel(1, length)}
+        if form == "marginal":
+            pm.gp.Marginal(**functions).marginal_likelihood("y", T[:, None] / 5, Y, noise)
+        else:
+            f = pm.gp.Latent(**functions).prior("f", T[:, None] / 5, reparameterize=form != "centred")
+            pm.Normal("y", f, noise, observed=Y)
     nodes = np.array([[1, 2, 0.5], [30, 2, 0.01], [1e-9, 2, 1], [0.5, 1e-3, 2], [2, 1e3, 0.3]])
     block, found = log_likelihood(model, nodes)
     covariances = (h**2 * KERNELS[kernel](GAPS / x) + (s**2 + 1e-6) * np.eye(N) for h, x, s in nodes)

@@ -85,6 +85,8 @@ class Block(ABC):
     width: int
     #: False if some rows are needed afresh at every node.
     has_statistics = True
+    #: A block without variables that has the same evidence at less cost, if there is one.
+    collapsed: "Block | None" = None
 
     @staticmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor.linalg import Cholesky
 from scipy.linalg.lapack import dsytrd
 
 from bayes_ppl.arrays import BATCH_VALUES, Array, batches, distinct_rows
 from bayes_ppl.conjugate.special import LOG_2PI, only
-from bayes_ppl.graph.nodes import Variable, op_of, parameters
+from bayes_ppl.graph.nodes import Variable, core_op, distribution_name, op_of, operands, parameters
 from bayes_ppl.graph.polynomial import Power, Term
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model.view import ModelView, Outcome
@@ -35,18 +36,42 @@ class _Covariance:
     sources: Sequence[Variable]
 
 
-def _read_covariance(view: ModelView, child: Variable) -> _Covariance | None:
+def _latent_moments(view: ModelView, latent: Variable, child: Variable) -> tuple[Variable, Variable] | None:
+    """The mean and covariance of Normal data about a process, or about its Cholesky factor times noise."""
+    if type(op_of(child)) is not pm.Normal.rv_type or view.graph.shape(latent) != view.graph.shape(child):
+        return None
+    (location, sd), (mean, covariance), size = parameters(child), parameters(latent), view.graph.size(child)
+    terms = view.forms.read(location).terms
+    [term, *more] = [term for term in terms if term.powers]
+    indices = {p.unknown: p.index.ravel() for p in term.powers if p.exponent == 1}
+    is_plain = not more and np.all(term.coefficient == 1) and len(indices) == len(term.powers)
+    if not is_plain or any(not np.array_equal(x, np.arange(view.graph.size(k))) for k, x in indices.items()):
+        return None
+    factors, is_root = [x for x in indices if x is not latent], False
+    if len(factors) == 1 and isinstance(op := core_op(factors[0]), Cholesky) and op.lower:
+        is_root = (
+            all(p.index.shape[1] == size for p in term.powers) and type(op_of(latent)) is pm.Normal.rv_type
+        )
+    if is_root and view.equals(mean, 0) and view.equals(covariance, 1):
+        covariance = operands(factors[0])[0]
+    elif factors or term.width > 1 or type(op_of(latent)) is not pm.MvNormal.rv_type:
+        return None
+    noise = view.forms.read(sd)
+    if not (noise.is_monomial() and view.forms.has_positive_unknowns(noise)):
+        return None
+    offset = sum(term.coefficient.sum(axis=-1) for term in terms if not term.powers)
+    return mean + offset, covariance + sd**2 * np.eye(size)
+
+
+def _read_covariance(
+    view: ModelView, child: Variable, mean: Variable, covariance: Variable
+) -> _Covariance | None:
     """None unless the data are one whole vector, and some unknown is left out of the kernel."""
-    values, size = view.observed[child], view.graph.size
-    if type(op_of(child)) is not pm.MvNormal.rv_type or view.graph.shape(child) != (values.size,):
+    values, unknowns = view.observed[child], view.random_in([mean, covariance])
+    if values.size < _SHORTEST or not values.shape == view.graph.shape(child) == (values.size,):
         return None
-    if (
-        values.size < _SHORTEST
-        or np.isnan(values).any()
-        or sum(map(size, view.parents[child])) > _MOST_SCALARS
-    ):
+    if np.isnan(values).any() or sum(map(view.graph.size, unknowns)) > _MOST_SCALARS:
         return None
-    mean, covariance = parameters(child)
     kernel, noise, identity = [], [], np.eye(values.size)[..., None]
     for term in view.forms.read(covariance).terms:
         is_scalar = all(np.ptp(power.index) == 0 for power in term.powers)
@@ -63,7 +88,7 @@ def _read_covariance(view: ModelView, child: Variable) -> _Covariance | None:
     ]
     expressions = [*dict.fromkeys(power.unknown for term in kernel for power in term.powers), mean]
     sources = view.random_in(expressions)
-    is_quicker = kernel and 0 < len(sources) < len(view.parents[child])
+    is_quicker = kernel and 0 < len(sources) < len(unknowns)
     return _Covariance(amplitude, kernel, noise, expressions, sources) if is_quicker else None
 
 
@@ -72,26 +97,42 @@ class KernelBlock(Block):
 
     has_statistics = False
 
-    def __init__(self, view: ModelView, outcome: Outcome, covariance: _Covariance) -> None:
-        self.outcome, self._covariance = outcome, covariance
+    def __init__(self, view: ModelView, child: Variable, covariance: _Covariance) -> None:
+        self.outcome = Outcome(child.name, distribution_name(child), view.observed[child][None], (), None)
+        self._covariance = covariance
         self._evaluate = VectorizedFunction(view.graph, covariance.sources, covariance.expressions)
         sources = [Power(x, view.graph.size(x), np.zeros(1, int)) for x in covariance.sources]
         noise = [power for term in covariance.noise for power in term.powers]
         self.factors = self.data_factors = (*sources, *covariance.amplitude, *noise)
-        self.width = outcome.values.size
+        self.width = self.outcome.values.size
         self._known: dict[bytes, Array] = {}
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
-        return not group and _read_covariance(view, children[0]) is not None
+        if group or type(op_of(children[0])) is not pm.MvNormal.rv_type:
+            return False
+        return _read_covariance(view, children[0], *parameters(children[0])) is not None
 
     @classmethod
     def read(
         cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
     ) -> Sequence[Block]:
-        outcome, covariance = view.rows(children[0], (1, 2), 1).outcome, _read_covariance(view, children[0])
-        assert outcome is not None and covariance is not None
-        return [cls(view, outcome, covariance)]
+        covariance = _read_covariance(view, children[0], *parameters(children[0]))
+        return [cls(view, children[0], covariance)] if covariance else []
+
+    @classmethod
+    def of_latent(
+        cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
+    ) -> Block | None:
+        """The data on one latent process with that integrated out, if they have this form."""
+        if len(group) != 1 or len(children) != 1 or children[0] not in view.observed:
+            return None
+        is_normal = type(op_of(group[0])) in (pm.Normal.rv_type, pm.MvNormal.rv_type)
+        moments = (
+            is_normal and view.graph.size(group[0]) >= _SHORTEST and _latent_moments(view, *group, *children)
+        )
+        covariance = moments and _read_covariance(view, children[0], *moments)
+        return cls(view, children[0], covariance) if covariance else None
 
     def layouts(self) -> dict[str, str]:
         return {self.outcome.name: "[]"}

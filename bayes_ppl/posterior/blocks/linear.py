@@ -44,6 +44,7 @@ from bayes_ppl.posterior.blocks.equations import (
 )
 from bayes_ppl.posterior.blocks.families import Prior
 from bayes_ppl.posterior.blocks.gaussians import is_gaussian, zero_sum_axes
+from bayes_ppl.posterior.blocks.kernel import KernelBlock
 
 # Leaving out one observation takes the eigenvalues of a matrix this wide, at every node.
 _LONGEST_LEFT_OUT = 200
@@ -121,7 +122,9 @@ class LinearBlock(Block):
             {variable.name: zero_sum_axes(variable) for variable in normals},
             (term for equation in equations for term in equation.terms),
         )
-        return [cls(coordinates, equations, variance)]
+        block = cls(coordinates, equations, variance)
+        block.collapsed = KernelBlock.of_latent(view, group, children)
+        return [block]
 
     def layouts(self) -> dict[str, str]:
         return layouts_of(self.names, self.equations)
