@@ -62,7 +62,8 @@ class Engine:
 
         def make() -> Passes:
             factors = factors_for(self.nodes, pattern, prune=False)
-            return Passes(factors.plan_marginals(Workload(FEW_USES)), factors.tables, self.memory_limit)
+            # Planning for more uses delays the first answer, and hardly speeds up a backward pass.
+            return Passes(factors.plan_marginals(Workload(uses=1)), factors.tables, self.memory_limit)
 
         return self.remember(("marginals", pattern), make)
 
