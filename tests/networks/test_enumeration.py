@@ -20,6 +20,8 @@ from tests.networks.oracle import (
 @pytest.mark.parametrize("seed", range(150))
 def test_one_case(seed):
     network, given, targets = random_question(seed)
+    if seed % 2:  # After a first question, a small network answers from its plan for any evidence.
+        network.log_evidence()
     joint = enumerate_joint(network, **given)
     if joint.sum() == 0:
         for ask in (network.marginals, network.most_probable, network.log_evidence):

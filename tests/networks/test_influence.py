@@ -22,6 +22,8 @@ def question(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_value_of_information(seed):
     network, given, target, joint = question(seed)
+    if seed % 2:  # After a first question, a small network answers from its plan for any evidence.
+        network.log_evidence()
     if not joint.any():
         with pytest.raises(ImpossibleEvidenceError):
             network.value_of_information(target, **given)

@@ -202,7 +202,8 @@ def test_one_seed_gives_the_same_tables_whatever_is_asked(gaps, prior):
             dysp.mean()
         )
         fitted.memory_limit = 100_000  # Smaller batches.
-        assert_allclose(ask("dysp", draws=300), dysp[:300])
+        assert_allclose(ask("dysp", draws=600), dysp[:600])
+    assert len(np.unique(smoke)) == len(smoke)  # No run of draws repeats another's random numbers.
 
 
 def test_an_effect_is_the_difference_of_two_known_betas():
