@@ -9,7 +9,7 @@ from scipy import special
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Gamma, InverseGamma
 from bayes_ppl.conjugate.row_stats import Link, RowStats
-from bayes_ppl.conjugate.special import LOG_2PI, log_rising, only
+from bayes_ppl.conjugate.special import LOG_2PI, log_factorial, log_rising, only
 from bayes_ppl.conjugate.sums import Sums
 
 
@@ -43,7 +43,7 @@ def log_predictive(rate: Gamma, count: ArrayLike, exposure: ArrayLike = 1.0) -> 
 
 def poisson(y: Array, link: Link) -> RowStats:
     """Counts with mean ``c θ``."""
-    log_constant = special.xlogy(y, link.coefficient) - special.gammaln(y + 1.0)
+    log_constant = special.xlogy(y, link.coefficient) - log_factorial(y)
     return RowStats(link.index, (y, link.coefficient), only(y >= 0, log_constant))
 
 

@@ -1,12 +1,13 @@
 """Sufficient statistics of linear residuals, kept as QR factors because sums of squares lose digits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from bayes_ppl.arrays import Array, distinct_rows
+from bayes_ppl.conjugate.rotations import project_out, run
 from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix, triangular_factor
 
 
@@ -25,31 +26,41 @@ class CompressedRows:
 
     @classmethod
     def of(
-        cls, width: int, weights: Array, dense: tuple[Array, Array], sparse: tuple[Array, Array]
+        cls, width: int, count: int, weights: Array, columns: Iterable[tuple[Array, Array]]
     ) -> "CompressedRows":
-        """Compress rows times their weights. Each part is column numbers and values of shape (rows, k).
+        """Compress ``count`` rows times their weights.
 
-        The ``dense`` part has one row of distinct column numbers, and the ``sparse`` part one for each row.
+        Each of the ``columns`` is a column number and a value, either for each row or one for all.
         """
-        shared, values = np.append(0, dense[0]), dense[1]
-        origin = np.zeros(width)
-        origin[dense[0]] = _nearest_zero(values)
-        k = sparse[1].shape[1]
-        rows = np.empty((len(values), k + len(shared)), order="F")
-        rows[:, :k], rows[:, k] = sparse[1], 1
-        np.subtract(values, origin[dense[0]], out=rows[:, k + 1 :])
-        rows *= weights[:, None]
+        dense: dict[int, Array] = {}
+        sparse = []
+        for numbers, values in columns:
+            if numbers[0] != numbers[-1] or np.ptp(numbers):
+                sparse.append((numbers, values))
+            else:
+                dense[numbers[0]] = dense[numbers[0]] + values if numbers[0] in dense else values
+        k, shared, origin = len(sparse), np.array([0, *dense]), np.zeros(width)
+        origin[shared[1:]] = [_nearest_zero(values) for values in dense.values()]
+        rows = np.empty((k + len(shared), count))
+        for row, (_, values) in zip(rows, sparse, strict=False):
+            row[:] = values
+        rows[k] = 1
+        for row, (number, values) in zip(rows[k + 1 :], dense.items(), strict=True):
+            np.subtract(values, origin[number], out=row)
+        if len(weights) > 1 or weights[0] != 1:
+            rows *= weights
         parts = []
         if k:
-            cell, examples = distinct_rows(sparse[0].T, len(rows))
-            columns = np.hstack([sparse[0][examples], np.broadcast_to(shared, (len(examples), len(shared)))])
-            # Rows with the same sparse columns leave k rows between them, and their dense remainders.
-            if k * len(examples) > len(rows):
-                return cls._factorised(origin, _as_matrix(width, columns[cell], rows), shared)
-            parts = [_as_matrix(width, columns[:, j:], _project_out(rows[:, j:], cell)) for j in range(k)]
-        matrix = ScaledMatrix.stack(
-            [*parts, _as_matrix(width, shared, triangular_factor(rows[:, k:]))], width
-        )
+            # Rows with the same sparse columns make a cell. They leave k rows, and their dense remainders.
+            cell, of_cells = _cells([numbers for numbers, _ in sparse], width)
+            of_cells = np.hstack([of_cells, np.broadcast_to(shared, (len(of_cells), len(shared)))])
+            if k > 1 and k * len(of_cells) > count:
+                return cls._factorised(origin, _as_matrix(width, of_cells[cell], rows.T), shared)
+            project = run(project_out, rows.size + len(of_cells))
+            parts = [
+                _as_matrix(width, of_cells[:, j:], project(rows[j:], cell, len(of_cells))) for j in range(k)
+            ]
+        matrix = ScaledMatrix.stack([*parts, _as_matrix(width, shared, triangular_factor(rows[k:].T))], width)
         if k > 1:
             return cls._factorised(origin, matrix, shared)
         return cls(origin, _renumbered(matrix.row), matrix.column, matrix.value)
@@ -125,14 +136,12 @@ def _as_matrix(width: int, columns: Array, values: Array) -> ScaledMatrix:
     return ScaledMatrix.of((len(values), width), np.arange(len(values))[:, None], columns, values)
 
 
-def _project_out(rows: Array, cell: Array) -> Array:
-    """A step of modified Gram-Schmidt in each cell, on the first column. Gives a row of R for each cell."""
-    pivot = rows[:, 0]
-    products = np.array([np.bincount(cell, pivot * column) for column in rows.T])
-    slopes = products / np.where(products[0] > 0, products[0], np.inf)
-    for column, slope in zip(rows.T[1:], slopes[1:], strict=True):
-        column -= pivot * slope[cell]
-    return (slopes * np.sqrt(products[0])).T
+def _cells(numbers: Sequence[Array], width: int) -> tuple[Array, Array]:
+    """Each row's cell, and the column numbers of each cell."""
+    if len(numbers) == 1:
+        return np.ascontiguousarray(numbers[0], np.int64), np.arange(width)[:, None]
+    cell, examples = distinct_rows(numbers, len(numbers[0]))
+    return cell, np.transpose([x[examples] for x in numbers])
 
 
 def _renumbered(ordered: Array) -> Array:

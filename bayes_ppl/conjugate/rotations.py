@@ -1,4 +1,4 @@
-"""The compiled loops of ``sparse_qr``, for the parts of a matrix that are too small to hand to LAPACK.
+"""The compiled loops of the QR factorisations, for parts of a matrix that are too small to hand to LAPACK.
 
 A sparse matrix is ``(starts, columns)``: row i owns the entries from ``starts[i]`` to ``starts[i + 1]``. The
 triangular factor R has its pivot first in each row, and its columns in order. The last axis of every array of
@@ -24,6 +24,26 @@ _SUBSTITUTIONS = 6
 def run(kernel: Any, size: int) -> Callable[..., Any]:
     """The kernel, interpreted if it has to work on few numbers and is not loaded yet."""
     return kernel if size > _INTERPRETED or kernel.signatures else np.errstate(all="ignore")(kernel.py_func)
+
+
+@_compiled
+def project_out(columns: Array, cell: Array, n_cells: int) -> Array:
+    """A step of modified Gram-Schmidt on the first of some dense ``columns``, within each cell of their rows.
+
+    The other columns are left with their remainders. The result is a row of R for each cell.
+    """
+    products = np.zeros((n_cells, len(columns)))
+    for i in range(len(cell)):
+        for j in range(len(columns)):
+            products[cell[i], j] += columns[0, i] * columns[j, i]
+    slopes = np.zeros(n_cells)
+    for j in range(len(columns) - 1, -1, -1):
+        for k in range(n_cells):
+            slopes[k] = products[k, j] / products[k, 0] if products[k, 0] > 0 else 0.0
+            products[k, j] = slopes[k] * np.sqrt(products[k, 0])
+        for i in range(len(cell) if j else 0):
+            columns[j, i] -= columns[0, i] * slopes[cell[i]]
+    return products
 
 
 @_compiled

@@ -13,6 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dgeqrf
 from scipy.sparse import coo_array, csr_array, diags_array
 
 from bayes_ppl.arrays import BATCH_VALUES, Array, batches
@@ -286,4 +287,7 @@ def triangular_factor(rows: Array) -> Array:
     missing = rows.shape[-1] - rows.shape[-2]
     if missing > 0:
         rows = np.concatenate([rows, np.zeros((*rows.shape[:-2], missing, rows.shape[-1]))], axis=-2)
-    return np.linalg.qr(rows, mode="r")
+    if rows.ndim > 2 or rows.shape[1] > _SHORT:
+        return np.linalg.qr(rows, mode="r")
+    # On few columns, NumPy's copies take longer than the factorisation.
+    return np.triu(dgeqrf(rows)[0][: rows.shape[1]])

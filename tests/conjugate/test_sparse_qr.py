@@ -90,7 +90,12 @@ def test_compressed_rows_keep_every_product_of_columns(pattern):
     )
     np.add.at(rows, (np.arange(len(rows))[:, None], columns), values)
     first, second = (
-        CompressedRows.of(n + 3, weights[k], (np.array([1, 2]), shared[k]), (columns[k], values[k]))
+        CompressedRows.of(
+            n + 3,
+            len(shared[k]),
+            weights[k],
+            zip([np.array([1]), np.array([2]), *columns[k].T], [*shared[k].T, *values[k].T], strict=True),
+        )
         for k in (slice(10), slice(10, None))
     )
     total = (first + second).anonymised()

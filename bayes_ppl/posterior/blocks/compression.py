@@ -14,7 +14,7 @@ from bayes_ppl.posterior.blocks.equations import MOST_STRATA, Equation, LinearTe
 from bayes_ppl.posterior.statistics import SufficientStats
 
 # Rows are compressed in runs of about this many numbers, which fit the cache.
-_VALUES_AT_ONCE = 200_000
+_VALUES_AT_ONCE = 500_000
 # Merging the factors of two runs costs about as much for each column as compressing this many numbers.
 _VALUES_PER_COLUMN = 100
 
@@ -108,23 +108,14 @@ class Compression:
 
     def _compress(self, rows: slice | Array, weights: Array) -> CompressedRows:
         count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        shared: dict[int, Array] = {}
-        columns, values = [np.zeros((count, 0), int)], [np.zeros((count, 0))]
-        for term, start in self._starts.items():
-            index, coefficient = start + _pick(term.index, rows), _pick(term.coefficient, rows)
-            if (index == index[:1]).all():
-                for column, value in zip(index[0].tolist(), coefficient.T, strict=True):
-                    shared[column] = shared[column] + value if column in shared else value
-            else:
-                columns.append(index)
-                values.append(np.broadcast_to(coefficient, index.shape))
-        dense = np.empty((count, len(shared)), order="F")
-        for position, value in enumerate(shared.values()):
-            dense[:, position] = value
-        sparse = np.hstack(columns), np.hstack(values)
-        return CompressedRows.of(
-            self._width, _pick(weights, rows), (np.array(list(shared), int), dense), sparse
+        columns = (
+            column
+            for term, start in self._starts.items()
+            for column in zip(
+                (start + _pick(term.index, rows)).T, _pick(term.coefficient, rows).T, strict=True
+            )
         )
+        return CompressedRows.of(self._width, count, _pick(weights, rows), columns)
 
 
 def _pick(values: Array, rows: slice | Array) -> Array:
