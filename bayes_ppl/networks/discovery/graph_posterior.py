@@ -158,7 +158,7 @@ class GraphPosterior:
 
 
 def _positive(name: str, value: object) -> float:
-    # Beyond this range the products of prior counts in a score could leave that of floats.
+    # Beyond this range a score loses the digits by which graphs differ.
     if not isinstance(value, Real) or not 1e-12 <= float(value) <= 1e6:
         raise InputError(f"{name} must be a positive number, from 1e-12 to 1e6, got {value!r}.")
     return float(value)

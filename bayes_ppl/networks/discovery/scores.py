@@ -23,12 +23,10 @@ NEGLIGIBLE = -37.0
 # The cache has this many slots for each pair of variables, within a bound of 32 MB.
 _SLOTS_PER_PAIR, _MOST_SLOTS = 64, 2**21
 _PROBES = 8
-# Counting row by row takes as long as counting about this many cells by their bits.
-_MANY_CELLS = 600
+# With more cells than this, counting row by row is quicker, even though bits skip the empty ones.
+_MANY_CELLS = 1500
 # The 64-bit words in a cache line.
 _LINE = 8
-# From this count on, three terms of Stirling's series are right to 1e-10.
-_STIRLING_FROM = 10
 
 
 class GraphPrior(NamedTuple):
@@ -218,10 +216,10 @@ def _evidence_by_rows(scorer: Scorer, child: int, n_parents: int, n_cells: int, 
         n_matches = 0
         for count in counts[start : start + width]:
             if count:
-                total += _log_rising(cell_prior, cell_start, count)
+                total += math.lgamma(cell_prior + count) - cell_start
                 n_matches += count
         if n_matches:
-            total -= _log_rising(row_prior, row_start, n_matches)
+            total -= math.lgamma(row_prior + n_matches) - row_start
             scorer.effort[0] += width
     return total
 
@@ -239,12 +237,12 @@ def _evidence_by_bits(scorer: Scorer, child: int, n_parents: int, cell_prior: fl
     while depth >= 0:
         if depth == n_parents:
             scorer.effort[0] += first[child + 1] - first[child]
-            total -= _log_rising(row_prior, row_start, n_matches)
+            total -= math.lgamma(row_prior + n_matches) - row_start
             for state in range(first[child], first[child + 1]):
                 is_last = state + 1 == first[child + 1]
                 count = n_matches if is_last else _count_shared(matches[depth], bits[state])
                 if count:
-                    total += _log_rising(cell_prior, cell_start, count)
+                    total += math.lgamma(cell_prior + count) - cell_start
                     n_matches -= count
                     if n_matches == 0:
                         break
@@ -276,20 +274,6 @@ def _keep_shared(first: Array, second: Array, shared: Array) -> int:
         shared[word] = both = first[word] & second[word]
         total += count_bits(both)
     return total
-
-
-@inlined
-def _log_rising(start: float, log_gamma_start: float, steps: int) -> float:
-    """``log Γ(start + steps) - log Γ(start)`` with one logarithm, where ``lgamma`` costs several."""
-    if steps < _STIRLING_FROM:
-        product = start
-        for step in range(1, steps):
-            product *= start + step
-        return math.log(product)
-    end = start + steps
-    square = 1 / (end * end)
-    series = (1 / 12 - square * (1 / 360 - square / 1260)) * square * end
-    return (end - 0.5) * math.log(end) - end + 0.5 * math.log(2 * math.pi) + series - log_gamma_start
 
 
 @called

@@ -32,9 +32,9 @@ def test_the_exact_sum_is_that_over_all_graphs(n_rows, odds, sample_size):
 
 
 def test_families_with_many_cells_are_counted_right():
-    states = [9, 8, 10]
+    states = [11, 12, 13]
     codes = draw_rows(
-        np.triu(np.ones((3, 3), int), 1), states, 800, np.random.default_rng(1), sample_size=1e4
+        np.triu(np.ones((3, 3), int), 1), states, 1800, np.random.default_rng(1), sample_size=1e4
     )
     found = edge_probabilities(as_table(codes, states), edge_odds=1, equivalent_sample_size=1e4)
     assert_allclose(found, edge_means(log_weights(codes, states, 1, 1e4), 3), atol=1e-8)
