@@ -15,7 +15,7 @@ import numpy as np
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import in_batches
 
-# The most cells. With over so many peaks twice as many are allowed, as the size is then no sign of trouble.
+# The most cells. From so many peaks on, twice as many are allowed, as the size is then no sign of trouble.
 _MOST_CELLS, _MANY_PEAKS = 750_000, 8
 # By dimension: the first spacing, in standard deviations of the peak.
 _STEP = {1: 0.4, 2: 0.66, 3: 0.72}
@@ -253,7 +253,7 @@ class Lattice:
 
     @property
     def _most_cells(self) -> int:
-        return _MOST_CELLS * (2 if len(self.seeds) > _MANY_PEAKS else 1)
+        return _MOST_CELLS * (2 if len(self.seeds) >= _MANY_PEAKS else 1)
 
     @cached_property
     def _massive_cells(self) -> Array:
