@@ -6,9 +6,8 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Beta
-from bayes_ppl.conjugate.row_stats import Link, RowStats
+from bayes_ppl.conjugate.row_stats import Link, RowStats, Sums
 from bayes_ppl.conjugate.special import log_rising, only
-from bayes_ppl.conjugate.sums import Sums
 
 
 @dataclass(frozen=True, eq=False)

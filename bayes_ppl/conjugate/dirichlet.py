@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet
-from bayes_ppl.conjugate.row_stats import Link, RowStats
+from bayes_ppl.conjugate.row_stats import Link, RowStats, non_negative
 from bayes_ppl.conjugate.special import log_rising, only
-from bayes_ppl.conjugate.sums import non_negative
 
 
 def update(prior: Dirichlet, counts: ArrayLike) -> Dirichlet:
@@ -23,11 +22,6 @@ def log_evidence(prior: Dirichlet, counts: ArrayLike) -> Array:
     """The log of the prior mean of the likelihood. Under a posterior, the predictive of new counts."""
     counts = non_negative("counts", counts)
     return log_rising(prior.a, counts).sum(axis=-1) - log_rising(prior.a.sum(axis=-1), counts.sum(axis=-1))
-
-
-def log_predictive(probabilities: Dirichlet) -> Array:
-    """The log probability that the next row falls in each category."""
-    return np.log(probabilities.mean())
 
 
 def categorical(y: Array, link: Link) -> RowStats:

@@ -8,9 +8,8 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Gamma, InverseGamma
-from bayes_ppl.conjugate.row_stats import Link, RowStats
+from bayes_ppl.conjugate.row_stats import Link, RowStats, Sums
 from bayes_ppl.conjugate.special import LOG_2PI, log_factorial, log_rising, only
-from bayes_ppl.conjugate.sums import Sums
 
 
 @dataclass(frozen=True, eq=False)

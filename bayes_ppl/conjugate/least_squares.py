@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.conjugate.rotations import project_out, run
@@ -152,11 +151,3 @@ def _renumbered(ordered: Array) -> Array:
 def _nearest_zero(columns: Array) -> Array:
     """The point of each column's range nearest zero: subtracting it makes no value larger."""
     return np.maximum(columns.min(axis=0), np.minimum(columns.max(axis=0), 0))
-
-
-def sum_by_group(values: Array, index: Array, size: int) -> Array:
-    """Sum ``values`` of shape (..., rows, columns) over the rows of each group."""
-    members = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), shape=(size, len(index)))
-    rows = np.moveaxis(values, -2, 0)
-    sums = members @ rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-    return np.moveaxis(sums.reshape(size, *rows.shape[1:]), 0, -2)

@@ -1,8 +1,7 @@
-"""Normal data with an unknown mean, variance or both.
+"""Normal data with an unknown mean and variance.
 
 A row of weight ``w`` has variance ``v / w``, so the likelihood of a mean ``μ`` is
-``v^(-count / 2) exp(-Σ w (x - μ)² / 2v)``. Under a Normal prior the variance is known: ``v = 1``
-and the weights are precisions. With the mean known, see ``Moments.about``.
+``v^(-count / 2) exp(-Σ w (x - μ)² / 2v)``.
 """
 
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from bayes_ppl.conjugate import gamma
 from bayes_ppl.conjugate.distributions import InverseGamma, Normal, StudentT
 from bayes_ppl.conjugate.distributions.base import Size
 from bayes_ppl.conjugate.distributions.elementwise import positive
-from bayes_ppl.conjugate.sums import group_sum
+from bayes_ppl.conjugate.row_stats import group_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +77,6 @@ class Moments:
         arrays = np.broadcast_arrays(self.count, self.weight, self.mean, self.squares, self.rounding)
         return Moments(*(array[index] for array in arrays))
 
-    def about(self, mean: ArrayLike) -> gamma.Events:
-        """The statistics for the precision ``1 / v`` when the mean is known."""
-        gap = (self.mean - np.asarray(mean, float)) + self.rounding
-        return gamma.Events(self.count / 2, (self.squares + self.weight * gap**2) / 2)
-
 
 def _share(part: Array, whole: Array) -> Array:
     """``part / whole``, and zero for an empty group."""
@@ -136,21 +130,15 @@ def as_rows(mean: Array, weight: Array) -> Moments:
     return Moments(np.zeros(()), weight, mean, np.zeros(()))
 
 
-def update[Prior: (Normal, NormalInverseGamma)](prior: Prior, statistics: Moments) -> Prior:
+def update(prior: NormalInverseGamma, statistics: Moments) -> NormalInverseGamma:
     """The posterior."""
-    if isinstance(prior, Normal):
-        merged = as_rows(prior.mu, prior.sigma**-2) + statistics
-        return Normal(merged.mean, merged.weight**-0.5)
     merged = as_rows(prior.mu, prior.kappa) + statistics
     variance = gamma.update(prior.variance(), gamma.Events(merged.count / 2, merged.squares / 2))
     return NormalInverseGamma(merged.mean, merged.weight, variance.alpha, variance.beta)
 
 
-def log_evidence(prior: Normal | NormalInverseGamma, statistics: Moments) -> Array:
+def log_evidence(prior: NormalInverseGamma, statistics: Moments) -> Array:
     """The log of the prior mean of the likelihood, which leaves out ``log(w / 2π) / 2`` a row."""
-    weight = prior.sigma**-2 if isinstance(prior, Normal) else prior.kappa
-    squares = (as_rows(prior.mu, weight) + statistics).squares
-    narrowing = np.log1p(statistics.weight / weight) / 2
-    if isinstance(prior, Normal):
-        return -squares / 2 - narrowing
+    squares = (as_rows(prior.mu, prior.kappa) + statistics).squares
+    narrowing = np.log1p(statistics.weight / prior.kappa) / 2
     return gamma.log_evidence(prior.variance(), gamma.Events(statistics.count / 2, squares / 2)) - narrowing

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.conjugate.sums import group_sum
+from bayes_ppl.conjugate.row_stats import group_sum
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import (
     Source,

@@ -1,7 +1,7 @@
 """Marginals of Deterministics and of predicted variables: exact where their form allows, else from draws."""
 
 from collections.abc import Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -9,10 +9,15 @@ import numpy as np
 from bayes_ppl.arrays import Array, require_memory
 from bayes_ppl.conjugate.distributions import Beta, Discrete, Distribution, Gamma
 from bayes_ppl.conjugate.distributions.difference import Difference, Ratio
-from bayes_ppl.conjugate.distributions.rescaled import Rescaled
+from bayes_ppl.conjugate.distributions.empirical import Empirical, EmpiricalCounts
 from bayes_ppl.conjugate.distributions.selected import take
-from bayes_ppl.conjugate.distributions.simulated import Simulated, SimulatedCounts
-from bayes_ppl.conjugate.distributions.transformed import MONOTONE, Transformed, linear_fraction, power
+from bayes_ppl.conjugate.distributions.transformed import (
+    MONOTONE,
+    Rescaled,
+    Transformed,
+    linear_fraction,
+    power,
+)
 from bayes_ppl.graph.fractions import Fraction, Pick, denominators, read_fraction, read_function
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.vectorized import VectorizedFunction
@@ -138,7 +143,7 @@ class DerivedMarginals:
 
     def _simulated(self, variable: Variable) -> Distribution:
         view, size = self._view, self._view.graph.size(variable)
-        kind = Simulated if "float" in variable.dtype else SimulatedCounts
+        kind = Empirical if "float" in variable.dtype else EmpiricalCounts
         inputs = view.random_in([variable])
         if not inputs:
             return kind(np.asarray(view.graph.value(variable), float)[None])
@@ -147,9 +152,8 @@ class DerivedMarginals:
         values = [drawn[rv.name][:count] for rv in inputs]
         require_memory(4 * len(values[0]), {variable.name: (size,)})  # Sorting them takes three more copies.
         [draws] = VectorizedFunction(view.graph, inputs, [variable])(*values)
-        return kind(
-            draws.astype(float, copy=False), self._joint.ess, _has_pole(view, variable, inputs, values)
-        )
+        has_pole = _has_pole(view, variable, inputs, values)
+        return kind(draws.astype(float, copy=False), source_ess=self._joint.ess, has_pole=has_pole)
 
 
 def _fewest_draws(width: int) -> int:
@@ -178,9 +182,11 @@ def _of_fraction(base: Distribution, a: Array, b: Array, c: Array, d: Array) -> 
         return None
     if not c.any() and np.all(a == d) and not b.any():
         return base
+    if not c.any() and isinstance(base, Discrete):
+        order = slice(None, None, int(np.sign(slope).item()))
+        return Discrete((b / d + a / d * base.values)[order], base.p[order])
     if not c.any():
-        rescaled = base.rescaled if isinstance(base, Discrete) else partial(Rescaled, base)
-        return rescaled(b / d, a / d) if np.all(slope > 0) or np.all(slope < 0) else None
+        return Rescaled(base, b / d, a / d)
     if not (c.all() and _is_exact(base)):
         return None
     lower, upper = (c * end + d for end in base.support())

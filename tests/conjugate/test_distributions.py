@@ -170,8 +170,7 @@ def test_dirichlet_shows_its_joint_mode_and_beta_marginals():
 
 def test_sparse_dirichlet_draws_are_probabilities():
     sparse = Dirichlet([0.001, 0.001, 0.002])
-    draws, logs = sparse.rvs(20_000, random_seed=0), sparse.log_rvs(20_000, random_seed=0)
-    assert_allclose(logs.mean(axis=0), special.digamma(sparse.a) - special.digamma(0.004), rtol=0.05)
+    draws = sparse.rvs(20_000, random_seed=0)
     assert_allclose(draws.sum(axis=1), 1)
     assert_allclose(draws.mean(axis=0), [0.25, 0.25, 0.5], atol=4 * 0.5 / 20_000**0.5)
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from bayes_ppl.conjugate import beta, dirichlet, gamma, normal, pareto, wishart
-from bayes_ppl.conjugate.distributions import Beta, Dirichlet, Gamma, InverseGamma, Normal, Pareto, Wishart
+from bayes_ppl.conjugate.distributions import Beta, Dirichlet, Gamma, InverseGamma, Pareto, Wishart
 from bayes_ppl.conjugate.special import LOG_2PI, log_rising
 from bayes_ppl.errors import InputError
 
@@ -52,7 +52,6 @@ def test_dirichlet_evidence_is_dirichlet_multinomial():
     orderings = special.gammaln(seen.sum(1) + 1) - special.gammaln(seen + 1).sum(1)
     expected = stats.dirichlet_multinomial.logpmf(seen, a, seen.sum(1))
     assert_allclose(dirichlet.log_evidence(Dirichlet(a), seen) + orderings, expected)
-    assert_allclose(dirichlet.log_predictive(Dirichlet(a))[2], expected[1])
     point = [0.2, 0.3, 0.5]
     posterior = dirichlet.update(Dirichlet(a), seen[0])
     assert_allclose(posterior.joint_logpdf(point), stats.dirichlet.logpdf(point, [4.5, 2, 10]))
@@ -79,17 +78,9 @@ def test_weighted_normal_data_obey_bayes_theorem(seed, rows):
     def likelihood(mean, variance):
         return stats.norm.logpdf(x, mean, np.sqrt(variance / w)).sum() - constant
 
-    prior = Normal(1, 2)
-    ours = normal.log_evidence(prior, moments) + normal.update(prior, moments).logpdf(0.3)
-    assert_allclose(ours, stats.norm.logpdf(0.3, 1, 2) + likelihood(0.3, 1))
-
     prior = normal.NormalInverseGamma(1, 0.5, 2, 3)
     ours = normal.log_evidence(prior, moments) + normal.update(prior, moments).joint_logpdf(0.3, 4)
     assert_allclose(ours, stats.normal_inverse_gamma.logpdf(0.3, 4, 1, 0.5, 2, 3) + likelihood(0.3, 4))
-
-    prior, events = InverseGamma(2, 3), moments.about(0.3)
-    ours = gamma.log_evidence(prior, events) + gamma.update(prior, events).logpdf(4)
-    assert_allclose(ours, stats.invgamma.logpdf(4, 2, scale=3) + likelihood(0.3, 4))
 
 
 def test_normal_inverse_gamma_marginals_describe_its_draws():

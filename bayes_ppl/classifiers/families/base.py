@@ -97,7 +97,7 @@ class Shares:
         self.posterior: Dirichlet | None = None
         if estimate.is_bayes:
             self.posterior = dirichlet.update(Dirichlet([estimate.alpha]), counts)
-            self.log_p = dirichlet.log_predictive(self.posterior)
+            self.log_p = np.log(self.posterior.mean())
         else:
             smoothed = counts + estimate.alpha
             # With nothing counted, ever less smoothing leaves equal shares.

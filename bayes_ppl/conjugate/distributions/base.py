@@ -486,6 +486,32 @@ class Distribution(ABC):
         return f"{type(self).__name__}({listed or f'shape={self.shape}'})"
 
 
+class Delegating(Distribution):
+    """A distribution that passes questions about values on to the ones that it is made of."""
+
+    @abstractmethod
+    def _apply(self, method: str, x: ArrayLike) -> Array:
+        """The answer of the method of this name."""
+
+    def pdf(self, x: ArrayLike) -> Array:
+        return self._apply("pdf", x)
+
+    def logpdf(self, x: ArrayLike) -> Array:
+        return self._apply("logpdf", x)
+
+    def cdf(self, x: ArrayLike) -> Array:
+        return self._apply("cdf", x)
+
+    def sf(self, x: ArrayLike) -> Array:
+        return self._apply("sf", x)
+
+    def ppf(self, q: ArrayLike) -> Array:
+        return self._apply("ppf", q)
+
+    def isf(self, q: ArrayLike) -> Array:
+        return self._apply("isf", q)
+
+
 def _format(values: Array) -> str:
     text = np.array2string(
         np.asarray(values), separator=", ", threshold=12, formatter={"float_kind": "{:.10g}".format}

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayes_ppl.arrays import Array, Seed
-from bayes_ppl.conjugate.distributions.base import Distribution, Size, leading_shape
+from bayes_ppl.arrays import Array
+from bayes_ppl.conjugate.distributions.base import Delegating
 from bayes_ppl.conjugate.distributions.elementwise import Elementwise, positive
 from bayes_ppl.conjugate.special import SHARP_BETA, beta_tail, log_gamma_kernel
 from bayes_ppl.errors import InputError
@@ -64,7 +64,7 @@ class Beta(Elementwise):
         return (self.alpha < 1) & (self.beta < 1)
 
 
-class Dirichlet(Distribution):
+class Dirichlet(Delegating):
     """Probabilities that sum to one along the last axis.
 
     ``pdf``, ``cdf``, quantiles and intervals are those of each element's Beta marginal.
@@ -121,23 +121,8 @@ class Dirichlet(Distribution):
         with np.errstate(invalid="ignore"):
             return excess / excess.sum(axis=-1, keepdims=True)
 
-    def pdf(self, x: ArrayLike) -> Array:
-        return self.marginals().pdf(x)
-
-    def logpdf(self, x: ArrayLike) -> Array:
-        return self.marginals().logpdf(x)
-
-    def cdf(self, x: ArrayLike) -> Array:
-        return self.marginals().cdf(x)
-
-    def sf(self, x: ArrayLike) -> Array:
-        return self.marginals().sf(x)
-
-    def ppf(self, q: ArrayLike) -> Array:
-        return self.marginals().ppf(q)
-
-    def isf(self, q: ArrayLike) -> Array:
-        return self.marginals().isf(q)
+    def _apply(self, method: str, x: ArrayLike) -> Array:
+        return getattr(self.marginals(), method)(x)
 
     def hdi(self, ci_prob: float | None = None) -> Array:
         return self.marginals().hdi(ci_prob)
@@ -164,16 +149,12 @@ class Dirichlet(Distribution):
         kernels = log_gamma_kernel(self.a, total[..., None] * x) - np.log(x)
         return kernels.sum(axis=-1) - log_gamma_kernel(total, total)
 
-    def log_rvs(self, size: Size = None, random_seed: Seed = None) -> Array:
-        """The logarithms of joint draws, which stay finite where the draws underflow to zero."""
-        rng, shape = np.random.default_rng(random_seed), leading_shape(size) + self.shape
-        logs = np.log(rng.standard_gamma(self.a + 1, shape)) - rng.standard_exponential(shape) / self.a
-        return special.log_softmax(logs, axis=-1)
-
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-        if np.any(self.a.max(axis=-1) < 0.5):  # Gamma draws this small can all underflow.
-            return np.exp(self.log_rvs(size, rng))
-        weights = rng.standard_gamma(self.a, size + self.shape)
+        shape = size + self.shape
+        if np.any(self.a.max(axis=-1) < 0.5):  # Gamma draws this small can all underflow, unlike their logs.
+            logs = np.log(rng.standard_gamma(self.a + 1, shape)) - rng.standard_exponential(shape) / self.a
+            return special.softmax(logs, axis=-1)
+        weights = rng.standard_gamma(self.a, shape)
         # On a short last axis, einsum is several times quicker than sum.
         weights /= np.einsum("...k->...", weights)[..., None]
         return weights

@@ -42,28 +42,6 @@ class Discrete(Distribution):
     def params(self) -> dict[str, Array]:
         return {"values": self.values, "p": self.p}
 
-    def rescaled(self, shift: Array, scale: Array) -> "Discrete":
-        """The distribution of ``shift + scale * value``.
-
-        Parameters
-        ----------
-        shift, scale
-            Arrays that broadcast against the shape. The scales have one sign.
-
-        Returns
-        -------
-        Discrete
-            The same probabilities on other values.
-
-        Examples
-        --------
-        >>> from bayes_ppl.conjugate.distributions import Discrete
-        >>> print(Discrete([0, 1], [0.25, 0.75]).rescaled(np.array(1890), np.array(1)).mode())
-        1891.0
-        """
-        order = slice(None, None, 1 if np.all(scale > 0) else -1)
-        return Discrete((shift[..., None] + scale[..., None] * self.values)[..., order], self.p[..., order])
-
     def support(self) -> tuple[Array, Array]:
         return self.values[..., 0][()], self.values[..., -1][()]
 

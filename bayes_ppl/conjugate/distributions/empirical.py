@@ -22,7 +22,9 @@ _FAR_OUT = 6
 class Empirical(Distribution):
     """``draws`` has the draw as its first axis. The density, mode and HDI are ArviZ's estimates.
 
-    A moment is NaN where the tail is so heavy that it may not exist.
+    A moment is NaN where the tail is so heavy that it may not exist, and where an element ``has_pole``: it
+    divides by something that can be zero. An element that is NaN in some draws is NaN in every respect.
+    The draws may come from a posterior that is itself worth only ``source_ess`` draws.
     """
 
     def __init__(
@@ -30,12 +32,17 @@ class Empirical(Distribution):
         draws: Array,
         weights: Array | None = None,
         support: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
+        source_ess: float = np.inf,
+        has_pole: ArrayLike = False,
     ) -> None:
-        self._shape, self._support = draws.shape[1:], support
-        self._draws = draws.reshape(len(draws), -1)
+        self._shape, self._support, self._source_ess = draws.shape[1:], support, source_ess
+        self._is_undefined = np.isnan(draws).any(axis=0)
+        self._lacks_moments = self._is_undefined | np.asarray(has_pole, bool)
+        defined = np.where(self._is_undefined, 0.0, draws) if self._is_undefined.any() else draws
+        self._draws = defined.reshape(len(draws), -1)
         self._weights = np.full(len(draws), 1 / len(draws)) if weights is None else weights
         #: The number of unweighted draws that would be as precise.
-        self.ess = float(1 / (self._weights @ self._weights))
+        self.ess = float(1 / (self._weights @ self._weights + 1 / source_ess))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,25 +55,23 @@ class Empirical(Distribution):
     @cached_property
     def _moments(self) -> Array:
         """The mean, the variance and the variance of the mean, of each element."""
-        moments = np.empty((3, self._draws.shape[1]))
+        moments, weights = np.empty((3, self._draws.shape[1])), self._weights
         with np.errstate(all="ignore"):
             for columns in batches(self._draws.shape[1], len(self._draws)):
-                moments[0, columns] = self._weights @ self._draws[:, columns]
-                squares = (self._draws[:, columns] - moments[0, columns]) ** 2
-                moments[1:, columns] = np.array([self._weights, self._weights**2]) @ squares
+                draws = self._draws[:, columns]
+                # A constant would otherwise get the variance of its mean's rounding.
+                moments[0, columns] = np.where(np.ptp(draws, axis=0) == 0, draws[0], weights @ draws)
+                squares = (draws - moments[0, columns]) ** 2
+                moments[1:, columns] = np.array([weights, weights**2 + weights / self._source_ess]) @ squares
                 scores = squares / moments[1, columns]
-                far_share = self._weights @ np.where(scores > _FAR_OUT**2, scores, 0)
+                far_share = weights @ np.where(scores > _FAR_OUT**2, scores, 0)
                 # Less than half of one far draw's share is a chance hit of the proposal's heavy tails.
-                for k in columns.start + np.flatnonzero(
-                    far_share > _FAR_OUT**2 / 2 * (self._weights @ self._weights)
-                ):
-                    heaviness = _pareto_shape(self._draws[:, k], self._weights)
-                    if not heaviness < _HEAVIEST_WITH_VARIANCE:
-                        moments[:, k] = (
-                            moments[0, k] if heaviness < _HEAVIEST_WITH_MEAN else np.nan,
-                            np.nan,
-                            np.inf,
-                        )
+                for k in columns.start + np.flatnonzero(far_share > _FAR_OUT**2 / 2 * (weights @ weights)):
+                    heaviness = _pareto_shape(self._draws[:, k], weights)
+                    moments[0, k] = moments[0, k] if heaviness < _HEAVIEST_WITH_MEAN else np.nan
+                    moments[1, k] = moments[1, k] if heaviness < _HEAVIEST_WITH_VARIANCE else np.nan
+        moments[:2, np.ravel(self._lacks_moments)] = np.nan
+        moments[2, np.isnan(moments[1])] = np.inf
         return moments.reshape(3, *self.shape)
 
     def mean(self) -> Array:
@@ -82,7 +87,7 @@ class Empirical(Distribution):
     def error(self) -> float:
         """The largest standard error of a mean, in standard deviations."""
         with np.errstate(invalid="ignore"):
-            return float(np.sqrt(np.nanmax(self._moments[2] / self._moments[1], initial=0)))
+            return float(np.sqrt(np.nanmax(self._moments[2] / self._moments[1], initial=1 / self.ess)))
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
@@ -99,7 +104,7 @@ class Empirical(Distribution):
         result, flat = np.empty(x.size), x.ravel()
         for element, positions in enumerate(by_element):
             result[positions] = function(element, flat[positions])
-        return np.where(np.isnan(x), np.nan, result.reshape(x.shape))[()]
+        return np.where(np.isnan(x) | self._is_undefined, np.nan, result.reshape(x.shape))[()]
 
     def cdf(self, x: ArrayLike) -> Array:
         values, below = self._sorted
@@ -149,12 +154,29 @@ class Empirical(Distribution):
         return self._by_element(lambda k, x: np.interp(x, *self._densities[k], left=0, right=0), x)
 
     def mode(self) -> Array:
-        return np.reshape([grid[density.argmax()] for grid, density in self._densities], self.shape)[()]
+        modes = np.reshape([grid[density.argmax()] for grid, density in self._densities], self.shape)
+        return np.where(self._is_undefined, np.nan, modes)[()]
 
     def hdi(self, ci_prob: float | None = None) -> Array:
         from arviz_stats.base import array_stats
 
-        return array_stats.hdi(self._even, Interval.resolve(ci_prob, "hdi").prob).reshape(*self.shape, 2)
+        ends = array_stats.hdi(self._even, Interval.resolve(ci_prob, "hdi").prob).reshape(*self.shape, 2)
+        return np.where(self._is_undefined[..., None], np.nan, ends)
+
+
+class EmpiricalCounts(Empirical):
+    """The same for whole numbers, or for true and false as 1 and 0."""
+
+    def pmf(self, x: ArrayLike) -> Array:
+        """The probability of each value."""
+        return self.cdf(x) - self.cdf(np.nextafter(np.asarray(x, float), -np.inf))
+
+    def pdf(self, x: ArrayLike) -> Array:
+        return self.pmf(x)
+
+    def mode(self) -> Array:
+        counted = (np.unique(column, return_counts=True) for column in self._draws.T)
+        return np.reshape([levels[counts.argmax()] for levels, counts in counted], self.shape)[()]
 
 
 def _pareto_shape(draws: Array, weights: Array) -> float:

@@ -1,6 +1,6 @@
 """Some elements of a distribution, picked by position or by label."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from math import prod
 
@@ -10,17 +10,15 @@ from numpy.typing import ArrayLike
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution, Elementwise
+from bayes_ppl.conjugate.distributions.base import Delegating
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.tables.labels import Labels
 
 
 def select(whole: Distribution, chosen: Mapping[str, object]) -> Distribution:
     """The elements with these labels, by dim. An axis without labels is numbered."""
-    positions, dims, coords = (
-        np.arange(prod(whole.shape)).reshape(whole.shape),
-        [*whole.dims],
-        {**whole.coords},
-    )
+    positions = np.arange(prod(whole.shape)).reshape(whole.shape)
+    dims, coords = [*whole.dims], {**whole.coords}
     for dim, wanted in chosen.items():
         if dim not in dims:
             raise unknown_name("dim", dim, dims)
@@ -68,7 +66,7 @@ def take(whole: Distribution, positions: Array) -> Distribution:
     return Selected(whole, positions)
 
 
-class Selected(Distribution):
+class Selected(Delegating):
     """The elements of ``whole`` at some flat positions, which may repeat."""
 
     def __init__(self, whole: Distribution, positions: Array) -> None:
@@ -77,7 +75,7 @@ class Selected(Distribution):
         # An element that is picked twice may be asked two things at once, so each pick has a turn.
         self._turns = flat.groupby(flat).cumcount().to_numpy().reshape(positions.shape)
         if hasattr(whole, "pmf"):
-            self.pmf = partial(self._apply, whole.pmf)
+            self.pmf = partial(self._apply, "pmf")
         if hasattr(whole, "ess"):
             self.ess = whole.ess
 
@@ -88,7 +86,7 @@ class Selected(Distribution):
     def _pick(self, values: ArrayLike) -> Array:
         return np.broadcast_to(values, self._whole.shape).ravel()[self._positions]
 
-    def _apply(self, method: Callable[[Array], Array], x: ArrayLike) -> Array:
+    def _apply(self, method: str, x: ArrayLike) -> Array:
         x, positions, turns = np.broadcast_arrays(np.asarray(x, float), self._positions, self._turns)
         if not x.size:
             return x.copy()
@@ -101,7 +99,7 @@ class Selected(Distribution):
         # The other elements are asked about 0.5, which is both a value and a probability.
         asked = np.full((rows.max() + 1, prod(self._whole.shape)), 0.5)
         asked[rows, positions.ravel()] = x.ravel()
-        answers = method(asked.reshape(-1, *self._whole.shape)).reshape(asked.shape)
+        answers = getattr(self._whole, method)(asked.reshape(-1, *self._whole.shape)).reshape(asked.shape)
         return answers[rows, positions.ravel()].reshape(x.shape)[()]
 
     def support(self) -> tuple[Array, Array]:
@@ -122,24 +120,6 @@ class Selected(Distribution):
 
     def hdi(self, ci_prob: float | None = None) -> Array:
         return self._whole.hdi(ci_prob).reshape(-1, 2)[self._positions]
-
-    def pdf(self, x: ArrayLike) -> Array:
-        return self._apply(self._whole.pdf, x)
-
-    def logpdf(self, x: ArrayLike) -> Array:
-        return self._apply(self._whole.logpdf, x)
-
-    def cdf(self, x: ArrayLike) -> Array:
-        return self._apply(self._whole.cdf, x)
-
-    def sf(self, x: ArrayLike) -> Array:
-        return self._apply(self._whole.sf, x)
-
-    def ppf(self, q: ArrayLike) -> Array:
-        return self._apply(self._whole.ppf, q)
-
-    def isf(self, q: ArrayLike) -> Array:
-        return self._apply(self._whole.isf, q)
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return np.reshape(self._whole.rvs(size, rng), (*size, prod(self._whole.shape)))[..., self._positions]

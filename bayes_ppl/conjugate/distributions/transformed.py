@@ -11,7 +11,6 @@ from scipy import special
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions.base import Distribution
 from bayes_ppl.conjugate.distributions.elementwise import Elementwise
-from bayes_ppl.conjugate.distributions.rescaled import Rescaled
 
 # Moments are sums over evenly spaced normal scores, out to a tail probability of 1e-300.
 _SCORES = np.arange(0.125, 37, 0.25)
@@ -176,7 +175,7 @@ class Transformed(Distribution):
         """For each tail of the innermost distribution, the values at ``_SCORES``, and which are accurate."""
         steps: list[Callable[[Array], Array]] = [self._forward]
         root = self.base
-        while isinstance(root, Transformed | Rescaled):
+        while isinstance(root, Transformed):
             steps, root = [root._forward, *steps], root.base
         count = len(_SCORES) if isinstance(root, Elementwise) else int(np.sum(_SCORES < _TRUSTED_SCORE))
         probabilities = special.ndtr(-_SCORES[:count]).reshape(-1, *[1] * len(self.shape))
@@ -191,6 +190,33 @@ class Transformed(Distribution):
 
     def __repr__(self) -> str:
         return f"{self._function.name}({self.base!r})"
+
+
+class Rescaled(Transformed):
+    """``shift + scale * base``, whose moments, mode and HDI follow from the base's."""
+
+    def __init__(self, base: Distribution, shift: Array, scale: Array) -> None:
+        shift, scale = np.broadcast_arrays(shift, scale)
+        line = Monotone(
+            "Rescaled", lambda x: shift + scale * x, lambda y: (y - shift) / scale, lambda _: scale
+        )
+        super().__init__(base, line)
+        self._shift, self._scale, self.mode_kind = shift, scale, base.mode_kind
+
+    def mean(self) -> Array:
+        return self._forward(self.base.mean())
+
+    def var(self) -> Array:
+        return self._scale**2 * self.base.var()
+
+    def mcse(self) -> Array:
+        return abs(self._scale) * self.base.mcse()
+
+    def mode(self) -> Array:
+        return self._forward(self.base.mode())
+
+    def hdi(self, ci_prob: float | None = None) -> Array:
+        return np.sort(self._shift[..., None] + self._scale[..., None] * self.base.hdi(ci_prob), axis=-1)
 
 
 def _add_up(tails: list[tuple[Array, Array]], step: int) -> tuple[Array, Array]:

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from bayes_ppl.arrays import Array, distinct_rows
-from bayes_ppl.conjugate.least_squares import sum_by_group, triangular_factor
+from bayes_ppl.conjugate.row_stats import group_sum
+from bayes_ppl.conjugate.sparse_qr import triangular_factor
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class CellSums:
 
     def _compress(self, cell: Array, size: int) -> tuple[Array, Array]:
         """The new rows, and the cell of each."""
-        return sum_by_group(self.values, cell, size), np.arange(size)
+        return group_sum(self.values, cell, size), np.arange(size)
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,11 @@ class CellSquares(CellSums):
 def _eliminate_first(columns: Array, cell: Array, size: int) -> tuple[Array, Array]:
     """One Gram-Schmidt step in every cell: its row of the triangle, and the other columns' residuals."""
     pivot, rest = columns[:, :1], np.array(columns[:, 1:], order="C")
-    length = np.sqrt(sum_by_group(pivot**2, cell, size))
+    length = np.sqrt(group_sum(pivot**2, cell, size))
     direction = pivot / np.where(length > 0, length, 1)[cell]
     along = np.zeros((size, rest.shape[1]))
     for _ in range(2 if rest.size else 0):  # The second pass recovers the digits of data such as 1e9 ± 1.
-        step = sum_by_group(direction * rest, cell, size)
+        step = group_sum(direction * rest, cell, size)
         rest -= direction * step.take(cell, axis=0)
         along += step
     return np.hstack([length, along]), rest

@@ -27,12 +27,12 @@ __all__ = [
 
 #: The first kind that claims a group reads it.
 KINDS: tuple[type[Block], ...] = (
+    PairBlock,
     KernelBlock,
     IndicatorBlock,
     WishartBlock,
     GroupedNormalBlock,
     LinearBlock,
-    PairBlock,
 )
 
 #: The classes of all sufficient statistics, by the name that they have in a saved posterior.
@@ -51,8 +51,8 @@ def read_blocks(view: ModelView, group: Sequence[Variable], children: Sequence[V
     compress the children's data, or none.
     """
     try:
-        kind = next(kind for kind in KINDS if kind.claims(view, group, children))
-        return list(kind.read(view, group, children))
+        kind = next((kind for kind in KINDS if kind.claims(view, group, children)), None)
+        return list(kind.read(view, group, children)) if kind else []
     except Obstacle:
         if group:
             raise

@@ -97,11 +97,8 @@ class LinearBlock(Block):
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
-        # Normal data on one variance, or on nothing conjugate at all, are compressed here too.
-        is_small = sum(map(view.graph.size, group)) <= 1 and bool(children)
-        return super().claims(view, group, children) or (
-            is_small and all(is_gaussian(view, x) for x in children)
-        )
+        # It takes every group that is left, and Normal data on nothing conjugate at all.
+        return bool(group) or is_gaussian(view, children[0])
 
     @classmethod
     def read(

@@ -1,7 +1,7 @@
 """A prior of a conjugate family, updated element by element."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any, ClassVar
@@ -11,8 +11,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate import dirichlet
 from bayes_ppl.conjugate.distributions import Dirichlet, Distribution
-from bayes_ppl.conjugate.least_squares import sum_by_group
-from bayes_ppl.conjugate.row_stats import RowStats
+from bayes_ppl.conjugate.row_stats import RowStats, group_sum
 from bayes_ppl.conjugate.special import only
 from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.model.view import ModelView
@@ -27,11 +26,8 @@ from bayes_ppl.posterior.blocks.base import (
     subtract_or_nan,
     sum_elements,
 )
-from bayes_ppl.posterior.blocks.families import (
-    PRIORS,
-    Prior,
-    read_prior,
-)
+from bayes_ppl.posterior.blocks.families import GAMMA, PRIORS, Prior, read_prior
+from bayes_ppl.posterior.blocks.gaussians import is_gaussian
 from bayes_ppl.posterior.blocks.pair_likelihoods import PairLikelihood, read_likelihoods
 from bayes_ppl.posterior.statistics import Key, SufficientStats
 
@@ -70,7 +66,11 @@ class PairBlock(Block):
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
-        return True
+        if not (group and all(cls.takes_prior(view, variable) for variable in group)):
+            return False
+        # The linear block compresses Normal data on one variance, whatever their mean depends on.
+        is_scalar = sum(map(view.graph.size, group)) <= 1 and PRIORS[type(op_of(group[0]))].family is GAMMA
+        return not (is_scalar and children and all(is_gaussian(view, child) for child in children))
 
     @classmethod
     def read(
@@ -78,7 +78,7 @@ class PairBlock(Block):
     ) -> Sequence[Block]:
         priors = {variable: read_prior(view, variable, group) for variable in group}
         found: dict[Variable, list[PairLikelihood]] = {variable: [] for variable in group}
-        for child in children if group else ():
+        for child in children:
             for variable, likelihood in read_likelihoods(view, child, group):
                 found[variable].append(likelihood)
         return [cls(priors[variable], found[variable]) for variable in group]
@@ -122,18 +122,14 @@ class PairBlock(Block):
                 log_constant = log_constant + only(impossible == 0, constant)
             elif likelihood.factors:
                 tally = self.tally(likelihood, at)
-                if likelihood.regime:
-                    tally = _masked(tally, likelihood.regime.mask(at), likelihood.outcome.values.ndim)
-                possible = np.isfinite(tally.log_constant)
-                by_cell = possible.reshape(possible.shape + (1,) * (likelihood.outcome.values.ndim - 1))
-                columns = tuple(np.where(by_cell, column, 0) for column in tally.columns)
-                statistics = statistics + self._total(
-                    RowStats(tally.index, columns, tally.log_constant), likelihood
-                )
-                by_row = np.where(possible, tally.log_constant, -np.inf) + np.zeros(
-                    len(likelihood.outcome.values)
-                )
-                log_constant = log_constant + by_row.sum(axis=-1)
+                is_counted = likelihood.regime.mask(at) if likelihood.regime else np.ones(1, bool)
+                by_row = np.where(is_counted, tally.log_constant, np.zeros(len(likelihood.outcome.values)))
+                is_possible = np.isfinite(by_row)
+                cells = tuple(range(1 - likelihood.outcome.values.ndim, 0))
+                kept = np.expand_dims(is_counted & is_possible, cells)
+                columns = tuple(np.where(kept, column, 0) for column in tally.columns)
+                statistics = statistics + self._total(replace(tally, columns=columns), likelihood)
+                log_constant = log_constant + only(is_possible, by_row).sum(axis=-1)
             elif summaries is not None:
                 summary = summaries[likelihood.outcome.name, (likelihood.part,)]
                 statistics, log_constant = statistics + summary.statistic, log_constant + summary.log_constant
@@ -141,11 +137,8 @@ class PairBlock(Block):
 
     def _running_sums(self, likelihood: PairLikelihood) -> list[Array]:
         """Up to each row in its order: the statistics, the log constant, and how many are impossible."""
-        tally, cells, size = (
-            self.tally(likelihood, {}),
-            likelihood.outcome.values.shape,
-            prod(self.prior.shape),
-        )
+        tally, cells = self.tally(likelihood, {}), likelihood.outcome.values.shape
+        size = prod(self.prior.shape)
         constants = np.broadcast_to(tally.log_constant, cells[0])
         rows = np.arange(cells[0]).reshape(-1, *[1] * (len(cells) - 1))
         possible = np.isfinite(constants)
@@ -177,13 +170,6 @@ class PairBlock(Block):
         return family.statistics(*(total.reshape(total.shape[:-1] + shape) for total in totals))
 
 
-def _masked(tally: RowStats, mask: Array, axes: int) -> RowStats:
-    """The tally of the rows in a mask, which has an axis of nodes. The data have that many axes."""
-    by_cell = mask.reshape(mask.shape + (1,) * (axes - 1))
-    columns = tuple(np.where(by_cell, column, 0) for column in tally.columns)
-    return RowStats(tally.index, columns, np.where(mask, tally.log_constant, 0))
-
-
 def _reduce(reducer: np.ufunc, column: Array, index: Array, cells: tuple[int, ...], size: int) -> Array:
     """Combine the cells of the data by index. The column may have a leading axis of nodes."""
     nodes = column.shape[: max(column.ndim - len(cells), 0)]
@@ -196,13 +182,9 @@ def _reduce(reducer: np.ufunc, column: Array, index: Array, cells: tuple[int, ..
     if reducer is not np.add:
         reducer.at(totals, index, values)
         return totals
-    if nodes:
-        return sum_by_group(values[..., None], index, size)[..., 0]
-    return (
-        np.bincount(index, minlength=size) * column.item()
-        if column.size == 1
-        else np.bincount(index, values, size)
-    )
+    if not nodes and column.size == 1:
+        return np.bincount(index, minlength=size) * column.item()
+    return group_sum(values.T, index, size).T
 
 
 @dataclass(frozen=True, eq=False)

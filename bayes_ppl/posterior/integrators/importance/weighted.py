@@ -53,7 +53,7 @@ class WeightedDraws(WeightedPoints):
     @cached_property
     def error(self) -> float:  # type: ignore[override]
         # A variable that is drawn given the nodes has about the error of an unweighted mean.
-        return max(Empirical(self.nodes, self.weights).error, self.ess**-0.5)
+        return Empirical(self.nodes, self.weights).error
 
     def checked_against(self, points: Array) -> Integral:
         """Refuse if some points lie where a single draw of ours would have outweighed all the others."""

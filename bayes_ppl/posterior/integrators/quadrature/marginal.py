@@ -10,6 +10,7 @@ from scipy import special
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
+from bayes_ppl.conjugate.distributions.base import Delegating
 from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.quadrature.patch import shares
 from bayes_ppl.posterior.integrators.quadrature.profile import Profile
@@ -106,7 +107,7 @@ class Marginal(Distribution):
         return np.array(np.nan)[()] if is_u_shaped else super().mode()
 
 
-class Marginals(Distribution):
+class Marginals(Delegating):
     """An array of scalar marginals. Its draws pair them independently; joint draws are the posterior's."""
 
     def __init__(self, parts: Sequence[Distribution], shape: tuple[int, ...]) -> None:
@@ -144,24 +145,6 @@ class Marginals(Distribution):
 
     def hdi(self, ci_prob: float | None = None) -> Array:
         return self._gather(lambda part: part.hdi(ci_prob))
-
-    def pdf(self, x: ArrayLike) -> Array:
-        return self._apply("pdf", x)
-
-    def logpdf(self, x: ArrayLike) -> Array:
-        return self._apply("logpdf", x)
-
-    def cdf(self, x: ArrayLike) -> Array:
-        return self._apply("cdf", x)
-
-    def sf(self, x: ArrayLike) -> Array:
-        return self._apply("sf", x)
-
-    def ppf(self, q: ArrayLike) -> Array:
-        return self._apply("ppf", q)
-
-    def isf(self, q: ArrayLike) -> Array:
-        return self._apply("isf", q)
 
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return np.stack([part.rvs(size or None, rng) for part in self._parts], -1).reshape(size + self._shape)
