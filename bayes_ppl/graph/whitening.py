@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.linalg import MatrixInverse
+from pytensor.tensor.linalg import Cholesky, MatrixInverse
 from pytensor.tensor.math import Dot
 
 from bayes_ppl.arrays import Array
@@ -18,6 +18,11 @@ def inverted(matrix: Variable) -> Variable | None:
     """The matrix of which this one is the inverse, as a precision is of a covariance."""
     matrix = _unexpanded(matrix)
     return operands(matrix)[0] if isinstance(core_op(matrix), MatrixInverse) else None
+
+
+def factorised(root: Variable) -> Variable | None:
+    """The matrix of which this one is the lower Cholesky factor."""
+    return operands(root)[0] if isinstance(op := core_op(root), Cholesky) and op.lower else None
 
 
 def whitening(covariance: Variable) -> Variable:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
-from pytensor.tensor.linalg import Cholesky
 from scipy.linalg.lapack import dsytrd
 
 from bayes_ppl.arrays import BATCH_VALUES, Array, batches, distinct_rows
 from bayes_ppl.conjugate.special import LOG_2PI, only
-from bayes_ppl.graph.nodes import Variable, core_op, distribution_name, op_of, operands, parameters
+from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
 from bayes_ppl.graph.polynomial import Power, Term
 from bayes_ppl.graph.vectorized import VectorizedFunction
+from bayes_ppl.graph.whitening import factorised
 from bayes_ppl.model.view import ModelView, Outcome
 from bayes_ppl.posterior.blocks.base import Block, Conditional, FactorValues, Pointwise, Summaries, product_at
 
@@ -37,27 +37,30 @@ class _Covariance:
 
 
 def _latent_moments(view: ModelView, latent: Variable, child: Variable) -> tuple[Variable, Variable] | None:
-    """The mean and covariance of Normal data about a process, or about its Cholesky factor times noise."""
-    if type(op_of(child)) is not pm.Normal.rv_type or view.graph.shape(latent) != view.graph.shape(child):
+    """The mean and covariance of Normal data about an MvNormal, or about ``cholesky(covariance) @ z``."""
+    size, prior = view.graph.size(latent), type(op_of(latent))
+    if type(op_of(child)) is not pm.Normal.rv_type or prior not in (pm.Normal.rv_type, pm.MvNormal.rv_type):
         return None
-    (location, sd), (mean, covariance), size = parameters(child), parameters(latent), view.graph.size(child)
-    terms = view.forms.read(location).terms
+    if size < _SHORTEST or not view.graph.shape(latent) == view.graph.shape(child) == (size,):
+        return None
+    (location, sd), (mean, covariance) = parameters(child), parameters(latent)
+    terms, noise = view.forms.read(location).terms, view.forms.read(sd)
     [term, *more] = [term for term in terms if term.powers]
-    indices = {p.unknown: p.index.ravel() for p in term.powers if p.exponent == 1}
-    is_plain = not more and np.all(term.coefficient == 1) and len(indices) == len(term.powers)
-    if not is_plain or any(not np.array_equal(x, np.arange(view.graph.size(k))) for k, x in indices.items()):
+    is_plain = all(p.exponent == 1 and np.array_equal(p.index.ravel(), range(p.size)) for p in term.powers)
+    if more or not (is_plain and np.all(term.coefficient == 1) and view.forms.has_positive_unknowns(noise)):
         return None
-    factors, is_root = [x for x in indices if x is not latent], False
-    if len(factors) == 1 and isinstance(op := core_op(factors[0]), Cholesky) and op.lower:
-        is_root = (
-            all(p.index.shape[1] == size for p in term.powers) and type(op_of(latent)) is pm.Normal.rv_type
-        )
-    if is_root and view.equals(mean, 0) and view.equals(covariance, 1):
-        covariance = operands(factors[0])[0]
-    elif factors or term.width > 1 or type(op_of(latent)) is not pm.MvNormal.rv_type:
+    factors = [factorised(power.unknown) for power in term.powers if power.unknown is not latent]
+    widths = [power.index.shape[1] for power in term.powers]
+    if (
+        prior is pm.Normal.rv_type
+        and widths == [size, size]
+        and view.equals(mean, 0)
+        and view.equals(covariance, 1)
+    ):
+        covariance = factors[0]
+    elif prior is not pm.MvNormal.rv_type or widths != [1]:
         return None
-    noise = view.forms.read(sd)
-    if not (noise.is_monomial() and view.forms.has_positive_unknowns(noise)):
+    if covariance is None or not noise.is_monomial():
         return None
     offset = sum(term.coefficient.sum(axis=-1) for term in terms if not term.powers)
     return mean + offset, covariance + sd**2 * np.eye(size)
@@ -127,10 +130,7 @@ class KernelBlock(Block):
         """The data on one latent process with that integrated out, if they have this form."""
         if len(group) != 1 or len(children) != 1 or children[0] not in view.observed:
             return None
-        is_normal = type(op_of(group[0])) in (pm.Normal.rv_type, pm.MvNormal.rv_type)
-        moments = (
-            is_normal and view.graph.size(group[0]) >= _SHORTEST and _latent_moments(view, *group, *children)
-        )
+        moments = _latent_moments(view, group[0], children[0])
         covariance = moments and _read_covariance(view, children[0], *moments)
         return cls(view, children[0], covariance) if covariance else None
 
