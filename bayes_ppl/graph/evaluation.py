@@ -27,9 +27,15 @@ from bayes_ppl.errors import NotConjugateError
 
 def _log_gamma(x: Array) -> Array:
     """Many small counts are looked up in a table, as half of a Poisson likelihood's time would go here."""
+    x = np.asarray(x)
     if x.dtype.kind == "i" and x.size > 100 and x.min() >= 0 and (top := x.max()) < x.size:
         return gammaln(np.arange(top + 1.0))[x]
-    return gammaln(x.astype(float, copy=False))
+    return np.asarray(gammaln(x.astype(float, copy=False)))
+
+
+def _clip(x: Array, low: Array, high: Array) -> Array:
+    """Unlike in ``np.clip``, the lower bound wins. An open-ended ``pm.Censored`` relies on that."""
+    return np.where(x < low, low, np.minimum(x, high))
 
 
 # For these, PyTensor names no NumPy function, or a slow one.
@@ -38,10 +44,8 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
     scalar.Cast: lambda x: x,
     scalar.Identity: lambda x: x,
-    # Unlike np.clip, the lower bound wins. An open-ended pm.Censored relies on that.
-    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
+    scalar.Clip: _clip,
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
-    scalar.GammaLn: _log_gamma,
     scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),  # logaddexp is far slower.
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -84,6 +88,8 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
 def elementwise_function(node: Apply) -> Callable[..., Array] | None:
     """An elementwise operation as a NumPy function that works in 64 bits, if there is one."""
     op = node.op.scalar_op
+    if isinstance(op, scalar.GammaLn):
+        return _log_gamma
     function = _ARRAY_FUNCTIONS.get(type(op))
     if function is None and (spec := getattr(op, "nfunc_spec", None)) and spec[1:] == (op.nin, 1):
         function = import_func_from_string(spec[0])
@@ -91,7 +97,7 @@ def elementwise_function(node: Apply) -> Callable[..., Array] | None:
         return None
     dtype = _WIDEST[np.dtype(node.outputs[0].dtype).kind]
     # Booleans add up as integers, and integers are divided as floats; a condition stays as it is.
-    narrow = "" if function is _log_gamma else {"f": "biu", "i": "b"}.get(np.dtype(dtype).kind, "")
+    narrow = {"f": "biu", "i": "b"}.get(np.dtype(dtype).kind, "")
     first = isinstance(op, scalar.Switch | scalar.Second)
 
     def apply(*operands: Any) -> Array:

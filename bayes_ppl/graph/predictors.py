@@ -1,6 +1,6 @@
 """Separating what is known about each row, an exposure or a covariate, from the parameters it multiplies."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import mul
@@ -43,8 +43,10 @@ _MULTIPLICATIVE = (
     scalar.Sign,
 )
 _ADDITIVE = (scalar.Add, scalar.Sub, scalar.Neg)
-# More single columns than this are joined into one matrix, which compiles sooner than a long sum.
+# More single columns than this are joined into one matrix, which compiles and runs faster than a long sum.
 FEW_COLUMNS = 8
+# A sum whose parts are shared, as in x = x + x, doubles in length with each step.
+_MOST_PARTS = 10_000
 type Split = tuple[Array, Variable]
 
 
@@ -162,6 +164,43 @@ def _by_cell(power: Power, position: int, picker: RowPicker) -> Variable:
 
 def _raised(base: Variable, power: Power) -> Variable:
     return base if power.exponent == 1 else base**power.exponent
+
+
+def read_long_sum(
+    graph: StaticEvaluator, x: Variable, whole: Container[Variable] = ()
+) -> tuple[Array, list[Variable], list[Variable]] | None:
+    """A sum of many known columns times unknown scalars: the matrix, the scalars, and its other summands.
+
+    The expressions in ``whole`` are not looked into.
+    """
+
+    def flattened(root: Variable, kind: type) -> list[Variable]:
+        parts: list[Variable] = []
+        waiting = [root]
+        while waiting:
+            part = waiting.pop()
+            is_nested = isinstance(scalar_op(part), kind) and graph.sources(part) and part not in whole
+            if is_nested and len(parts) < _MOST_PARTS:
+                waiting += part.owner.inputs[::-1]
+            else:
+                parts.append(part)
+        return parts
+
+    is_sum = isinstance(scalar_op(x), scalar.Add) and x.ndim <= 1 and x.dtype == "float64"
+    if not is_sum or len(summands := flattened(x, scalar.Add)) <= FEW_COLUMNS:
+        return None
+    products, others = [], []
+    for summand in summands:
+        factors = flattened(summand, scalar.Mul)
+        unknown = list(filter(graph.sources, factors))
+        if unknown and all(all(factor.type.broadcastable) for factor in unknown):
+            products.append(([graph.value(y) for y in factors if not graph.sources(y)], unknown))
+        else:
+            others.append(summand)
+    if len(products) <= FEW_COLUMNS:
+        return None
+    columns = np.broadcast_arrays(*(reduce(mul, known, np.ones((1,) * x.ndim)) for known, _ in products))
+    return np.stack(columns, axis=-1), [reduce(mul, unknown) for _, unknown in products], others
 
 
 def find_predictor(

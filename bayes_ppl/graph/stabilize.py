@@ -15,7 +15,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import Sum
+from pytensor.tensor.math import Sum, variadic_add
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.errors import NotConjugateError
@@ -29,6 +29,7 @@ from bayes_ppl.graph.nodes import (
     scalar_op,
     value_inputs,
 )
+from bayes_ppl.graph.predictors import read_long_sum
 from bayes_ppl.graph.static import StaticEvaluator
 
 # These only move or repeat values, so a logarithm can be taken before them.
@@ -42,10 +43,17 @@ def stabilize(
     outputs: Sequence[Variable],
     substitutes: Mapping[Variable, Variable],
 ) -> list[Variable]:
-    """The outputs with wrapped graphs inlined, stable logarithms, and ``substitutes`` put in."""
-    copies = {x: x for x in inputs}
+    """The outputs with wrapped graphs inlined, stable logarithms, and ``substitutes`` put in.
+
+    A long sum of named coefficients times their columns becomes one matrix product.
+    """
+    copies, substitutes = {x: x for x in inputs}, dict(substitutes)
 
     def needed(x: Variable) -> list[Variable]:
+        has_rows = not all(getattr(x.type, "broadcastable", ()))
+        if has_rows and x not in substitutes and (found := read_long_sum(graph, x, inputs)):
+            matrix, slopes, others = found
+            substitutes[x] = variadic_add(matrix @ pt.stack([slope.squeeze() for slope in slopes]), *others)
         if x in substitutes:
             return [substitutes[x]]
         return value_inputs(x) if graph.sources(x) else []

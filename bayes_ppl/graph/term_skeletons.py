@@ -7,7 +7,6 @@ Terms of one structure share a skeleton. Within a term, ``b0 * x0 + b1 * x1 + ..
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 
 import numpy as np
@@ -16,16 +15,15 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import walk
 from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import Add, Mul
 from pytensor.tensor.basic import MakeVector, ScalarFromTensor
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import All, variadic_add, variadic_mul
+from pytensor.tensor.math import All, variadic_add
 from pytensor.tensor.subtensor import Subtensor
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.fractions import read_pick
 from bayes_ppl.graph.nodes import op_of, operands, rewritten, scalar_op, upstream_values, value_inputs
-from bayes_ppl.graph.predictors import FEW_COLUMNS
+from bayes_ppl.graph.predictors import FEW_COLUMNS, read_long_sum
 from bayes_ppl.graph.skeleton import Skeleton, split_numbers
 from bayes_ppl.graph.static import StaticEvaluator
 
@@ -34,8 +32,7 @@ _REPEATS = 4
 _CHEAP = (Elemwise, DimShuffle, Subtensor, ViewOp, CheckAndRaise, ScalarFromTensor, MakeVector, All)
 # Enough for PyMC's transforms. A longer chain, as of a random walk, would be repeated in every element.
 _DEEPEST = 8
-# A sum whose parts are shared, as in x = x + x, doubles in length with each step.
-_MOST_PARTS = 10_000
+
 
 #: Where an input starts in the point, and its shape.
 type Place = tuple[int, tuple[int, ...]]
@@ -111,47 +108,18 @@ class _Stacker:
         substitutes: dict[Variable, Variable] = {}
 
         def visit(x: Variable) -> list[Variable]:
-            is_sum = isinstance(scalar_op(x), Add) and x.ndim <= 1
-            parts = self._flattened(x, Add) if is_sum else value_inputs(x)
-            if len(parts) > FEW_COLUMNS and x.dtype == "float64":
-                if is_sum and (total := self._sum(parts)) is not None:
-                    substitutes[x] = x.type.filter_variable(total)
-                elif isinstance(op_of(x), MakeVector):
-                    substitutes[x] = x.type.filter_variable(self._stack(parts))
+            parts = value_inputs(x)
+            if found := read_long_sum(self._graph, x):
+                matrix, slopes, parts = found
+                # This runs as fast as a matrix product, which would take seconds longer to compile.
+                total = variadic_add((self._stack(slopes) * matrix).sum(axis=-1), *parts)
+                substitutes[x] = x.type.filter_variable(total)
+            elif isinstance(op_of(x), MakeVector) and len(parts) > FEW_COLUMNS and x.dtype == "float64":
+                substitutes[x] = x.type.filter_variable(self._stack(parts))
             return list(filter(self._graph.sources, parts))
 
         list(walk(terms, visit))
         return rewritten(terms, {}, substitutes) if substitutes else list(terms)
-
-    def _flattened(self, x: Variable, kind: type) -> list[Variable]:
-        """The summands of a nested sum, or the factors of a nested product."""
-        parts: list[Variable] = []
-        waiting = [x]
-        while waiting:
-            part = waiting.pop()
-            if isinstance(scalar_op(part), kind) and self._graph.sources(part) and len(parts) < _MOST_PARTS:
-                waiting += operands(part)[::-1]
-            else:
-                parts.append(part)
-        return parts
-
-    def _sum(self, summands: Sequence[Variable]) -> Variable | None:
-        """None unless many of the summands are known columns times unknown scalars."""
-        columns, slopes, others = [], [], []
-        for summand in summands:
-            factors = self._flattened(summand, Mul)
-            unknown = list(filter(self._graph.sources, factors))
-            if unknown and all(all(x.type.broadcastable) for x in unknown):
-                known = (self._graph.value(x) for x in factors if not self._graph.sources(x))
-                columns.append(reduce(np.multiply, known, np.ones((1,) * summand.ndim)))
-                slopes.append(variadic_mul(*unknown))
-            else:
-                others.append(summand)
-        if len(slopes) <= FEW_COLUMNS:
-            return None
-        # This runs as fast as a matrix product, which would take seconds longer to compile.
-        matrix = np.stack(np.broadcast_arrays(*columns), axis=-1)
-        return variadic_add((self._stack(slopes) * matrix).sum(axis=-1), *others)
 
     def _stack(self, scalars: Sequence[Variable]) -> Variable:
         """One vector of expressions that have one element each."""

@@ -28,7 +28,8 @@ class Parameters:
     ) -> None:
         self.view, model = view, view.model
         self.model, self.free = model, list(model.free_RVs if free is None else free)
-        starts = dict(zip(model.free_RVs, initial_point_expressions(model, initvals), strict=True))
+        expressions = initial_point_expressions(model, initvals) if initvals else view.initial_point
+        starts = dict(zip(model.free_RVs, expressions, strict=True))
         graph = view.graph.with_inputs({})
         if any(graph.sources(starts[rv]) for rv in self.free):
             raise NotImplementedError("The initial point is random.")

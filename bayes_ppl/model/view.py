@@ -23,6 +23,7 @@ from bayes_ppl.graph.nodes import (
     upstream,
 )
 from bayes_ppl.graph.polynomial import Form
+from bayes_ppl.graph.pymc_internals import initial_point_expressions
 from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 from bayes_ppl.model.bambi import BambiModel, in_pymc, is_bambi
@@ -170,6 +171,11 @@ class ModelView:
         """The free variables on which each variable and each potential directly depends."""
         parents = {variable: self.random_in(operands(variable)) for variable in self.model.basic_RVs}
         return parents | {potential: self.random_in([potential]) for potential in self.model.potentials}
+
+    @cached_property
+    def initial_point(self) -> list[Variable]:
+        """Where PyMC starts each free variable, on the unconstrained scale."""
+        return initial_point_expressions(self.model)
 
     def rows(self, variable: Variable, core: Iterable[int], event_axes: int = 0) -> "Rows":
         """Lay out a variable by rows. ``core`` counts the axes of each parameter that belong to one row."""

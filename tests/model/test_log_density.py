@@ -52,6 +52,13 @@ def gaussian_process():
     pm.ZeroInflatedPoisson("y", pm.Beta("psi", 2, 2), pt.exp(latent), observed=COUNTS)
 
 
+def named_slopes():
+    scale = pm.HalfNormal("scale")
+    slopes = [scale * pm.Normal(f"b{k}") if k % 2 else pm.Exponential(f"b{k}") for k in range(10)]
+    mean = sum(slope * np.roll(Y, k) for k, slope in enumerate(slopes)) + pm.Normal("u", shape=4)[GROUP]
+    pm.Laplace("y", mean + 2, 1 + sum(b**2 for b in slopes), observed=Y)
+
+
 def recursion():
     decay = pm.Beta("decay", 2, 2)
     level = pytensor.scan(
@@ -68,7 +75,18 @@ def recursion():
 
 
 @pytest.mark.parametrize(
-    "declare", [logistic, softmax, ordinal, mixture, correlated_slopes, censored, gaussian_process, recursion]
+    "declare",
+    [
+        logistic,
+        softmax,
+        ordinal,
+        mixture,
+        correlated_slopes,
+        censored,
+        gaussian_process,
+        named_slopes,
+        recursion,
+    ],
 )
 def test_values_and_gradients_are_those_of_pymc(declare):
     with pm.Model() as model:
