@@ -18,7 +18,7 @@ from bayes_ppl.checking.statistics.marginals import VariableDraws, compare_margi
 from bayes_ppl.checking.statistics.significance import LEVEL, Finding
 from bayes_ppl.conjugate.distributions import Beta
 from bayes_ppl.errors import InputError, NotConjugateError, unknown_name
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.simulation import MOST_VALUES, simulate
 from bayes_ppl.model.view import given_model
 from bayes_ppl.posterior.exact import exact

@@ -11,8 +11,8 @@ from xarray import DataArray
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import BayesPPLError, InputError
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model import bambi
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.posterior.result import Posterior

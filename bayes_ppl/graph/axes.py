@@ -13,6 +13,7 @@ from pytensor.tensor.basic import Alloc, ARange, Join, MakeVector
 from pytensor.tensor.shape import Reshape, Shape, Shape_i
 from scipy.cluster.hierarchy import DisjointSet
 
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import is_random, op_of, value_inputs
 from bayes_ppl.graph.row_wise import (
     PASS_THROUGH,
@@ -23,7 +24,6 @@ from bayes_ppl.graph.row_wise import (
     operands_but_size,
     result_of,
 )
-from bayes_ppl.graph.static import StaticEvaluator
 
 
 class SameAxes:

@@ -10,9 +10,9 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable
 from bayes_ppl.graph.polynomial import Form, Power, Term
-from bayes_ppl.graph.static import StaticEvaluator
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.shape import SpecifyShape
 
 from bayes_ppl.graph.axes import SameAxes
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
     before_cast,
     behind,
@@ -24,7 +25,6 @@ from bayes_ppl.graph.nodes import (
     value_inputs,
 )
 from bayes_ppl.graph.row_wise import integer_indices
-from bayes_ppl.graph.static import StaticEvaluator
 
 
 @dataclass(frozen=True, eq=False)

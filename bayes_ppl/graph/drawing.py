@@ -11,9 +11,8 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import perform, stored_value
+from bayes_ppl.graph.evaluation import StaticEvaluator, perform, stored_value
 from bayes_ppl.graph.nodes import Variable, op_of
-from bayes_ppl.graph.static import StaticEvaluator
 
 
 def is_mixture(rv: Variable) -> bool:

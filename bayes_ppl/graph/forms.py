@@ -23,12 +23,11 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.graph.cumulative import CumulativeSums
-from bayes_ppl.graph.evaluation import perform
+from bayes_ppl.graph.evaluation import StaticEvaluator, perform
 from bayes_ppl.graph.nodes import core_op, inputs_first, is_random, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.polynomial import Form, Term, concatenate
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.selection import is_discrete_only
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 
 # Multiplying out stops here; the product then stays one unknown.

@@ -14,9 +14,8 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import perform
+from bayes_ppl.graph.evaluation import StaticEvaluator, perform
 from bayes_ppl.graph.nodes import Variable, core_op, op_of, operands, scalar_op, upstream_values, value_inputs
-from bayes_ppl.graph.static import StaticEvaluator
 
 #: A weighted sum: the coefficient of each part by its key, and the constant under None.
 type Sum = dict[Hashable, Array]

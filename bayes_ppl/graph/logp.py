@@ -17,6 +17,7 @@ from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
     distribution_name,
     op_of,
@@ -28,7 +29,6 @@ from bayes_ppl.graph.nodes import (
     upstream_values,
 )
 from bayes_ppl.graph.row_wise import indices
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import is_stock
 
 

@@ -23,9 +23,9 @@ from pytensor.xtensor.random.type import as_rng as as_named_rng
 from pytensor.xtensor.rewriting.utils import lower_aligned
 from pytensor.xtensor.type import XTensorConstant, XTensorType
 
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable, is_random, op_of, upstream
 from bayes_ppl.graph.pymc_internals import default_transform, interval_ends
-from bayes_ppl.graph.static import StaticEvaluator
 
 _SAME_TRANSFORMS = {
     dims_transforms.LogTransform: transforms.log,

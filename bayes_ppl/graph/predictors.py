@@ -18,7 +18,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from pytensor.tensor.variable import TensorVariable
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import perform
+from bayes_ppl.graph.evaluation import StaticEvaluator, perform
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import (
     core_op,
@@ -30,7 +30,6 @@ from bayes_ppl.graph.nodes import (
 )
 from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.graph.row_picking import RowPicker
-from bayes_ppl.graph.static import StaticEvaluator
 
 # f(c * x, d * y) = f(c, d) * f(x, y) for positive c and d.
 _MULTIPLICATIVE = (

@@ -13,9 +13,9 @@ from pytensor.tensor.math import All
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import is_random, scalar_op
 from bayes_ppl.graph.row_wise import ELEMENTWISE, PASS_THROUGH, indices, links
-from bayes_ppl.graph.static import StaticEvaluator
 
 # For each leading axis of an expression, the position that each row takes.
 type Index = tuple[Array, ...]

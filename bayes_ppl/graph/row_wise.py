@@ -19,8 +19,8 @@ from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax, XLog1PY, XLogY
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor, unflatten_index_variables
 
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import is_random, op_of, operands, scalar_op
-from bayes_ppl.graph.static import StaticEvaluator
 
 #: Each element of the output comes from the same element of every input.
 ELEMENTWISE = (Elemwise, LogAddExp, XLogY, XLog1PY)

@@ -10,7 +10,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import perform
+from bayes_ppl.graph.evaluation import StaticEvaluator, perform
 from bayes_ppl.graph.nodes import (
     Variable,
     behind,
@@ -22,7 +22,6 @@ from bayes_ppl.graph.nodes import (
     value_inputs,
 )
 from bayes_ppl.graph.row_wise import PASS_THROUGH, indices
-from bayes_ppl.graph.static import StaticEvaluator
 
 _ORDERINGS = (scalar.LT, scalar.LE, scalar.GT, scalar.GE)
 

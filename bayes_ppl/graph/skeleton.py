@@ -27,9 +27,9 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.logp import is_formula_constant
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
-from bayes_ppl.graph.static import StaticEvaluator
 
 # The length of an axis this short may be compiled in. A longer axis is taken to hold rows of data.
 _SMALL = 32

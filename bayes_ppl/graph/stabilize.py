@@ -19,6 +19,7 @@ from pytensor.tensor.math import Sum, variadic_add
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from bayes_ppl.errors import NotConjugateError
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
     behind,
     inputs_first,
@@ -30,7 +31,6 @@ from bayes_ppl.graph.nodes import (
     value_inputs,
 )
 from bayes_ppl.graph.predictors import read_long_sum
-from bayes_ppl.graph.static import StaticEvaluator
 
 # These only move or repeat values, so a logarithm can be taken before them.
 _KEEPS_VALUES = (DimShuffle, Subtensor, AdvancedSubtensor, CheckAndRaise, Alloc)

@@ -14,9 +14,9 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import Clip, Maximum, Minimum, Switch
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import is_random, parameters, scalar_op
 from bayes_ppl.graph.pymc_internals import default_transform, interval_ends
-from bayes_ppl.graph.static import StaticEvaluator
 
 #: A number, or an expression of the data and perhaps of unknowns.
 type Bound = float | Variable

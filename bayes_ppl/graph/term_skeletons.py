@@ -21,11 +21,11 @@ from pytensor.tensor.math import All, variadic_add
 from pytensor.tensor.subtensor import Subtensor
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.fractions import read_pick
 from bayes_ppl.graph.nodes import op_of, operands, rewritten, scalar_op, upstream_values, value_inputs
 from bayes_ppl.graph.predictors import FEW_COLUMNS, read_long_sum
 from bayes_ppl.graph.skeleton import Skeleton, split_numbers
-from bayes_ppl.graph.static import StaticEvaluator
 
 # From this many terms of one structure, a loop over them compiles sooner than their sum.
 _REPEATS = 4

@@ -12,10 +12,9 @@ from pytensor.graph.basic import Variable
 
 from bayes_ppl.arrays import Array, batches, require_memory
 from bayes_ppl.graph.batch_rules import Step, batched_step
-from bayes_ppl.graph.evaluation import widen
+from bayes_ppl.graph.evaluation import StaticEvaluator, widen
 from bayes_ppl.graph.nodes import inputs_first, scalar_op, value_inputs
 from bayes_ppl.graph.stabilize import stabilize
-from bayes_ppl.graph.static import StaticEvaluator
 
 # Every step reads and writes whole arrays, so they should stay in the processor's nearest large cache.
 _CACHED_VALUES = 2**16

@@ -11,6 +11,7 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.data_variables import computed_indices
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
     Variable,
     before_cast,
@@ -20,7 +21,6 @@ from bayes_ppl.graph.nodes import (
     op_of,
     parameters,
 )
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Bound, Support
 
 

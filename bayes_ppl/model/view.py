@@ -11,6 +11,7 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, NotConjugateError, listed_names
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.forms import Forms
 from bayes_ppl.graph.nodes import (
     Variable,
@@ -24,7 +25,6 @@ from bayes_ppl.graph.nodes import (
 )
 from bayes_ppl.graph.polynomial import Form
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.support import Support
 from bayes_ppl.model.bambi import BambiModel, in_pymc, is_bambi
 from bayes_ppl.model.data.copies import count_left_out

@@ -14,7 +14,7 @@ import numpy as np
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.declaration import digest, hash_declaration, likelihood_arrays
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.log_density import LogDensity
 from bayes_ppl.model.view import ModelView

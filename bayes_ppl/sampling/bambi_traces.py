@@ -5,7 +5,7 @@ import pymc as pm
 from xarray import DataArray
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model import bambi
 from bayes_ppl.sampling.draws import Trace, align, read_draws

@@ -8,9 +8,9 @@ import pymc as pm
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.logp import with_known_shapes
 from bayes_ppl.graph.nodes import Variable, upstream
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.data.binding import BoundData
 from bayes_ppl.model.data.chunks import ChunkBinder
 from bayes_ppl.model.data.copies import copy_with

@@ -13,8 +13,8 @@ from xarray import DataTree
 from bayes_ppl.arrays import Array, Seed
 from bayes_ppl.arviz_conventions import chosen_names
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.bambi import in_bambi_terms
 from bayes_ppl.model.data.copies import with_likelihoods
 from bayes_ppl.model.data.model_data import with_data, without_missing

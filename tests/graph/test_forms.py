@@ -5,9 +5,8 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
-from bayes_ppl.graph.evaluation import compile_graph
+from bayes_ppl.graph.evaluation import StaticEvaluator, compile_graph
 from bayes_ppl.graph.forms import Forms
-from bayes_ppl.graph.static import StaticEvaluator
 
 rng = np.random.default_rng(0)
 X, GROUP = rng.normal(size=(5, 3)), np.array([2, 0, 1, 1, 2])

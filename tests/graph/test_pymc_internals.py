@@ -6,7 +6,7 @@ import pytest
 from pytensor.graph.traversal import ancestors
 
 from bayes_ppl.graph import pymc_internals as internals
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 
 value = StaticEvaluator().value
 

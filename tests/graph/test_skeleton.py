@@ -10,9 +10,8 @@ from pytensor import dprint
 from pytensor.graph import rewrite_graph
 from scipy import stats
 
-from bayes_ppl.graph.evaluation import compile_graph
+from bayes_ppl.graph.evaluation import StaticEvaluator, compile_graph
 from bayes_ppl.graph.skeleton import split_numbers
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.term_skeletons import split_terms
 from bayes_ppl.graph.vectorized import split_nodes
 from bayes_ppl.model.parameters import Parameters

@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 import bayes_ppl as bp
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.validation import check_layout
 
 Y = np.arange(5.0)

@@ -10,8 +10,7 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.data_variables import DataVariable, ModelAxis, read_data_variables
-from bayes_ppl.graph.evaluation import stored_value
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator, stored_value
 from bayes_ppl.model.data.columns import Columns, find_columns
 from bayes_ppl.model.data.copies import cannot_leave_out
 from bayes_ppl.model.data.independence import rows_are_independent

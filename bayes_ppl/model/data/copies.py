@@ -11,9 +11,9 @@ from pymc.model.fgraph import clone_model
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable, data_behind, is_data, op_of, operands, upstream, upstream_values
 from bayes_ppl.graph.pymc_internals import create_partial_observed_rv
-from bayes_ppl.graph.static import StaticEvaluator
 
 
 def copy_model(model: pm.Model) -> pm.Model:

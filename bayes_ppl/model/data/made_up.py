@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.data_variables import DataVariable
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.data.binding import EXAMPLE_ROWS
 from bayes_ppl.model.data.model_data import ModelData
 from bayes_ppl.model.validation import Limit, outcome_limits

@@ -14,11 +14,11 @@ import pytensor.tensor as pt
 import pytensor.tensor.random.basic as families
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.logp import family_logp, logp_expression, with_known_shapes
 from bayes_ppl.graph.nodes import Variable, op_of, operands, parameters, upstream
 from bayes_ppl.graph.predictors import read_predictor, split_scale
 from bayes_ppl.graph.row_picking import RowPicker, placeholder
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.log_density import REDUCED, LogDensity, Points
 from bayes_ppl.model.reduction.tables import CellSquares, CellSums
 from bayes_ppl.model.view import ModelView

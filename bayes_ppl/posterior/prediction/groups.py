@@ -9,10 +9,10 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError, unknown_name
 from bayes_ppl.graph.axes import SameAxes
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.fractions import is_scaled_by_unknown
 from bayes_ppl.graph.nodes import Variable, is_data, is_random, is_tensor, op_of, operands, upstream
 from bayes_ppl.graph.pymc_internals import default_transform
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.posterior.prediction.new_rows import Groups, NewRows

@@ -13,9 +13,9 @@ from pymc.exceptions import UndefinedMomentException
 from bayes_ppl.arrays import Array, require_memory
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.axes import SameAxes
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import Variable, is_random, is_tensor, op_of, operands, upstream, upstream_values
 from bayes_ppl.graph.pymc_internals import coords_and_dims_for_inferencedata, distribution_name
-from bayes_ppl.graph.static import StaticEvaluator
 from bayes_ppl.model.simulation import simulate
 from bayes_ppl.posterior.prediction.groups import has_plain_array, regroup
 from bayes_ppl.posterior.prediction.new_rows import NewRows

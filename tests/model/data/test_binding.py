@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bayes_ppl.errors import InputError
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.data.binding import Binder
 from bayes_ppl.model.data.copies import count_left_out
 from bayes_ppl.model.data.model_data import with_data

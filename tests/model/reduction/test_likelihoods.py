@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from bayes_ppl.graph.static import StaticEvaluator
+from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.model.parameters import Parameters
 from bayes_ppl.model.reduction import likelihoods as reduction_rules
 from bayes_ppl.model.reduction.likelihoods import reduce_likelihoods
