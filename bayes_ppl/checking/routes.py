@@ -71,7 +71,12 @@ def both_routes(
         if trace is None:
             trace = _sample(given_model(model), None, random_seed, options)
         return Routes(model.model, model, "", trace)
-    model = given_model(model)
+    return _of_model(given_model(model), data, trace, random_seed, options)
+
+
+def _of_model(
+    model: pm.Model, data: Any, trace: Trace | None, random_seed: Seed, options: dict[str, Any]
+) -> Routes:
     if not model.free_RVs:
         raise InputError("The model has no unknowns, so it has no posterior to check.")
     view = for_exact = for_sampler = None
