@@ -47,8 +47,8 @@ def _clip(x: Array, low: Array, high: Array) -> Array:
 _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Add: lambda *terms: reduce(np.add, terms),
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
-    scalar.Cast: lambda x: x,
-    scalar.Identity: lambda x: x,
+    scalar.Cast: np.asarray,
+    scalar.Identity: np.asarray,
     scalar.Clip: _clip,
     scalar.Second: lambda like, x: np.broadcast_arrays(like, x)[1],
     scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),  # logaddexp is far slower.
