@@ -149,7 +149,9 @@ def _elements(power: Power, graph: StaticEvaluator) -> Variable:
     flat = power.unknown.dimshuffle(*(axes or "x")) if len(axes) < 2 else power.unknown.ravel()
     index = power.index[0]
     size = graph.size(power.unknown)
-    return flat if size == 1 or np.array_equal(index, np.arange(size)) else flat[index]
+    # Compiled code broadcasts only an axis whose type has length one, and a dim's length is not in the type.
+    is_whole = flat.type.broadcastable[0] or (size > 1 and np.array_equal(index, np.arange(size)))
+    return flat if is_whole else flat[index]
 
 
 def _by_cell(power: Power, position: int, picker: RowPicker) -> Variable:

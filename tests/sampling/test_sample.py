@@ -146,6 +146,15 @@ def test_a_reduction_that_fails_at_the_draws_is_dropped(fitted, monkeypatch):
     assert (attrs["reduced"], "was dropped" in attrs["fallback"]) == ("", True)
 
 
+def test_a_dim_with_one_label_is_sampled_reduced():
+    y = np.arange(12.0)
+    with pm.Model(coords={"site": ["only"]}):
+        pm.Normal("y", pm.Flat("level", dims="site")[np.zeros(12, int)], 1, observed=y)
+        posterior = bp.sample(random_seed=1).posterior
+    assert (posterior.attrs["sampler"], posterior.attrs["reduced"]) == ("cached nutpie", "y")
+    assert_follows(posterior["level"], stats.norm(y.mean(), 12**-0.5))
+
+
 def test_data_at_a_billion_converge():
     y = 1e9 + np.random.default_rng(0).normal(size=20)
     posterior = bp.sample(measurement(y), random_seed=1).posterior
