@@ -70,7 +70,7 @@ class JointPosterior:
             scalars.coordinates,
             self.factorized.structure.cause,
             scalars.obstacle,
-            scalars.cost + sum(block.width for block in self.varying),
+            scalars.cost + sum(block.cost for block in self.varying),
             lambda: None if self.varying else scalars.sketch,
             scalars.prior,
             partial(count_limit, self.factorized),

@@ -103,9 +103,9 @@ def test_two_changes_under_a_conjugate_variance():
 def test_rows_compress_under_a_scale_for_each_coefficient():
     with pm.Model() as model:
         scales = pm.math.exp(-pm.HalfNormal("decay") * np.arange(20))
-        mean = pm.Normal("a") + pm.Data("x", X) @ (scales * pm.Normal("z", shape=20))
+        mean = pm.Normal("a") + pm.Data("x", X) @ (scales * pm.Normal("z", shape=20) * pm.HalfNormal("size"))
         pm.Normal("obs", mean, 0.5, observed=pm.Data("y", Y))
-    block, found = log_likelihood(model, np.array([[0.1], [2]]))
+    block, found = log_likelihood(model, np.array([[0.1, 1], [2, 1]]))
     designs = (X * np.exp(-decay * np.arange(20)) for decay in (0.1, 2))
     assert block.has_statistics
     assert_allclose(

@@ -88,6 +88,11 @@ class Block(ABC):
     #: A block without variables that has the same evidence at less cost, if there is one.
     collapsed: "Block | None" = None
 
+    @property
+    def cost(self) -> int:
+        """About how many numbers one node takes, by which a search decides how many to try."""
+        return self.width
+
     @staticmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:
         """Whether a free variable with this prior can belong to such a block."""

@@ -201,15 +201,18 @@ def linear_terms(
             f"the mean of '{variable.name}' holds {listed(culprits)}, and is not linear in Normal variables"
         )
         raise Obstacle(reason, culprits)
-    factors = [power for power in term.powers if power not in held]
+    factors = [
+        replace(power, index=power.index[:, :1]) if np.all(power.index == power.index[:, :1]) else power
+        for power in term.powers
+        if power not in held
+    ]
     index = held[0].index if held else np.zeros((1, 1), int)
     coefficient, index = (np.broadcast_to(x, (len(x), term.width)) for x in (term.coefficient, index))
     name = source.name if source is not None else None
-    if any(power.size > MOST_STRATA for power in factors):
+    if any(power.size > MOST_STRATA for power in factors) or all(p.index.shape[1] == 1 for p in factors):
         yield LinearTerm(name, coefficient, index, tuple(factors), sums)
         return
     # Summands with different factors, as in X @ (tau * z) for a short vector tau, are compressed apart.
-    alike = all(np.all(power.index == power.index[:, :1]) for power in factors)
-    for columns in [slice(0, None)] if alike else (slice(k, k + 1) for k in range(term.width)):
-        own = tuple(replace(p, index=p.index[:, [min(columns.start, p.index.shape[1] - 1)]]) for p in factors)
-        yield LinearTerm(name, coefficient[:, columns], index[:, columns], own, sums)
+    for k in range(term.width):
+        own = tuple(replace(p, index=p.index[:, [min(k, p.index.shape[1] - 1)]]) for p in factors)
+        yield LinearTerm(name, coefficient[:, [k]], index[:, [k]], own, sums)

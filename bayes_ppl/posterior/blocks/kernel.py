@@ -110,6 +110,10 @@ class KernelBlock(Block):
         self.width = self.outcome.values.size
         self._known: dict[bytes, Array] = {}
 
+    @property
+    def cost(self) -> int:
+        return self.width**2
+
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
         if group or type(op_of(children[0])) is not pm.MvNormal.rv_type:
@@ -166,7 +170,7 @@ class KernelBlock(Block):
             for term in self._covariance.kernel:
                 bordered[:, 1:, 1:] += np.einsum("...k,...k", term.coefficient, product_at(term.powers, at))
             for point, matrix in zip(new[rows], bordered, strict=True):
-                _, diagonal, subdiagonal, _, _ = dsytrd(matrix.T, lower=True, overwrite_a=True)
+                _, diagonal, subdiagonal, _, _ = dsytrd(matrix.T, lower=1, lwork=32 * size, overwrite_a=1)
                 self._known[point.tobytes()] = np.array([diagonal[1:], subdiagonal**2])
         return np.array([self._known[point.tobytes()] for point in points])
 
