@@ -44,7 +44,7 @@ def _clip(x: Array, low: Array, high: Array) -> Array:
 
 
 # For these, PyTensor names no NumPy function, or a slow one.
-_ARRAY_FUNCTIONS: dict[type, Any] = {
+_ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Add: lambda *terms: reduce(np.add, terms),
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
     scalar.Cast: np.asarray,
