@@ -1,6 +1,6 @@
 """The errors that bayes_ppl raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -57,10 +57,15 @@ class UnknownNameError(InputError, KeyError):
     __str__ = BaseException.__str__
 
 
-def listed_names(names: Iterable[str]) -> str:
-    """Quoted names for a message: the first six, and how many more there are."""
-    quoted = [f"'{name}'" for name in names]
-    return ", ".join(quoted[:6]) + (f" and {len(quoted) - 6} more" if len(quoted) > 6 else "")
+def abridged(parts: Sequence[object], most: int = 12) -> str:
+    """A list for a message: the first few parts, and how many more there are."""
+    rest = f" and {len(parts) - most:,} more" if len(parts) > most else ""
+    return ", ".join(map(str, parts[:most])) + rest
+
+
+def listed_names(names: Iterable[object]) -> str:
+    """Quoted names for a message."""
+    return abridged([f"'{name}'" for name in names], 6)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> UnknownNameError:

@@ -34,7 +34,7 @@ class Training:
 
     def __add__(self, other: "Training") -> "Training":
         if self.names != other.names and (odd := set(self.names) ^ set(other.names)):
-            listed = listed_names(sorted(map(str, odd)))
+            listed = listed_names(sorted(odd, key=str))
             raise InputError(f"Every chunk needs the same columns, but only some have {listed}.")
         by_family = self.by_family | other.by_family
         for family in self.by_family.keys() & other.by_family.keys():

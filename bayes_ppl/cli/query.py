@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayes_ppl.cli.output import print_json
-from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.errors import InputError, abridged, unknown_name
 from bayes_ppl.tables import add_table_options, table_options
 
 if TYPE_CHECKING:
@@ -167,7 +167,6 @@ def _print_cases(
 
 
 def _note_what_is_unused(table: "pd.DataFrame", evidence_columns: set) -> None:
-    from bayes_ppl.networks.states import abridged
 
     notes = {
         "columns not used as evidence": [column for column in table if column not in evidence_columns],

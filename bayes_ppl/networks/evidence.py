@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.errors import ImpossibleEvidenceError, InputError, abridged
 from bayes_ppl.networks.nodes import Names, Node, Nodes, State, find_names, find_node, intervened
-from bayes_ppl.networks.states import abridged, by_state, find_states, is_empty, state_index
+from bayes_ppl.networks.states import by_state, find_states, is_empty, state_index
 
 type Evidence = Mapping[str, State | Collection[State]] | None
 type Interventions = Mapping[str, State] | None

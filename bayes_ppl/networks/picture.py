@@ -9,10 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_ppl.arviz_conventions import Interval
-from bayes_ppl.errors import InputError, unknown_name
+from bayes_ppl.errors import InputError, abridged, unknown_name
 from bayes_ppl.networks.evidence import Case, read_names
 from bayes_ppl.networks.nodes import Names, Nodes, State, by_variable, intervened, topological_order
-from bayes_ppl.networks.states import abridged
 from bayes_ppl.plotting.cards import Card
 from bayes_ppl.plotting.network import Direction, Link, draw_network
 

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array, distinct_rows
-from bayes_ppl.errors import ImpossibleEvidenceError, InputError
+from bayes_ppl.errors import ImpossibleEvidenceError, InputError, abridged
 from bayes_ppl.networks.coding import as_cases, encode, gaps_in, match_columns, refuse_misspelt_columns
 from bayes_ppl.networks.elimination.passes import MemoryLimitError
 from bayes_ppl.networks.elimination.workload import FEW_USES, MANY_USES
 from bayes_ppl.networks.engine import Engine
-from bayes_ppl.networks.states import abridged
 from bayes_ppl.tables import as_frame
 from bayes_ppl.tables.columns import Table
 

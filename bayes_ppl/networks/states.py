@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import InputError, UnknownNameError, unknown_name
+from bayes_ppl.errors import InputError, UnknownNameError, abridged, unknown_name
 from bayes_ppl.networks.nodes import State
 from bayes_ppl.tables.labels import UNKNOWN, Labels
 
@@ -121,12 +121,6 @@ def plain_label(label: object) -> Any:
 def is_empty(value: Any) -> bool:
     """Whether a cell or a piece of evidence is blank, ``None``, NaN or the like."""
     return not value.strip() if isinstance(value, str) else pd.isna(value) is True
-
-
-def abridged(parts: Sequence[object], most: int = 12) -> str:
-    """A list for a message."""
-    rest = f" and {len(parts) - most:,} more" if len(parts) > most else ""
-    return ", ".join(map(str, parts[:most])) + rest
 
 
 def _find_label(labels: Labels, value: Any) -> int:

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, abridged
 from bayes_ppl.networks.building import state_tuple
 from bayes_ppl.networks.coding import tabulated
 from bayes_ppl.networks.elimination.passes import require_room
 from bayes_ppl.networks.learning.binning import Bins, bins_at, read_bins
 from bayes_ppl.networks.learning.column_states import states_in
 from bayes_ppl.networks.nodes import MEMORY_LIMIT, Node, State
-from bayes_ppl.networks.states import abridged
 from bayes_ppl.tables import is_one_shot
 from bayes_ppl.tables.chunks import Source
 
