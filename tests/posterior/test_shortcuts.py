@@ -45,8 +45,25 @@ def test_a_process_under_white_noise(kernel, form):
     nodes = np.array([[1, 2, 0.5], [30, 2, 0.01], [1e-9, 2, 1], [0.5, 1e-3, 2], [2, 1e3, 0.3]])
     block, found = log_likelihood(model, nodes)
     covariances = (h**2 * KERNELS[kernel](GAPS / x) + (s**2 + 1e-6) * np.eye(N) for h, x, s in nodes)
-    assert type(block).__name__ == "KernelBlock"
+    assert block.equations[-1].stand_in
     assert_allclose(found, [stats.multivariate_normal(cov=c).logpdf(Y - 0.5) for c in covariances], 1e-6)
+
+
+def test_a_process_about_a_line():
+    with pm.Model() as model:
+        kernel = pm.HalfNormal("height") * pm.math.exp(-GAPS / pm.HalfNormal("length"))
+        mean = pm.Normal("a", 1, 2) + X[:, :2] @ pm.Normal("b", shape=2)
+        pm.MvNormal("y", mean, kernel + np.eye(N) / 4, observed=Y)
+    factorized = FactorizedModel.read(model)
+    [block], nodes = factorized.blocks, np.array([[1, 2], [5, 2], [0.1, 0.3]])
+    found = JointPosterior(factorized, factorized.summarise()).conditional(block, nodes)
+    [scores], design = found.pointwise("y"), np.column_stack([np.full(N, 2), X[:, :2]])
+    assert block.equations[-1].stand_in
+    for k, (height, length) in enumerate(nodes):
+        covariance = height * np.exp(-GAPS / length) + np.eye(N) / 4 + design @ design.T
+        evidence = stats.multivariate_normal(cov=covariance).logpdf(Y - 1)
+        assert_allclose([found.log_evidence()[k], scores.left_out[k, 0]], evidence)
+        assert_allclose(found.marginal("b").mu[k], X[:, :2].T @ np.linalg.solve(covariance, Y - 1))
 
 
 def test_a_covariance_that_is_not_positive_definite_has_no_density():
@@ -77,7 +94,7 @@ def test_a_change_in_level_slope_and_noise(offset, longest, monkeypatch):
             covariance = design @ design.T + np.diag(np.where(day > T, 0.4, 0.7)[kept] ** 2)
             yield stats.multivariate_normal(cov=covariance).logpdf(y[kept] - offset) - np.log(N + 1)
 
-    assert FactorizedModel.read(model).blocks[0].equations[-1].regime
+    assert FactorizedModel.read(model).blocks[0].equations[-1].stand_in
     posterior, expected = bp.exact(model), list(evidences(T != 3))
     assert_allclose(posterior["day"].pmf(np.arange(N + 1)), special.softmax(expected), atol=1e-6)
     assert_allclose(posterior.log_evidence, special.logsumexp(expected), atol=1e-6)
@@ -96,7 +113,7 @@ def test_two_changes_under_a_conjugate_variance():
     block, found = log_likelihood(model, nodes)
     levels = ((first <= T) * 1 + (second <= T) for first, second in nodes)
     shapes = ((np.equal.outer(x, x) + np.eye(N)) * 2 / 3 for x in levels)
-    assert all(equation.regime for equation in block.equations if equation.outcome)
+    assert all(equation.stand_in for equation in block.equations if equation.outcome)
     assert_allclose(found, [stats.multivariate_t(shape=shape, df=6).logpdf(Y) for shape in shapes])
 
 

@@ -10,7 +10,6 @@ from bayes_ppl.model.view import ModelView, Obstacle
 from bayes_ppl.posterior.blocks.base import Block, Conditional, FactorValues
 from bayes_ppl.posterior.blocks.grouped_normal import GroupedNormalBlock
 from bayes_ppl.posterior.blocks.indicators import IndicatorBlock
-from bayes_ppl.posterior.blocks.kernel import KernelBlock
 from bayes_ppl.posterior.blocks.linear import LinearBlock
 from bayes_ppl.posterior.blocks.pair import PairBlock
 from bayes_ppl.posterior.blocks.wishart import WishartBlock
@@ -26,14 +25,7 @@ __all__ = [
 ]
 
 #: The first kind that claims a group reads it.
-KINDS: tuple[type[Block], ...] = (
-    PairBlock,
-    KernelBlock,
-    IndicatorBlock,
-    WishartBlock,
-    GroupedNormalBlock,
-    LinearBlock,
-)
+KINDS: tuple[type[Block], ...] = (PairBlock, IndicatorBlock, WishartBlock, GroupedNormalBlock, LinearBlock)
 
 #: The classes of all sufficient statistics, by the name that they have in a saved posterior.
 STORED_RECORDS = {name: record for kind in KINDS for name, record in kind.stored_records.items()}

@@ -94,9 +94,9 @@ class Block(ABC):
         return self.width
 
     @staticmethod
+    @abstractmethod
     def takes_prior(view: ModelView, variable: Variable) -> bool:
         """Whether a free variable with this prior can belong to such a block."""
-        return False
 
     @classmethod
     def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
@@ -124,26 +124,23 @@ class Block(ABC):
 
 
 class Conditional(ABC):
-    """A block's posterior. If it depends on nonconjugate variables, arrays have a leading axis of nodes.
-
-    The methods that concern its variables default to a block that has none.
-    """
+    """A block's posterior. If it depends on nonconjugate variables, arrays have a leading axis of nodes."""
 
     @abstractmethod
     def log_evidence(self) -> Array:
         """The log density of all that depends on the block's variables, with those integrated out."""
 
+    @abstractmethod
     def marginal(self, name: str) -> Distribution:
         """The distribution of one variable."""
-        raise KeyError(name)
 
+    @abstractmethod
     def log_density(self, values: Values) -> Array:
         """The joint log density of the variables."""
-        return np.zeros(())
 
+    @abstractmethod
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Values:
         """Joint draws; one for each node if ``size`` is empty."""
-        return {}
 
     @abstractmethod
     def pointwise(self, name: str) -> Iterator[Pointwise]:

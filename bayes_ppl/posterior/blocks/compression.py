@@ -21,7 +21,7 @@ _VALUES_PER_COLUMN = 100
 
 def compresses(equation: Equation) -> bool:
     """Whether the equation is of data that statistics can stand for."""
-    return bool(equation.outcome and not equation.regime) and all(
+    return bool(equation.outcome and not equation.stand_in) and all(
         factor.size <= MOST_STRATA and factor.index.shape[1:] <= (1,) for factor in _stratifying(equation)
     )
 

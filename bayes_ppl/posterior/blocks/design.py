@@ -14,10 +14,9 @@ from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.posterior.blocks.base import FactorValues, log_precision
-from bayes_ppl.posterior.blocks.change_points import Segment
 from bayes_ppl.posterior.blocks.compression import Compression
 from bayes_ppl.posterior.blocks.coordinates import Coordinates
-from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm
+from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm, StandIn
 from bayes_ppl.posterior.statistics import SufficientStats
 
 
@@ -182,11 +181,11 @@ class Design:
     """The residuals of all priors and data, and the plan for factorising them at any node."""
 
     def __init__(
-        self, parts: Sequence[Residuals], last: Array, scales: Scales, segments: Sequence[Segment]
+        self, parts: Sequence[Residuals], last: Array, scales: Scales, stand_ins: Sequence[StandIn]
     ) -> None:
         """The ``last`` columns are eliminated last, and end with the offsets."""
         self._last = last
-        self.parts, self.scales, self.segments = parts, scales, segments
+        self.parts, self.scales, self.stand_ins = parts, scales, stand_ins
         self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], int(last[-1]) + 1)
         self.plan = Elimination(self.matrix, last)
         noise, count = (
@@ -202,8 +201,9 @@ class Design:
         """The scales, the number of observations with those of the priors, and the log density at zero."""
         values: dict[Any, Array] = dict(at)
         count, constant = np.asarray(self._count), self._log_constant
-        for segment in self.segments:
-            values[segment], rows, own = segment.at(at)
+        for stand_in in self.stand_ins:
+            entries, rows, own = stand_in.at(at)
+            values[stand_in] = entries.reshape(len(entries), -1)
             count, constant = count + rows, constant + own
         scales = self.scales.at(values)
         return scales, count, constant + self._counts @ log_precision(scales[self._noises])

@@ -1,5 +1,6 @@
 """Gaussian variables as equations that are linear in the jointly Normal variables."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -55,21 +56,68 @@ class Equation:
     terms: tuple[LinearTerm, ...]
     #: The sd is ``noise``, times the root of the block's ``variance`` at ``variance_index`` if it has one.
     noise: Monomial
-    variance: Variable | None
-    variance_index: Array | None
+    variance: Variable | None = None
+    variance_index: Array | None = None
     #: As in ``NormalRows``.
-    log_jacobian: Array
-    freedom: float
+    log_jacobian: Array | float = 0.0
+    freedom: float = 1.0
     #: None for a prior.
-    outcome: Outcome | None
-    #: The rows count only while they are in this regime.
-    regime: Regime | None = None
+    outcome: Outcome | None = None
+    stand_in: "StandIn | None" = None
 
     @property
     def factors(self) -> tuple[Power, ...]:
         """How the rows depend on the nonconjugate variables; those of the noise come last."""
+        if self.stand_in:
+            return self.stand_in.factors
         parts: list[LinearTerm | Monomial] = [*self.terms, self.noise]
         return tuple(factor for part in parts for factor in part.factors)
+
+    def columns(self) -> Array:
+        """The coefficient of each summand of each term, by row."""
+        return np.hstack([np.broadcast_to(t.coefficient, (self.rows, t.index.shape[1])) for t in self.terms])
+
+
+class StandIn(ABC):
+    """A few rows, computed for each node, that have the same sum of squares as an equation's many.
+
+    Every row of the equation must hold the same elements of its variables and of its factors.
+    """
+
+    #: If set, the equation's rows count only while they are in this regime.
+    regime: Regime | None = None
+    #: As a block's, for the work of ``at``.
+    width = cost = 0
+
+    def __init__(self, equation: Equation, pattern: Array, factors: tuple[Power, ...]) -> None:
+        """``pattern`` marks the entries of the rows that may not be zero. ``at`` needs the ``factors``."""
+
+        def first_row(powers: tuple[Power, ...]) -> tuple[Power, ...]:
+            return tuple(replace(power, index=power.index[:1]) for power in powers)
+
+        ends = np.cumsum([term.index.shape[1] for term in equation.terms])
+        cells = np.split(np.arange(pattern.size).reshape(pattern.shape), ends[:-1], axis=1)
+        # Each entry is a factor, whose values are found under this object.
+        terms = tuple(
+            LinearTerm(
+                term.variable,
+                pattern.flat[own] * 1.0,
+                term.index[:1],
+                (*first_row(term.factors), Power(self, pattern.size, own)),
+                term.sums,
+            )
+            for term, own in zip(equation.terms, cells, strict=True)
+        )
+        noise = Monomial(np.ones(1), first_row(equation.noise.factors))
+        #: The few rows. They count as no observations, since ``at`` gives the number and the constant.
+        self.equation = replace(
+            equation, rows=len(pattern), terms=terms, noise=noise, log_jacobian=0.0, freedom=0.0
+        )
+        self.factors = factors
+
+    @abstractmethod
+    def at(self, at: FactorValues) -> tuple[Array, Array, Array]:
+        """By node: the rows, the number of observations, and their log density at zero residuals."""
 
 
 def layouts_of(names: Iterable[str], equations: Iterable[Equation]) -> dict[str, str]:
@@ -166,7 +214,7 @@ def _read_equation(
         noise=Monomial(noise.coefficient[:, 0], factors),
         variance=held[0].unknown if held else None,
         variance_index=held[0].index[:, 0] if held else None,
-        log_jacobian=np.atleast_1d(rows.log_jacobian),
+        log_jacobian=rows.log_jacobian,
         freedom=rows.freedom,
         outcome=rows.rows.outcome,
     )

@@ -1,39 +1,41 @@
 """MvNormal data of covariance ``a K + b I``, as a Gaussian process under white noise has.
 
 The kernel K depends on fewer unknowns than the covariance does. It is made tridiagonal once for each value of
-those, and every a and b then costs one pass down the diagonal in place of a Cholesky factorisation.
+those, and every a and b then costs one pass along the diagonal in place of a Cholesky factorisation.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
-from scipy.linalg.lapack import dsytrd
+from scipy.linalg.lapack import dormqr, dsytrd
 
 from bayes_ppl.arrays import BATCH_VALUES, Array, batches, distinct_rows
+from bayes_ppl.conjugate.sparse_qr import triangular_factor
 from bayes_ppl.conjugate.special import LOG_2PI, only
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
-from bayes_ppl.graph.polynomial import Power, Term
+from bayes_ppl.graph.polynomial import Form, Power, Term
 from bayes_ppl.graph.vectorized import VectorizedFunction
 from bayes_ppl.graph.whitening import factorised
 from bayes_ppl.model.view import ModelView, Outcome
-from bayes_ppl.posterior.blocks.base import Block, Conditional, FactorValues, Pointwise, Summaries, product_at
+from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, product_at
+from bayes_ppl.posterior.blocks.equations import Equation, LinearTerm, StandIn, linear_terms, offset_at
 
 # A shorter vector is quick to factorise at every node. With more scalars, no lattice repeats their values.
 _SHORTEST, _MOST_SCALARS = 10, 3
 
 
-@dataclass(frozen=True, eq=False)
-class _Covariance:
-    """``amplitude * sum(kernel) + sum(noise) * I``. Terms of the noise have one element."""
+def marginal_process(view: ModelView, child: Variable, normals: Collection[Variable]) -> Equation | None:
+    """The equation of MvNormal data whose mean is linear in the ``normals``, if it has this covariance."""
+    is_vector = type(op_of(child)) is pm.MvNormal.rv_type
+    return _read_process(view, child, normals, *parameters(child)) if is_vector else None
 
-    amplitude: Sequence[Power]
-    kernel: Sequence[Term]
-    noise: Sequence[Term]
-    #: The expressions in the kernel, then the mean; and the variables on which those depend.
-    expressions: Sequence[Variable]
-    sources: Sequence[Variable]
+
+def latent_process(view: ModelView, latent: Variable, child: Variable) -> Equation | None:
+    """The same for Normal data on a latent process, with that integrated out."""
+    moments = _latent_moments(view, latent, child)
+    return _read_process(view, child, (), *moments) if moments else None
 
 
 def _latent_moments(view: ModelView, latent: Variable, child: Variable) -> tuple[Variable, Variable] | None:
@@ -66,125 +68,112 @@ def _latent_moments(view: ModelView, latent: Variable, child: Variable) -> tuple
     return mean + offset, covariance + sd**2 * np.eye(size)
 
 
-def _read_covariance(
-    view: ModelView, child: Variable, mean: Variable, covariance: Variable
-) -> _Covariance | None:
+def _read_process(
+    view: ModelView, child: Variable, normals: Collection[Variable], mean: Variable, covariance: Variable
+) -> Equation | None:
     """None unless the data are one whole vector, and some unknown is left out of the kernel."""
-    values, unknowns = view.observed[child], view.random_in([mean, covariance])
-    if values.size < _SHORTEST or not values.shape == view.graph.shape(child) == (values.size,):
+    values = view.observed.get(child, np.zeros(0))
+    size, unknowns = values.size, [x for x in view.random_in([mean, covariance]) if x not in normals]
+    if size < _SHORTEST or not values.shape == view.graph.shape(child) == (size,):
         return None
     if np.isnan(values).any() or sum(map(view.graph.size, unknowns)) > _MOST_SCALARS:
         return None
-    kernel, noise, identity = [], [], np.eye(values.size)[..., None]
+    residuals = Form.constant(values) + -view.forms.read(mean).broadcast_to((size,))
+    terms = [x for term in residuals.terms for x in linear_terms(view, child, term, normals, ())]
+    slopes = [term for term in terms if term.variable]
+    if any(term.factors or np.any(term.index != term.index[:1]) for term in slopes):
+        return None
+    kernel, noise, identity = [], [], np.eye(size)[..., None]
     for term in view.forms.read(covariance).terms:
         is_scalar = all(np.ptp(power.index) == 0 for power in term.powers)
         if is_scalar and np.array_equal(term.coefficient, term.coefficient.flat[0] * identity):
             noise.append(term.map(lambda x: x.flat[:1]))
         else:
             kernel.append(term)
-    scalars = [{(p.unknown, p.exponent) for p in term.powers if p.size == 1} for term in kernel]
-    shared = set.intersection(*scalars) if scalars else set()
-    amplitude = [Power(unknown, 1, np.zeros(1, int), exponent) for unknown, exponent in shared]
-    kernel = [
-        replace(term, powers=tuple(p for p in term.powers if (p.unknown, p.exponent) not in shared))
-        for term in kernel
-    ]
-    expressions = [*dict.fromkeys(power.unknown for term in kernel for power in term.powers), mean]
-    sources = view.random_in(expressions)
-    is_quicker = kernel and 0 < len(sources) < len(unknowns)
-    return _Covariance(amplitude, kernel, noise, expressions, sources) if is_quicker else None
+    if not kernel:
+        return None
+    # The offsets stand in one column, after those of the variables.
+    columns = (*slopes, LinearTerm(None, np.ones((1, 1)), np.zeros((1, 1), int), ()))
+    outcome = Outcome(child.name, distribution_name(child), values[None], (), None)
+    equation = Equation(child.name, (), size, columns, Monomial(np.ones(1)), outcome=outcome)
+    rows = _WhitenedRows(view, equation, [term for term in terms if not term.variable], kernel, noise)
+    return replace(equation, stand_in=rows) if 0 < len(rows.sources) < len(unknowns) else None
 
 
-class KernelBlock(Block):
-    """Scores one observed vector. It integrates nothing out."""
+class _WhitenedRows(StandIn):
+    """The rows of an equation whose covariance is ``sum(kernel) + sum(noise) * I``, made independent."""
 
-    has_statistics = False
-
-    def __init__(self, view: ModelView, child: Variable, covariance: _Covariance) -> None:
-        self.outcome = Outcome(child.name, distribution_name(child), view.observed[child][None], (), None)
-        self._covariance = covariance
-        self._evaluate = VectorizedFunction(view.graph, covariance.sources, covariance.expressions)
-        sources = [Power(x, view.graph.size(x), np.zeros(1, int)) for x in covariance.sources]
-        noise = [power for term in covariance.noise for power in term.powers]
-        self.factors = self.data_factors = (*sources, *covariance.amplitude, *noise)
-        self.width = self.outcome.values.size
+    def __init__(
+        self,
+        view: ModelView,
+        equation: Equation,
+        offsets: Sequence[LinearTerm],
+        kernel: Sequence[Term],
+        noise: Sequence[Term],
+    ) -> None:
+        self._design, self._offsets, self._noise = equation.columns()[:, :-1], offsets, noise
+        self._size, width = equation.rows, self._design.shape[1] + 1
+        shared = set.intersection(
+            *({(p.unknown, p.exponent) for p in t.powers if p.size == 1} for t in kernel)
+        )
+        self._amplitude = [
+            replace(p, index=np.zeros(1, int)) for p in kernel[0].powers if (p.unknown, p.exponent) in shared
+        ]
+        self._kernel = [
+            replace(t, powers=tuple(p for p in t.powers if (p.unknown, p.exponent) not in shared))
+            for t in kernel
+        ]
+        powers = [*(p for t in self._kernel for p in t.powers), *(p for t in offsets for p in t.factors)]
+        self._expressions = list(dict.fromkeys(power.unknown for power in powers))
+        #: The variables on which the kernel and the offsets depend.
+        self.sources = view.random_in(self._expressions)
+        self._evaluate = VectorizedFunction(view.graph, self.sources, self._expressions)
         self._known: dict[bytes, Array] = {}
+        sources = [Power(x, view.graph.size(x), np.zeros(1, int)) for x in self.sources]
+        factors = (*sources, *self._amplitude, *(power for term in noise for power in term.powers))
+        super().__init__(equation, np.ones((width, width), bool), factors)
+        self.width, self.cost = self._size * width, self._size**2
 
-    @property
-    def cost(self) -> int:
-        return self.width**2
-
-    @classmethod
-    def claims(cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]) -> bool:
-        if group or type(op_of(children[0])) is not pm.MvNormal.rv_type:
-            return False
-        return _read_covariance(view, children[0], *parameters(children[0])) is not None
-
-    @classmethod
-    def read(
-        cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
-    ) -> Sequence[Block]:
-        covariance = _read_covariance(view, children[0], *parameters(children[0]))
-        return [cls(view, children[0], covariance)] if covariance else []
-
-    @classmethod
-    def of_latent(
-        cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
-    ) -> Block | None:
-        """The data on one latent process with that integrated out, if they have this form."""
-        if len(group) != 1 or len(children) != 1 or children[0] not in view.observed:
-            return None
-        moments = _latent_moments(view, group[0], children[0])
-        covariance = moments and _read_covariance(view, children[0], *moments)
-        return cls(view, children[0], covariance) if covariance else None
-
-    def layouts(self) -> dict[str, str]:
-        return {self.outcome.name: "[]"}
-
-    def condition(self, summaries: Summaries | None, at: FactorValues) -> "KernelLikelihood":
-        covariance, size = self._covariance, self.outcome.values.size
-        points = np.hstack([at[x] for x in covariance.sources])
+    def at(self, at: FactorValues) -> tuple[Array, Array, Array]:
+        points = np.hstack([at[x] for x in self.sources])
         numbers, examples = distinct_rows(points.T, len(points))
-        diagonal, squares = np.ascontiguousarray(self._reduced(points[examples]).transpose(1, 2, 0))
-        a = product_at(covariance.amplitude, at)[..., 0]
-        b = sum((term.coefficient * product_at(term.powers, at))[..., 0] for term in covariance.noise)
-        # Eliminating from the last row up leaves the variance of the first, which holds the whole residual.
-        pivots = a * diagonal.take(numbers, axis=1) + b
-        for i in range(size - 1, 0, -1):
-            pivots[i - 1] -= a * squares[i].take(numbers) / pivots[i] * a
-        logp = -(size * LOG_2PI + np.log(pivots).sum(axis=0) + squares[0, numbers] / pivots[0]) / 2
-        return KernelLikelihood(self.outcome, only((pivots > 0).all(axis=0), logp))
+        reduced = np.ascontiguousarray(self._reduced(points[examples]).transpose(1, 2, 0))
+        a = product_at(self._amplitude, at)[..., 0]
+        b = sum((term.coefficient * product_at(term.powers, at))[..., 0] for term in self._noise)
+        variances, design = a * reduced[0].take(numbers, axis=-1) + b, reduced[2:].take(numbers, axis=-1)
+        # From the last row up, each loses what it shares with the next. Only the first has an offset.
+        for i in range(self._size - 1, 0, -1):
+            covariance = a * reduced[1, i].take(numbers)
+            slope = covariance / variances[i]
+            variances[i - 1] -= slope * covariance
+            design[:, i - 1] -= slope * design[:, i]
+        design = (design / np.sqrt(variances)).T
+        rows = np.zeros((len(points), len(reduced) - 1, len(reduced) - 1))
+        rows[:, 0, :-1], rows[:, 0, -1] = design[:, 0], reduced[1, 0, numbers] / np.sqrt(variances[0])
+        rows[:, 1:, :-1] = triangular_factor(design[:, 1:])
+        constant = -(self._size * LOG_2PI + np.log(variances).sum(axis=0)) / 2
+        return rows, np.asarray(self._size), only((variances > 0).all(axis=0), constant)
 
     def _reduced(self, points: Array) -> Array:
-        """At each value of the sources: the diagonal, and the squares of the residual and the subdiagonal."""
-        size = self.outcome.values.size
-        if len(self._known) * size > 16 * BATCH_VALUES:
+        """At each value of the sources: the diagonal, the offset and the subdiagonal, and the design."""
+        size = self._size
+        if len(self._known) * self.width > 16 * BATCH_VALUES:
             self._known.clear()
         new = points[[point.tobytes() not in self._known for point in points]]
         for rows in batches(len(new), size**2):
-            *values, mean = (x.reshape(len(x), -1) for x in self._evaluate.at_nodes(new[rows]))
-            at = dict(zip(self._covariance.expressions, values, strict=False))
-            # With the residual as a first column, LAPACK's first reflection turns it onto one axis.
-            bordered = np.zeros((len(mean), size + 1, size + 1))
-            bordered[:, 0, 1:] = self.outcome.values - mean
-            for term in self._covariance.kernel:
+            values = self._evaluate.at_nodes(new[rows])
+            at = {x: v.reshape(len(v), -1) for x, v in zip(self._expressions, values, strict=True)}
+            # With the offsets as a first column, LAPACK's first reflection turns them onto one axis.
+            bordered = np.zeros((rows.stop - rows.start, size + 1, size + 1))
+            bordered[:, 0, 1:] = offset_at(self._offsets, at)
+            for term in self._kernel:
                 bordered[:, 1:, 1:] += np.einsum("...k,...k", term.coefficient, product_at(term.powers, at))
             for point, matrix in zip(new[rows], bordered, strict=True):
-                _, diagonal, subdiagonal, _, _ = dsytrd(matrix.T, lower=1, lwork=32 * size, overwrite_a=1)
-                self._known[point.tobytes()] = np.array([diagonal[1:], subdiagonal**2])
+                reflectors, diagonal, subdiagonal, tau, _ = dsytrd(
+                    matrix.T, lower=1, lwork=32 * size, overwrite_a=1
+                )
+                design = self._design
+                if design.size:
+                    design = dormqr("L", "T", reflectors[1:, :-1], tau, design, size + design.shape[1])[0]
+                self._known[point.tobytes()] = np.array([diagonal[1:], subdiagonal, *design.T])
         return np.array([self._known[point.tobytes()] for point in points])
-
-
-@dataclass(frozen=True, eq=False)
-class KernelLikelihood(Conditional):
-    """The log density of the vector at each node."""
-
-    outcome: Outcome
-    logp: Array
-
-    def log_evidence(self) -> Array:
-        return self.logp
-
-    def pointwise(self, name: str) -> Iterator[Pointwise]:
-        if name == self.outcome.name:
-            yield Pointwise(self.outcome, self.logp[:, None], self.logp[:, None])

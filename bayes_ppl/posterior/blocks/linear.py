@@ -31,7 +31,7 @@ from bayes_ppl.posterior.blocks.base import (
     product_at,
     subtract_or_nan,
 )
-from bayes_ppl.posterior.blocks.change_points import Segment, split_by_regime
+from bayes_ppl.posterior.blocks.change_points import split_by_regime
 from bayes_ppl.posterior.blocks.compression import Compression, compresses, leading_variable
 from bayes_ppl.posterior.blocks.coordinates import Coordinates
 from bayes_ppl.posterior.blocks.design import Design, Residuals, Scales, matrix_of
@@ -44,7 +44,7 @@ from bayes_ppl.posterior.blocks.equations import (
 )
 from bayes_ppl.posterior.blocks.families import Prior
 from bayes_ppl.posterior.blocks.gaussians import is_gaussian, zero_sum_axes
-from bayes_ppl.posterior.blocks.kernel import KernelBlock
+from bayes_ppl.posterior.blocks.kernel import latent_process, marginal_process
 
 # Leaving out one observation takes the eigenvalues of a matrix this wide, at every node.
 _LONGEST_LEFT_OUT = 200
@@ -78,11 +78,9 @@ class LinearBlock(Block):
         #: The variables whose prior is flat in some direction, and so has too few rows.
         self.flat = [name for name, x in coordinates.slots.items() if freedom[name] < x.stop - x.start]
         self.names = (*shapes, *([variance.name] if variance else []))
-        self._segments = {equation: Segment(equation) for equation in equations if equation.regime}
-        selectors = [factor for e in equations if e.regime for factor in e.regime.factors]
-        self.data_factors = (*selectors, *(f for e in equations if e.outcome for f in e.factors))
-        of_priors = (factor for e in equations if not e.outcome for factor in e.factors)
-        self.factors = (*of_priors, *self.data_factors, *(variance.factors if variance else ()))
+        self._stand_ins = [equation.stand_in for equation in equations if equation.stand_in]
+        self.data_factors = tuple(f for equation in equations if equation.outcome for f in equation.factors)
+        self.factors = (*(f for e in equations for f in e.factors), *(variance.factors if variance else ()))
         self.has_statistics = all(compresses(equation) for equation in equations if equation.outcome)
 
         leading = leading_variable(shapes, equations)
@@ -104,23 +102,28 @@ class LinearBlock(Block):
     def read(
         cls, view: ModelView, group: Sequence[Variable], children: Sequence[Variable]
     ) -> Sequence[Block]:
-        equations, variance = read_equations(view, group, children)
-        if not group and any(f.index.shape[1:] > (1,) for e in equations for f in e.factors):
-            return []  # PyMC's logp is quicker for a large covariance with nothing to integrate out.
+        plain, variance = read_equations(view, group, children)
         normals = [variable for variable in group if has_normal_prior(view, variable)]
-        others = [view.model[variance.name]] if variance else []
-        equations = [
-            x
-            for e in equations
-            for x in ([e] if compresses(e) else split_by_regime(view, e, normals, others))
-        ]
+        others, equations = [view.model[variance.name]] if variance else [], []
+        for equation in plain:
+            if not equation.outcome or compresses(equation):
+                equations.append(equation)
+            elif not variance and (process := marginal_process(view, view.model[equation.name], normals)):
+                equations.append(process)
+            else:
+                equations += split_by_regime(view, equation, normals, others)
+        if not group and any(
+            f.index.shape[1:] > (1,) for e in equations if not e.stand_in for f in e.factors
+        ):
+            return []  # PyMC's logp is quicker for a large covariance with nothing to integrate out.
         coordinates = Coordinates(
             {variable.name: view.graph.shape(variable) for variable in normals},
             {variable.name: zero_sum_axes(variable) for variable in normals},
             (term for equation in equations for term in equation.terms),
         )
         block = cls(coordinates, equations, variance)
-        block.collapsed = KernelBlock.of_latent(view, group, children)
+        if len(group) == len(children) == 1 and (process := latent_process(view, group[0], children[0])):
+            block.collapsed = cls(Coordinates({}, {}, ()), [process], None)
         return [block]
 
     def layouts(self) -> dict[str, str]:
@@ -140,9 +143,14 @@ class LinearBlock(Block):
         width = (
             design.scales.count
             + plan.width
+            + sum(stand_in.width for stand_in in self._stand_ins)
             + (plan.n_sparse + design.matrix.shape[0] * (not plan.is_narrow)) * plan.n_border
         )
         return min(width, max(BATCH_VALUES, width) // _NODES_AT_ONCE) if plan.is_narrow else width
+
+    @property
+    def cost(self) -> int:
+        return self.width + sum(stand_in.cost for stand_in in self._stand_ins)
 
     def design(self, summaries: Summaries | None) -> Design:
         """The matrix for these data, or for the priors alone. The last few are kept."""
@@ -152,7 +160,7 @@ class LinearBlock(Block):
         scales, parts = Scales(), []
         for equation in self.equations:
             if equation.outcome is None or (summaries is not None and equation not in self._compressions):
-                rows = self._segments[equation].equation if equation.regime else equation
+                rows = equation.stand_in.equation if equation.stand_in else equation
                 parts.append(Residuals.of_rows(rows, self.coordinates, scales))
             elif summaries is not None:
                 compression, skip = self._compressions[equation], len(equation.part)
@@ -161,8 +169,7 @@ class LinearBlock(Block):
                     for (name, stratum), summary in summaries.items()
                     if (name, stratum[:skip]) == (equation.name, equation.part)
                 ]
-        segments = [] if summaries is None else list(self._segments.values())
-        design = Design(parts, self._last_columns(), scales, segments)
+        design = Design(parts, self._last_columns(), scales, [] if summaries is None else self._stand_ins)
         if summaries is not None:
             self._designs = [*self._designs[-2:], (summaries, design)]
         return design
@@ -304,7 +311,13 @@ class LinearPosterior(Conditional):
                 "to tell them apart in double precision. Drop a column or narrow the priors."
             )
         for equation in block.equations:
-            if accurately and equation.outcome and equation.rows and self.fit.has_anchor:
+            if (
+                accurately
+                and equation.outcome
+                and equation.rows
+                and not equation.stand_in
+                and self.fit.has_anchor
+            ):
                 self._require_moderate_effects(equation)
 
     def _require_moderate_effects(self, equation: Equation) -> None:
@@ -331,12 +344,25 @@ class LinearPosterior(Conditional):
         equations = [equation for equation in self.block.equations if equation.name == name]
         if not equations or not (outcome := equations[0].outcome):
             return
-        for regime in dict.fromkeys(equation.regime for equation in equations):
-            densities = self._predict(outcome, [e for e in equations if e.regime is regime])
-            counted = regime.mask(self.at) if regime else True
-            yield Pointwise(outcome, *(np.where(counted, x, 0) for x in densities))
+        if not equations[0].stand_in:
+            yield Pointwise(outcome, *self._predict(outcome, equations, self.at))
+        for equation in equations:
+            if (stand_in := equation.stand_in) and stand_in.regime:
+                counted, densities = (
+                    stand_in.regime.mask(self.at),
+                    self._predict(outcome, [equation], self.at),
+                )
+                yield Pointwise(outcome, *(np.where(counted, x, 0) for x in densities))
+            elif stand_in:  # The rows are one observation.
+                rows, _, constant = stand_in.at(self.at)
+                at: dict[Any, Array] = {stand_in: rows.reshape(len(rows), -1)}
+                yield Pointwise(
+                    outcome, *(x + constant[:, None] for x in self._predict(outcome, [stand_in.equation], at))
+                )
 
-    def _predict(self, outcome: Outcome, equations: Sequence[Equation]) -> tuple[Array, Array]:
+    def _predict(
+        self, outcome: Outcome, equations: Sequence[Equation], at: FactorValues
+    ) -> tuple[Array, Array]:
         count, scales = len(outcome.values), Scales()
         # An observed vector or series is several rows, left out together.
         together = sum(equation.rows for equation in equations) // count
@@ -350,7 +376,7 @@ class LinearPosterior(Conditional):
         order = np.argsort(
             np.concatenate([np.repeat(np.arange(count), e.rows // count) for e in equations]), kind="stable"
         )
-        matrix, values = replace(matrix, row=np.argsort(order)[matrix.row]), scales.at(self.at)
+        matrix, values = replace(matrix, row=np.argsort(order)[matrix.row]), scales.at(at)
         constants = np.vstack([x.log_constant[:, None] + log_precision(values[x.noise]) for x in parts])
         residuals = np.vstack([part.at(values, self.fit.mean) for part in parts])
         constant, residuals = (x[order].T.reshape(-1, count, together) for x in (constants, residuals))
