@@ -153,8 +153,12 @@ class Cover:
         for _ in range(_MOST_PASSES):
             masses, owners = _unexplained(patches, points, values)
             fresh = np.flatnonzero((masses > _NOTICEABLE) & ~tried)
-            # The highest points may all lie on one peak, so half of the climbers are taken evenly.
             fresh = fresh[np.argsort(-masses[fresh])]
+            # A climber leaves many points of one height close together, and the highest explains the others.
+            width = np.min([peak.widths for patch in patches for peak in patch.peaks], axis=0)
+            spots = np.column_stack([self._density.free(points[fresh]) / width, values[fresh] / _EXCESS])
+            fresh = fresh[np.sort(np.unique(np.floor(spots), axis=0, return_index=True)[1])]
+            # The highest points may all lie on one peak, so half of the climbers are taken evenly.
             fresh = np.union1d(fresh[: _MOST_CLIMBERS // 2], fresh[:: 1 + 2 * len(fresh) // _MOST_CLIMBERS])
             tried[fresh] = True
             if len(fresh) and (laid := self._with_new_peaks(patches, points[fresh], owners[fresh])):
