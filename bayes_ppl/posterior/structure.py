@@ -10,6 +10,9 @@ from scipy.cluster.hierarchy import DisjointSet
 from bayes_ppl.graph.nodes import Variable, distribution_name
 from bayes_ppl.model.view import ModelView, Obstacle
 from bayes_ppl.posterior.blocks import Block, may_be_conjugate, read_blocks
+from bayes_ppl.posterior.blocks.base import mismatch
+from bayes_ppl.posterior.blocks.equations import has_normal_prior
+from bayes_ppl.posterior.blocks.gaussians import is_gaussian
 
 # After this many choices the search stops weighing them, and gives up every variable of each obstacle.
 _MOST_CHOICES = 100
@@ -73,6 +76,11 @@ def search(view: ModelView, predicted: Sequence[Variable], given_up: Collection[
     """Give up variables, cheapest choice first, until the rest is conjugate."""
     free = [variable for variable in view.model.free_RVs if variable not in predicted]
     forced = {variable: reason for variable in free if (reason := _why_never_conjugate(view, variable))}
+    # Trying these one at a time would read the priors of all the others again for each.
+    for child in (*free, *view.observed):
+        for parent in view.parents[child]:
+            if parent not in forced and has_normal_prior(view, parent) and not is_gaussian(view, child):
+                forced[parent] = mismatch(parent, child)
     forced |= dict.fromkeys(given_up, "")
     order, seen = count(), set[frozenset[Variable]]()
     queue = [(0.0, next(order), forced)]

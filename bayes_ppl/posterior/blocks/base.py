@@ -10,7 +10,7 @@ import numpy as np
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.conjugate.distributions import Distribution
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.nodes import Variable, distribution_name
 from bayes_ppl.graph.polynomial import Power
 from bayes_ppl.model.view import ModelView, Outcome
 from bayes_ppl.posterior.statistics import Key, SufficientStats
@@ -22,6 +22,14 @@ type FactorValues = Mapping[Variable, Array]
 
 #: A subtraction that leaves less than this share of a number has lost too many digits.
 LEAST_SHARE = 1e-8
+
+
+def mismatch(parent: Variable, child: Variable) -> str:
+    """The reason why a variable has no closed form, if that is the family of one that depends on it."""
+    return (
+        f"the {distribution_name(parent)} prior of '{parent.name}' is not conjugate to "
+        f"the {distribution_name(child)} distribution of '{child.name}'"
+    )
 
 
 def product_at(factors: Iterable[Power], at: FactorValues) -> Array:

@@ -10,10 +10,10 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.cumulative import Summed
-from bayes_ppl.graph.nodes import Variable, distribution_name, op_of
+from bayes_ppl.graph.nodes import Variable, op_of
 from bayes_ppl.graph.polynomial import Power, Term
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome, listed
-from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, product_at
+from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, mismatch, product_at
 from bayes_ppl.posterior.blocks.families import GAMMA, PRIORS, Prior, read_prior
 from bayes_ppl.posterior.blocks.gaussians import NormalRows, is_gaussian, normal_rows
 from bayes_ppl.posterior.blocks.regimes import Regime
@@ -168,14 +168,8 @@ def read_variable(
 ) -> list[Equation]:
     """The equations of one variable in the ``normals``. One of the ``others`` may be its variance."""
     if not is_gaussian(view, variable):
-        # A Normal parent has to be integrated numerically; the others may then pair with this variable.
-        parents = view.parents[variable]
-        [parent, *_] = [x for x in parents if x in normals] + [x for x in parents if x in others]
-        raise Obstacle(
-            f"the {distribution_name(parent)} prior of '{parent.name}' is not conjugate to "
-            f"the {distribution_name(variable)} distribution of '{variable.name}'",
-            [parent],
-        )
+        parent = next(x for x in view.parents[variable] if x in normals or x in others)
+        raise Obstacle(mismatch(parent, variable), [parent])
     parts = normal_rows(view, variable)
     return [
         _read_equation(view, variable, (number,) if parts[1:] else (), rows, normals, others)

@@ -13,16 +13,8 @@ from bayes_ppl.graph.logp import as_lookup
 from bayes_ppl.graph.nodes import Variable, distribution_name, op_of, parameters
 from bayes_ppl.graph.polynomial import Form, Power, Term
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome, Rows, listed
-from bayes_ppl.posterior.blocks.base import (
-    FactorValues,
-    Monomial,
-)
-from bayes_ppl.posterior.blocks.families import (
-    LIKELIHOODS,
-    PRIORS,
-    LikelihoodRule,
-    read_monomial,
-)
+from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, mismatch
+from bayes_ppl.posterior.blocks.families import LIKELIHOODS, PRIORS, LikelihoodRule, read_monomial
 from bayes_ppl.posterior.blocks.regimes import Regime, read_regimes
 
 
@@ -152,11 +144,7 @@ def _likelihood_rule(view: ModelView, child: Variable, parents: Sequence[Variabl
     rule = LIKELIHOODS.get(type(op_of(child)))
     for parent in parents:
         if child not in view.observed or not rule or PRIORS[type(op_of(parent))].family is not rule.family:
-            raise Obstacle(
-                f"the {distribution_name(parent)} prior of '{parent.name}' is not conjugate to "
-                f"the {distribution_name(child)} distribution of '{child.name}'",
-                [parent],
-            )
+            raise Obstacle(mismatch(parent, child), [parent])
     assert rule is not None
     known = [parameter for position, parameter in enumerate(parameters(child)) if position != rule.position]
     if misplaced := [parent for parent in view.random_in(known) if parent in parents]:
