@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +34,7 @@ _LITTLE_WORK = 5e6
 type SparseRows = tuple[Array, Array, Array]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class ScaledMatrix:
     """A batch of sparse matrices: entry k adds ``value[k] * scales[scale[k]]`` at ``(row[k], column[k])``.
 
@@ -287,7 +288,8 @@ def triangular_factor(rows: Array) -> Array:
     missing = rows.shape[-1] - rows.shape[-2]
     if missing > 0:
         rows = np.concatenate([rows, np.zeros((*rows.shape[:-2], missing, rows.shape[-1]))], axis=-2)
-    if rows.ndim > 2 or rows.shape[1] > _SHORT:
+    if prod(rows.shape[:-2]) != 1 or not 0 < rows.shape[-1] <= _SHORT:
         return np.linalg.qr(rows, mode="r")
     # On few columns, NumPy's copies take longer than the factorisation.
-    return np.triu(dgeqrf(rows)[0][: rows.shape[1]])
+    width = rows.shape[-1]
+    return np.triu(dgeqrf(rows.reshape(-1, width))[0][:width]).reshape(*rows.shape[:-2], width, width)

@@ -10,7 +10,7 @@ import pymc as pm
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.cumulative import Summed
-from bayes_ppl.graph.nodes import Variable, op_of
+from bayes_ppl.graph.nodes import Variable, op_of, parameters
 from bayes_ppl.graph.polynomial import Power, Term
 from bayes_ppl.model.view import ModelView, Obstacle, Outcome, listed
 from bayes_ppl.posterior.blocks.base import FactorValues, Monomial, mismatch, product_at
@@ -151,7 +151,7 @@ def read_equations(
         proper = (x for x in group if x in linear and type(op_of(x)) is not pm.Flat.rv_type)
         view.priors_read[key] = priors, [e for x in proper for e in read_variable(view, x, linear, others)]
     priors, of_priors = view.priors_read[key]
-    equations = of_priors + [e for x in children for e in read_variable(view, x, linear, others)]
+    equations = of_priors + [e for x in children for e in _read_child(view, x, linear, others)]
     for variance in others:
         if unscaled := list(
             dict.fromkeys(view.model[e.name] for e in equations if e.variance is not variance)
@@ -161,6 +161,28 @@ def read_equations(
             )
             raise Obstacle(reason, [variance, *(variable for variable in unscaled if variable in linear)])
     return equations, priors[0] if priors else None
+
+
+def _read_child(
+    view: ModelView, child: Variable, normals: Collection[Variable], others: Collection[Variable]
+) -> list[Equation]:
+    """A refit changes only the outcomes, which are the last term if a Normal's mean has no constant."""
+    key, values = (child, *normals, *others), view.observed.get(child)
+    if type(op_of(child)) is not pm.Normal.rv_type or values is None or np.isnan(values).any():
+        return read_variable(view, child, normals, others)
+    if (known := view.priors_read.get(key)) and known.outcome.shape == values.shape:
+        offsets = replace(known.terms[-1], coefficient=values.reshape(-1, 1).astype(float))
+        return [
+            replace(
+                known,
+                terms=(*known.terms[:-1], offsets),
+                outcome=replace(known.outcome, values=values.ravel()),
+            )
+        ]
+    [equation] = read_variable(view, child, normals, others)
+    if all(term.powers for term in view.forms.read(parameters(child)[0]).terms):
+        view.priors_read[key] = equation
+    return [equation]
 
 
 def read_variable(
