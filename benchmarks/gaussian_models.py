@@ -96,6 +96,31 @@ def summed_steps(steps: int) -> pm.Model:
     return model
 
 
+def process(points: int, latent: bool) -> pm.Model:
+    x = np.linspace(0, 10, points)
+    y = np.random.default_rng(3).normal(np.sin(x), 0.3)
+    with pm.Model() as model:
+        kernel = pm.HalfNormal("height", 2) ** 2 * pm.gp.cov.Matern52(1, pm.Gamma("length", 3, 2))
+        if latent:
+            pm.Normal(
+                "y", pm.gp.Latent(cov_func=kernel).prior("f", x[:, None]), pm.HalfNormal("sigma"), observed=y
+            )
+        else:
+            pm.gp.Marginal(cov_func=kernel).marginal_likelihood("y", x[:, None], y, pm.HalfNormal("sigma"))
+    return model
+
+
+def change_in_level_and_noise(days: int) -> pm.Model:
+    day = np.arange(days)
+    y = np.random.default_rng(3).normal(day >= 0.6 * days, 1 + (day >= 0.6 * days))
+    with pm.Model() as model:
+        side = (day >= pm.DiscreteUniform("change", 0, days - 1)).astype("int64")
+        pm.Normal(
+            "y", pm.Normal("level", 0, 5, shape=2)[side], pm.HalfNormal("sigma", 3, shape=2)[side], observed=y
+        )
+    return model
+
+
 def moments(model: pm.Model) -> None:
     posterior = bp.exact(model)
     for name in posterior.parameters:
@@ -105,6 +130,9 @@ def moments(model: pm.Model) -> None:
 def against_sampling() -> None:
     models = {"random walk, 1,000 steps": random_walk(1000), "Bambi (x | g), 4 groups": with_bambi(4)}
     models["correlated slopes, 30 groups"] = correlated_slopes(30)
+    models["marginal process, 100 points"] = process(100, latent=False)
+    models["latent process, 50 points"] = process(50, latent=True)
+    models["change in level and noise, 200 days"] = change_in_level_and_noise(200)
     if (SHARED / "posteriordb").exists():
         models["radon"] = radon()[0]
     results = []

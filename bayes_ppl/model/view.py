@@ -97,7 +97,7 @@ class ModelView:
         self.graph = StaticEvaluator(data)
         self.forms = Forms(self.graph)
         #: What the blocks have read of the priors, kept for refits, in which only the outcomes change.
-        self.priors_read: dict[tuple[Variable, ...], Any] = {}
+        self.equations_read: dict[tuple[Variable, ...], Any] = {}
         self._order = {variable: position for position, variable in enumerate(model.basic_RVs)}
         for variable in model.basic_RVs:
             if not (is_random(variable) and is_tensor(variable)):

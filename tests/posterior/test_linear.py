@@ -173,6 +173,20 @@ def test_crossed_effects_that_dwarf_the_noise_are_refused_but_a_common_mean_is_n
         fit(0, 1e12)
 
 
+@pytest.mark.parametrize("constant", [0, 3])
+def test_refits_in_turn_match_new_fits(constant):
+    def fit(y):
+        with pm.Model() as model:
+            mean = X[:, :2] @ pm.Normal("b", shape=2)
+            pm.Normal("y", mean + constant if constant else mean, 0.5, observed=y)
+        return bp.exact(model)
+
+    posterior = fit(Y)
+    for y in (Y[::-1], np.arange(12), Y + 1):
+        posterior = posterior.refit({"y": y})
+        assert posterior.log_evidence == pytest.approx(fit(y).log_evidence)
+
+
 def test_a_badly_scaled_collinear_design_stays_accurate():
     year = np.arange(2000.0, 2012)
     design = np.c_[np.ones(12), year, year**2, 1e-9 * X[:, 0], 2 * year]

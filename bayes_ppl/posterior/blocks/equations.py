@@ -146,11 +146,11 @@ def read_equations(
     """The equations of a group's proper priors and of its children, and the variance that scales them all."""
     others = [variable for variable in group if not has_normal_prior(view, variable)]
     linear = set(group).difference(others)
-    if (key := tuple(group)) not in view.priors_read:
+    if (key := tuple(group)) not in view.equations_read:
         priors = [read_prior(view, variable, group) for variable in others]
         proper = (x for x in group if x in linear and type(op_of(x)) is not pm.Flat.rv_type)
-        view.priors_read[key] = priors, [e for x in proper for e in read_variable(view, x, linear, others)]
-    priors, of_priors = view.priors_read[key]
+        view.equations_read[key] = priors, [e for x in proper for e in read_variable(view, x, linear, others)]
+    priors, of_priors = view.equations_read[key]
     equations = of_priors + [e for x in children for e in _read_child(view, x, linear, others)]
     for variance in others:
         if unscaled := list(
@@ -170,7 +170,7 @@ def _read_child(
     key, values = (child, *normals, *others), view.observed.get(child)
     if type(op_of(child)) is not pm.Normal.rv_type or values is None or np.isnan(values).any():
         return read_variable(view, child, normals, others)
-    if (known := view.priors_read.get(key)) and known.outcome.shape == values.shape:
+    if (known := view.equations_read.get(key)) and known.outcome.shape == values.shape:
         offsets = replace(known.terms[-1], coefficient=values.reshape(-1, 1).astype(float))
         return [
             replace(
@@ -181,7 +181,7 @@ def _read_child(
         ]
     [equation] = read_variable(view, child, normals, others)
     if all(term.powers for term in view.forms.read(parameters(child)[0]).terms):
-        view.priors_read[key] = equation
+        view.equations_read[key] = equation
     return [equation]
 
 
