@@ -167,3 +167,17 @@ def test_tf_idf_weights_find_the_rare_class():
     fitted = bp.NaiveBayes().fit(X[:1500], y[:1500])
     assert fitted.predict(X[1500:])[y[1500:]].mean() > 0.3  # Taken as counts, the weights find none.
     assert fitted.score(X[1500:], y[1500:]) > 0.9
+
+
+def test_a_sparse_data_frame_is_read_as_its_matrix():
+    X, y = messages(200, 100)
+    frame = pd.DataFrame(X).astype(pd.SparseDtype(int, 0))
+    assert_allclose(
+        bp.NaiveBayes().fit(frame, y).predict_proba(frame), bp.NaiveBayes().fit(X, y).predict_proba(X)
+    )
+
+
+def test_a_list_of_families_may_leave_some_to_be_chosen():
+    X, y = messages(200, 100)
+    classifier = bp.NaiveBayes(families=["poisson"] + [None] * 99).fit(X, y)
+    assert [classifier.families_[column] for column in (0, 50)] == ["poisson", "multinomial"]
