@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from bayes_ppl.arrays import Array, batches
+from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.conjugate.special import log_gamma_kernel, log_rising
 from bayes_ppl.errors import InputError
 
@@ -40,9 +41,16 @@ class _Counts:
         self.start = np.log((counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).sum(axis=0) + 0.5)
         self._columns = [np.unique(column, return_counts=True) for column in counts.T]
         self._sizes = np.unique(counts.sum(axis=1), return_counts=True)
+        self._examples = _examples(counts, counts.sum(axis=1))
 
     def parameters(self, strength: Array, logits: Array) -> Array:
         return strength[:, None] * special.softmax(logits, axis=1)
+
+    def example_moments(self, parameters: Array) -> tuple[Array, Array]:
+        """Under each prior, the posterior means and variances of some items' share of the first level."""
+        updated = parameters + self._examples[:, None]
+        share = Beta(updated[..., 0], updated[..., 1:].sum(axis=-1))
+        return share.mean(), share.var()
 
     def log_density(self, strength: Array, logits: Array) -> Array:
         levels = self._by_level(log_rising, self.parameters(strength, logits))
@@ -83,9 +91,14 @@ class _Events:
         )
         self._events = np.bincount(which, events)
         self.start = np.log([1, events.sum() / (self._rows @ self._expected)])
+        self._examples = _examples(totals, totals[:, 1])
 
     def parameters(self, strength: Array, logits: Array) -> Array:
         return np.stack([strength, strength / (self._highest * np.exp(logits[:, 1] - logits[:, 0]))], axis=1)
+
+    def example_moments(self, parameters: Array) -> tuple[Array, Array]:
+        rate = Gamma(*(parameters + self._examples[:, None]).transpose(2, 0, 1))
+        return rate.mean(), rate.var()
 
     def log_density(self, strength: Array, logits: Array) -> Array:
         mean = np.exp(logits[:, 1] - logits[:, 0])
@@ -106,6 +119,12 @@ class _Events:
         curvature = (share * (1 - share) * (self._events + prior_events)).sum(axis=1) + mean
         # The odds of Dirichlet(2c, 2c) have curvature c. The floor keeps their draws from underflowing.
         return np.outer(slope / curvature, [0, 1]), np.outer(np.maximum(curvature, 0.2), [2, 2])
+
+
+def _examples(totals: Array, sizes: Array) -> Array:
+    """The items with the least and the most data, and those that lie furthest above and below the rest."""
+    excess = (totals[:, 0] - sizes * totals[:, 0].sum() / sizes.sum()) / np.sqrt(np.where(sizes, sizes, 1))
+    return np.unique(totals[[sizes.argmin(), sizes.argmax(), excess.argmin(), excess.argmax()]], axis=0)
 
 
 def _trigamma(x: Array) -> Array:
@@ -223,7 +242,10 @@ def _importance_sample(items: _Counts | _Events, profile: _Profile, size: int) -
     weights = special.softmax(log_weights - np.log(heights[np.searchsorted(grid[1:-1], log_strength)]))
 
     scaled = (offsets[:, 1:] - offsets[:, :1]) / np.sqrt(1 / shape[:, 1:] + 1 / shape[:, :1])
-    weights = _thin(np.column_stack([log_strength, scaled]), weights, size)
+    # Among items that are nearly alike, a thin tail of weak priors holds most of each item's variance.
+    means, variances = items.example_moments(items.parameters(np.exp(log_strength), logits))
+    exact = np.vstack([means, variances + (means - (means @ weights)[:, None]) ** 2])
+    weights = _thin(np.column_stack([log_strength, scaled]), weights, size, exact)
     kept = weights > 0
     return log_strength[kept], offsets[kept], weights[kept]
 
@@ -242,8 +264,8 @@ def _log_proposal(shape: Array, gammas: Array) -> Array:
     return kernels.sum(axis=1) - log_gamma_kernel(total, total)[:, 0]
 
 
-def _thin(points: Array, weights: Array, size: int) -> Array:
-    """New weights, all zero but about ``size``, under which as many low moments stay the same."""
+def _thin(points: Array, weights: Array, size: int, exact: Array) -> Array:
+    """New weights, nearly all zero, that keep about ``size`` low moments and each row's mean in ``exact``."""
     centred = points - weights @ points
     # Three sds are brought within bounds, so that far tails do not rule the higher moments.
     angles = np.arccos(np.tanh(centred / (3 * np.sqrt(weights @ centred**2) + 1e-12))).T
@@ -258,7 +280,8 @@ def _thin(points: Array, weights: Array, size: int) -> Array:
     moments = [
         np.cos(each[:, None] * angles).prod(axis=0) for each in islice(powers, max(size - 1, 2 * len(angles)))
     ]
-    system = np.array([np.ones(len(weights)), *moments]) * np.sqrt(weights)
+    exact = exact / (exact @ weights)[:, None]
+    system = np.array([np.ones(len(weights)), *moments, *exact]) * np.sqrt(weights)
     factors, _ = optimize.nnls(system, system @ np.sqrt(weights), maxiter=100 * len(system))
     thinned = factors * np.sqrt(weights)
     return thinned / thinned.sum()

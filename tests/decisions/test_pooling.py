@@ -120,3 +120,26 @@ def test_a_narrow_posterior_of_the_prior_matches_a_sum_over_a_grid(kind):
         rtol=0.001,
     )
     assert_allclose(weights @ parts.cdf(found["eti89_lb"].to_numpy()), 0.055, atol=3.3e-4)  # 0.003 sd
+
+
+@pytest.mark.parametrize(("kind", "rate"), [("events", 0.003), ("events", 0.9), ("successes", 0.01)])
+def test_items_that_are_all_alike_keep_the_variance_that_weak_priors_give_them(kind, rate):
+    rng = np.random.default_rng(2)
+    n = rng.integers(1, 5, 3000)
+    good = rng.poisson(n * rate) if kind == "events" else rng.binomial(n, rate)
+    ranking = bp.rank({"good": good, "bad": n - good, "n": n}, **LAYOUTS[kind], prior="pooled")
+    highest, log_mean = (good / n).max(), np.log(good.sum() / n.sum())
+    grid = np.meshgrid(np.linspace(-6, 18, 120), log_mean + np.linspace(-6, 6, 41) / np.sqrt(good.sum()))
+    strength, mean = (np.exp(axis).reshape(-1, 1) for axis in grid)
+    (n, good), first, copies = np.unique([n, good], axis=1, return_index=True, return_counts=True)
+    if kind == "events":
+        a, b, hyperprior = strength, strength / mean, np.exp(-mean / highest)
+        log_p, parts = stats.nbinom.logpmf(good, a, b / (b + n)), stats.gamma(a + good, scale=1 / (b + n))
+    else:
+        a, b, hyperprior = strength * mean, strength * (1 - mean), mean
+        log_p, parts = stats.betabinom.logpmf(good, n, a, b), stats.beta(a + good, b + n - good)
+    weights = special.softmax(log_p @ copies + np.log(hyperprior * strength / (1 + strength) ** 1.5)[:, 0])
+    means = weights @ parts.mean()
+    sds = np.sqrt(weights @ (parts.var() + (parts.mean() - means) ** 2))
+    assert_allclose((ranking.loc[first, "mean"] - means) / sds, 0, atol=0.003)
+    assert_allclose(ranking.loc[first, "sd"], sds, rtol=0.02)
