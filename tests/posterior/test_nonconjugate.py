@@ -194,3 +194,25 @@ def test_rounding_at_huge_degrees_of_freedom_makes_no_false_peaks():
         return total(stats.t.logpdf(y, np.exp(t), 0, s)) + norm(0, 3).logpdf(t) + halfnorm(0, 5).logpdf(s)
 
     assert posterior.log_evidence == pytest.approx(Grid(log_density, (-1, 5), (0.4, 2.2)).log_mass, abs=1e-6)
+
+
+def test_a_prevalence_whose_correlation_ends_where_false_positives_explain_all():
+    with pm.Model():
+        rate, sensitivity, specificity = pm.Uniform("rate"), pm.Beta("se", 104, 20), pm.Beta("sp", 400, 3)
+        pm.Binomial("y", 3330, rate * sensitivity + (1 - rate) * (1 - specificity), observed=50)
+        posterior = bp.exact()
+
+    def gauss(low, high):
+        places, weights = special.roots_sh_legendre(90)
+        return low + (high - low) * places, (high - low) * weights
+
+    def mass(top, power=0):
+        (p, dp), (se, dse), (sp, dsp) = gauss(0, top), gauss(0.55, 1), gauss(0.965, 1)
+        positive = p[:, None, None] * se[:, None] + (1 - p[:, None, None]) * (1 - sp)
+        priors = np.outer(dse * stats.beta.pdf(se, 104, 20), dsp * stats.beta.pdf(sp, 400, 3))
+        return (dp * p**power) @ (stats.binom.pmf(50, 3330, positive) * priors).sum(axis=(1, 2))
+
+    evidence = mass(0.05)
+    assert posterior.log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
+    assert posterior["rate"].mean() == pytest.approx(mass(0.05, 1) / evidence, rel=1e-6)
+    assert posterior["rate"].cdf(0.004) == pytest.approx(mass(0.004) / evidence, abs=1e-6)

@@ -28,6 +28,16 @@ class Peak:
         return np.linalg.inv(self.frame)
 
     @cached_property
+    def sds(self) -> Array:
+        """The standard deviation of each coordinate."""
+        return np.linalg.norm(self.frame, axis=1)
+
+    @cached_property
+    def crowding(self) -> float:
+        """How many times more cells a lattice needs if it does not follow the correlation."""
+        return float(np.exp(np.linalg.slogdet(self.frame)[1] - np.log(self.widths).sum()))
+
+    @cached_property
     def widths(self) -> Array:
         """The standard deviation of each coordinate while the others are held."""
         return 1 / np.linalg.norm(self.inverse, axis=0)

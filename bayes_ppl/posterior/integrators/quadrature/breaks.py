@@ -18,7 +18,7 @@ def find_breaks(patch: Patch, axis: int) -> list[float]:
     through = patch.chart.free(lattice.points[lattice.weights.argmax()])
     # A line through the peak alone could mistake a slanted break for one across this axis, so
     # a second one runs a fraction of a standard deviation aside.
-    sds = np.linalg.norm(patch.chart.peak.frame, axis=1)
+    sds = patch.chart.peak.sds
     aside = through + 0.37 * sds * np.min(patch.chart.peak.widths / sds)
     extent = lattice.points[lattice.below_peak < _REACH, axis]
     # The margins differ so that no place falls on the peak itself.

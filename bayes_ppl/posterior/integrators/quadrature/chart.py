@@ -15,8 +15,10 @@ _CORE = 4.0
 _FOLDS = 3.0
 # Around each further peak it is even within this many of that peak's standard deviations.
 _PEAK_CORE = 3.0
-# Weaker correlation is left alone, since every marginal can be read off a lattice that is not sheared.
+# A scalar of weaker multiple correlation with the others keeps an axis of its own in a sheared chart.
 _WEAK = 0.55
+# A sheared lattice is laid again for each marginal, so an upright one may have this many times its cells.
+_LITTLE_CROWDING = 3
 # ``stretch`` reaches the largest floats at this coordinate.
 _END = 66
 
@@ -127,19 +129,23 @@ class Chart:
     warps: Sequence[Warp]
 
     @classmethod
-    def at(cls, peak: Peak, lead: int = 0) -> "Chart":
-        """A chart for one peak, in which scalar ``lead`` varies along one lattice axis only."""
-        d = len(peak.centre)
-        widths = np.linalg.norm(peak.frame, axis=1)
-        unit, matrix = peak.frame / widths[:, None], np.diag(widths)
-        if np.abs(unit @ unit.T - np.eye(d)).max() >= _WEAK:
-            # A scalar of weak multiple correlation with the others keeps an axis of its own.
-            is_tied = 1 - (widths * np.linalg.norm(peak.inverse, axis=0)) ** -2 > 0.99 * _WEAK**2
-            order = np.roll(np.arange(d), -lead)
-            order = order[is_tied[order]]
-            triangle = np.linalg.qr(peak.frame[order].T, mode="r").T
-            matrix[np.ix_(order, order)] = triangle * np.sign(np.diag(triangle))
-        return cls(peak, peak.centre, matrix, [Warp()] * d)
+    def upright(cls, peak: Peak) -> "Chart":
+        """A chart for one peak with an axis for each scalar, so that its lattice gives every marginal."""
+        return cls(peak, peak.centre, np.diag(peak.sds), [Warp()] * len(peak.centre))
+
+    @classmethod
+    def sheared(cls, peak: Peak, lead: int = 0) -> "Chart":
+        """A chart that follows one peak's correlation. Scalar ``lead`` varies along one lattice axis only."""
+        order, matrix = np.roll(np.arange(len(peak.centre)), -lead), np.diag(peak.sds)
+        order = order[(1 - (peak.widths / peak.sds) ** 2 > _WEAK**2)[order]]
+        triangle = np.linalg.qr(peak.frame[order].T, mode="r").T
+        matrix[np.ix_(order, order)] = triangle * np.sign(np.diag(triangle))
+        return replace(cls.upright(peak), matrix=matrix)
+
+    @classmethod
+    def at(cls, peak: Peak) -> "Chart":
+        """The cheaper of the two."""
+        return cls.upright(peak) if peak.crowding < _LITTLE_CROWDING else cls.sheared(peak)
 
     @classmethod
     def over(cls, peaks: Sequence[Peak], widths: Array) -> "Chart":
@@ -155,6 +161,16 @@ class Chart:
         return replace(
             self, warps=[x.zoomed(z, factor) if i == axis else x for i, x in enumerate(self.warps)]
         )
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether each scalar has a lattice axis of its own."""
+        return np.count_nonzero(self.matrix) == len(self.matrix)
+
+    @property
+    def widths(self) -> Array:
+        """In a chart for one peak, its standard deviation along each axis while the others are held."""
+        return 1 / np.linalg.norm(self.peak.inverse @ self.matrix, axis=0)
 
     def free(self, z: Array) -> Array:
         """The free coordinates of lattice points."""

@@ -131,7 +131,7 @@ class Cover:
         """Stand-in peaks for narrow components of the prior, which on a slope may make no maximum."""
         found, main = [], peaks[0]
         for axis, x, width in self._prior.components:
-            span, sd = density.ranges[axis], np.linalg.norm(main.frame[axis])
+            span, sd = density.ranges[axis], main.sds[axis]
             place = span.free(np.array(x))
             width = float(width / np.exp(span.log_slope(place)))
             is_resolved = any(abs(x.centre[axis] - place) + x.widths[axis] < 3 * width for x in peaks)

@@ -17,8 +17,8 @@ from bayes_ppl.posterior.integrators.base import in_batches
 
 # The most cells. From so many peaks on, twice as many are allowed, as the size is then no sign of trouble.
 _MOST_CELLS, _MANY_PEAKS = 750_000, 8
-# By dimension: the first spacing, in standard deviations of the peak.
-_STEP = {1: 0.4, 2: 0.66, 3: 0.72}
+#: By dimension: the first spacing, in standard deviations of the peak.
+STEP = {1: 0.4, 2: 0.66, 3: 0.72}
 #: By dimension: how far below its peak the density is followed, in log units.
 DEPTH = {1: 40, 2: 30, 3: 24}
 # By dimension: how many cells the lattice first grows at a time. More cells save calls of the density.
@@ -64,17 +64,16 @@ class Lattice:
     def around(
         cls,
         seeds: Array,
-        step: Array | None,
+        step: Array,
         depth: float,
         integrand: Callable[[Array], Array],
         watch: Callable[[Array], None],
     ) -> "Lattice":
         """The first lattice, for an integrand that is roughly a standard Normal about the first seed."""
         d = seeds.shape[1]
-        step = np.full(d, _STEP[d]) if step is None else step
         shifts = np.array([np.zeros(d), _SHIFT[:d]])
         empty = cls(integrand, step, shifts, depth, seeds, watch, np.empty((0, d), int), np.empty((2, 0)))
-        radius = _RADIUS / _STEP[d]
+        radius = _RADIUS / STEP[d]
         cube = np.indices([2 * int(radius) + 1] * d).reshape(d, -1).T - int(radius)
         ball = cube[np.linalg.norm(cube, axis=1) <= radius]
         return empty._grown(ball + np.rint(seeds[0] / step).astype(int))

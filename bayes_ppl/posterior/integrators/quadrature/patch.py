@@ -9,11 +9,17 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators.newton import Peak, distances
 from bayes_ppl.posterior.integrators.quadrature.chart import Chart
 from bayes_ppl.posterior.integrators.quadrature.density import Density
-from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, Lattice, TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, STEP, Lattice, TooManyNodes
 
+# A peak may be this much narrower along an axis than its chart's unit, before the first cells shrink with it.
+_SPARE_STEP = 1.2
+# A sheared lattice with a larger error takes many refinements, so an upright one is tried, if it
+# has at most so many times the cells.
+_ROUGH, _MOST_CROWDING = 1e-3, 30
 # Peaks share one lattice unless it would be this much finer than a sheared one, or than rounding allows.
 _MOST_SHEAR, _MOST_RANGE = 8, 1e7
 # With more patches than this, they share it even so.
@@ -58,6 +64,8 @@ class Patch:
             return density(u) + chart.log_volume(z) + _log_share(u, peaks[0], rivals)
 
         seeds = chart.locate(np.array([peak.centre for peak in peaks]))
+        if step is None:
+            step = STEP[seeds.shape[1]] * np.minimum(1, _SPARE_STEP * chart.widths)
         try:
             lattice = Lattice.around(
                 seeds, step, depth, integrand, lambda z: density.require_decay(chart.free(z))
@@ -67,6 +75,21 @@ class Patch:
             reason = "spreads too widely, and may be improper" if few else f"has over {len(peaks)} peaks"
             raise density.refusal(f"the posterior {reason}") from None
         return cls(density, chart, peaks, rivals, lattice)
+
+    @classmethod
+    def lay_along(
+        cls, density: Density, chart: Chart, peaks: Sequence[Peak], rivals: Sequence[Peak], depth: float
+    ) -> "Patch":
+        """A first lattice on one peak's chart, or an upright one where the chart's shear goes astray.
+
+        The correlation at a peak may not last into a long tail.
+        """
+        patch = cls.lay(density, chart, peaks, rivals, depth)
+        if patch.error > _ROUGH and not chart.is_upright and chart.peak.crowding < _MOST_CROWDING:
+            with suppress(NotConjugateError):
+                upright = cls.lay(density, Chart.upright(chart.peak), peaks, rivals, depth)
+                return upright if upright.error < patch.error else patch
+        return patch
 
     @cached_property
     def nodes(self) -> Array:
@@ -228,7 +251,7 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
     """First lattices for all peaks, which come heaviest first."""
     depth = DEPTH[len(peaks[0].centre)]
     centres, widths = np.array([peak.centre for peak in peaks]), np.array([peak.widths for peak in peaks])
-    sds = np.linalg.norm([peak.frame for peak in peaks], axis=2)
+    sds = np.array([peak.sds for peak in peaks])
     log_shares = special.log_softmax([peak.log_mass for peak in peaks])
     # Variances count on both scales: that of the free coordinates, and that of the scalars themselves.
     values = np.hstack([centres, density.values(centres)])
@@ -250,11 +273,12 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
                 break
         else:
             return [
-                Patch.lay(density, chart, group, [x.peak for x in groups if x is not chart], depth)
+                Patch.lay_along(density, chart, group, [x.peak for x in groups if x is not chart], depth)
                 for chart, group in groups.items()
             ]
     depth = max(depth, _LEAST_DEPTH + leverages.max())
-    return [Patch.lay(density, Chart.over(peaks, widths * coarsening), peaks, [], depth)]
+    step = np.full(widths.shape[1], STEP[widths.shape[1]])
+    return [Patch.lay(density, Chart.over(peaks, widths * coarsening), peaks, [], depth, step)]
 
 
 def _log_share(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array | float:

@@ -204,7 +204,7 @@ class PeakSearch:
     def _starts_around(self, peak: Peak, peaks: list[Peak]) -> tuple[Array, Array]:
         """Places that may lead to another peak: bumps on lines through this one, and its mirror images."""
         d, density = len(peak.centre), self.density
-        axes = np.diag(np.linalg.norm(peak.frame, axis=1))
+        axes = np.diag(peak.sds)
         directions = axes if d == 1 else np.concatenate([axes, peak.frame.T])
         # The basin of a peak a tenth as wide as this one spans a fifth of its distance, so steps are short.
         marks = np.linspace(-1, 1, self._thinned(800 if d == 1 else 160) | 1)

@@ -1,19 +1,14 @@
 """The marginal law of one scalar within one patch, interpolated from the lattice's rows."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.posterior.integrators.quadrature.chart import Chart
 from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
 _DEGREE = 9
-# A first lattice with a larger error takes many refinements.
-_ROUGH = 1e-3
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(5)
 
 
@@ -23,7 +18,9 @@ class Profile:
     def __init__(self, patch: Patch, axis: int, tolerance: float) -> None:
         original = patch
         if not patch.chart.isolates(axis):
-            patch = _isolating(patch, axis).converged(tolerance)
+            chart = Chart.sheared(patch.chart.peak, lead=axis)
+            patch = Patch.lay_along(patch.density, chart, patch.peaks, patch.rivals, patch.lattice.depth)
+            patch = patch.converged(tolerance)
         self.range = patch.density.ranges[axis]
         self._centre, self._width = patch.chart.centre[axis], patch.chart.matrix[axis, axis]
         patch = _with_smooth_rows(patch, axis, max(tolerance, patch.noise))
@@ -84,24 +81,6 @@ class Profile:
         else:
             mass = self._above[row + 1] + self._mass(z, self._rows[row + 1]) - moved
         return np.where((under if below else over) == np.inf, 0, np.clip(mass / self._total, 0, 1))
-
-
-def _isolating(patch: Patch, axis: int) -> Patch:
-    """A first lattice along one of whose axes the scalar varies alone."""
-
-    def laid(chart: Chart) -> Patch:
-        return Patch.lay(patch.density, chart, patch.peaks, patch.rivals, patch.lattice.depth)
-
-    sheared = laid(Chart.at(patch.chart.peak, lead=axis))
-    if sheared.error < _ROUGH:
-        return sheared
-    # The correlation at the peak may not last into a long tail, where a lattice that follows it goes astray.
-    widths = np.linalg.norm(sheared.chart.matrix, axis=1)
-    try:
-        upright = laid(replace(sheared.chart, matrix=np.diag(widths)))
-    except NotConjugateError:
-        return sheared
-    return upright if upright.error < sheared.error else sheared
 
 
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
