@@ -113,7 +113,8 @@ def _words(mean: Array, nonzero_share: Array, lowest: Array, highest: Array, is_
         return np.zeros(len(mean), bool)
     # A frequent word joins them. A length, an age or a price would outweigh them all.
     is_slight = mean <= nonzero_share * mean[is_rare].sum() / 2
-    is_count = (lowest == 0) | ((lowest > 0) & (lowest < highest) & (lowest % 1 == 0) & (highest % 1 == 0))
+    is_whole = (lowest == np.floor(lowest)) & (highest == np.floor(highest))
+    is_count = (lowest == 0) | ((lowest > 0) & (lowest < highest) & is_whole)
     return is_rare | (is_slight & is_count)
 
 

@@ -117,15 +117,19 @@ class Features:
         """Each column, as a NumPy or pandas array."""
         return list(dense(self.data).T) if self.is_matrix else self.data
 
-    def numbers(self, check_finite: bool = True) -> Matrix:
-        """The cells as finite float64, with NaN for gaps; sparse if they are stored so."""
+    def numbers(self, raw: bool = False) -> Matrix:
+        """The cells as finite float64, with NaN for gaps; sparse if they are stored so.
+
+        ``raw`` leaves infinities, and sparse cells that are stored in parts, to the caller.
+        """
         if not self.is_matrix:
             values = np.empty((len(self), len(self.names)), order="F")
             for position, (name, column) in enumerate(zip(self.names, self.data, strict=True)):
                 values[:, position] = self._column_numbers(name, column)
         else:
-            values = canonical(with_stored(self.data, stored(self.data).astype(float, copy=False)))
-        if check_finite:
+            values = with_stored(self.data, stored(self.data).astype(float, copy=False))
+        if not raw:
+            values = canonical(values)
             self.refuse(values, np.isinf(stored(values)), "is not finite")
         return values
 
@@ -188,7 +192,7 @@ def _as_matrix(X: Any) -> Matrix:
         # NumPy would turn rows of numbers and text into text alone.
         cells = np.asarray(X)
         X = np.asarray(X, dtype=object) if cells.dtype.kind in "US" else cells
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c":
-        return X
-    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
+    is_usual = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+    if not (is_usual and X.ndim == 2 and X.size and X.dtype.kind != "c"):
+        X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     return sparse.csr_array(X) if sparse.issparse(X) else X

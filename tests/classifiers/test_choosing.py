@@ -181,3 +181,20 @@ def test_a_list_of_families_may_leave_some_to_be_chosen():
     X, y = messages(200, 100)
     classifier = bp.NaiveBayes(families=["poisson"] + [None] * 99).fit(X, y)
     assert [classifier.families_[column] for column in (0, 50)] == ["poisson", "multinomial"]
+
+
+@pytest.mark.parametrize("odd", [1.0, 0.0, -1.0, np.nan, "twice"])
+def test_many_unsorted_sparse_cells_are_summarised_as_dense_ones(odd):
+    rng = np.random.default_rng(0)
+    X = rng.exponential(50, (3000, 40)) * (rng.random((3000, 40)) < np.linspace(0.02, 1, 40))
+    X[:, -1] += 1e8
+    y, weights, cells = rng.integers(3, size=3000), rng.random(3000), sparse.csr_array(X)
+    cells = cells[:, rng.permutation(40)]
+    if odd == "twice":
+        cells.indices[-1] = cells.indices[-2]
+    else:
+        cells.data[-1] = odd
+    X = cells.toarray()
+    found, expected = (bp.NaiveBayes().fit(each, y, weights) for each in (cells, X))
+    assert found.families_ == expected.families_
+    assert_allclose(found.predict_log_proba(X), expected.predict_log_proba(X), atol=1e-8)

@@ -156,3 +156,15 @@ def test_a_huge_sparse_matrix_stays_sparse():
     X = sparse.eye_array(50_000, 500_000, format="csr")
     y = np.arange(50_000) % 2
     assert bp.NaiveBayes(families="multinomial").fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("alpha", [1e-40, 1e-20, 1, 1e7, 1e12, 1e40])
+def test_many_sparse_counts_keep_their_digits_under_any_pseudo_counts(alpha):
+    rng = np.random.default_rng(0)
+    X, y = rng.choice([0, 1, 2, 3, 4, 5, 12], (300, 300)), np.arange(300) % 3
+    a = X[:3, None] + float(alpha)
+    words = sum((step < X) * np.log(a + step) for step in range(12)).sum(axis=-1)
+    lengths = np.log(a.sum(axis=-1) + np.arange(X.sum(axis=1).max())).cumsum(axis=1)[:, X.sum(axis=1) - 1]
+    classifier = bp.NaiveBayes(families="multinomial", alpha=alpha).fit(X[:3], y[:3])
+    found = classifier.predict_log_proba(sparse.csr_array(X))
+    assert_allclose(found, special.log_softmax(words - lengths, axis=0).T, atol=1e-8)

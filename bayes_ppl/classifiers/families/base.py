@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -97,12 +98,17 @@ class Shares:
         self.posterior: Dirichlet | None = None
         if estimate.is_bayes:
             self.posterior = dirichlet.update(Dirichlet([estimate.alpha]), counts)
-            self.log_p = np.log(self.posterior.mean())
         else:
             smoothed = counts + estimate.alpha
             # With nothing counted, ever less smoothing leaves equal shares.
             smoothed += ~smoothed.any(axis=-1, keepdims=True)
             self.log_p = floored_log(smoothed) - np.log(smoothed.sum(axis=-1, keepdims=True))
+
+    @cached_property
+    def log_p(self) -> Array:
+        """The logarithms of the posterior mean, unless a point estimate has taken their place."""
+        assert self.posterior is not None
+        return np.log(self.posterior.mean())
 
     def draw_log_p(self, rng: np.random.Generator) -> Array:
         """The logarithms of one draw from the posterior."""

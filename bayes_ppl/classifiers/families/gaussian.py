@@ -94,13 +94,15 @@ class Gaussian(FeatureFamily):
 
     @classmethod
     def collect(cls, features: Features, targets: Targets) -> ClassStats:
-        values = features.numbers(check_finite=False)  # An infinity shows in the moments.
+        values = features.numbers(raw=True)  # An infinity shows in the moments.
         with np.errstate(over="ignore", invalid="ignore"):
             found = NumberStats.collect(values, targets)
         moments = found.moments
         if not (moments.squares < _LARGEST**2).all() or (np.abs(moments.mean) > _LARGEST).any():
-            too_large = np.abs(stored(features.numbers())) > _LARGEST / len(features)
-            features.refuse(values, too_large, "is too large to square")
+            values = features.numbers()
+            features.refuse(
+                values, np.abs(stored(values)) > _LARGEST / len(features), "is too large to square"
+            )
         return ClassStats(targets.classes, features.names, found)
 
     def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:

@@ -18,6 +18,9 @@ _RUN = 32  # A product of this many factors overflows only for rows that are abs
 # A float's bits, less the last 46, number the piece that it lies in: there are 64 between powers of two.
 _PIECE_BITS = 46
 _FIRST_PIECE, _END_PIECE = (np.array([2.0**-10, 2.0**30]).view(np.int64) >> _PIECE_BITS).tolist()
+# Beyond this, the difference of two values of log Γ would be off by more than 1e-8.
+_STIRLING = 1e6
+_FACTORS = 4  # Multiplied between checks for overflow; also the largest count that is written as factors.
 
 
 @cache
@@ -76,53 +79,85 @@ def log_gamma_pieces() -> Array:
     return np.column_stack([centres, special.gammaln(centres), special.digamma(centres), *higher])
 
 
-def sum_log_rising(
-    starts: Array,
-    words: Array,
-    counts: Array,
-    a: Array,
-    table: Array,
-    offsets: Array,
-    pieces: Array,
-    out: Array,
-) -> bool:
+def sum_log_rising(starts: Array, words: Array, counts: Array, a: Array, pieces: Array, out: Array) -> bool:
     """Add to ``out`` (rows, classes + 1) each sparse row's sums of ``log_rising(a, count)``, and its length.
 
-    ``table[offsets[word] + count]`` holds the terms for a word's likely counts, after ``log Γ(a)`` in the
-    place of count 0. Other counts, such as tf-idf weights, are worked out from the ``pieces``, to 1e-13.
+    A small count stands for the factors ``a (a + 1) ...``, and many factors share one logarithm, which needs
+    ``a`` between 1e-30 and 1e30. Other counts, such as tf-idf weights, are worked out from the ``pieces``.
     Returns False, unfinished, if a row stores some word twice.
     """
 
-    def log_gamma(z: float) -> float:
-        piece = np.uint64((np.float64(z).view(np.int64) >> _PIECE_BITS) - _FIRST_PIECE)
+    def log_gamma(x: float) -> float:
+        piece = np.uint64((np.float64(x).view(np.int64) >> _PIECE_BITS) - _FIRST_PIECE)
         if piece >= np.uint64(len(pieces)):
-            return math.lgamma(z)
-        step, value = z - pieces[piece, 0], pieces[piece, 6]
+            return math.lgamma(x)
+        step, value = x - pieces[piece, 0], pieces[piece, 6]
         for column in range(5, 0, -1):
             value = value * step + pieces[piece, column]
         return value
 
-    last_row = np.full(len(a), -1, np.int32)
-    places = np.empty(len(a), np.uint64)
+    last_row, is_known, at_zero = np.full(len(a), -1, np.int32), np.zeros(len(a), np.bool_), np.empty(a.shape)
+    places = np.empty(_FACTORS * np.diff(starts).max(), np.uint64)
+    steps = np.empty(len(places))
     for row in range(len(out)):
-        found, length = 0, 0.0
+        found, length = np.uint64(0), 0.0
         for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            word, count = np.uint64(words[cell]), counts[cell]
+            word, n = np.uint64(words[cell]), counts[cell]
             if last_row[word] == row:
                 return False
             last_row[word] = row
-            length += count
-            first = offsets[word]
-            if 1 <= count < offsets[word + np.uint64(1)] - first and count == int(count):
-                places[found] = first + int(count)
-                found += 1
-            elif count:
+            length += n
+            if n <= _FACTORS and n == int(n):
+                # Spare factors are overwritten later, which is quicker than a loop of unknown length.
+                for step in range(_FACTORS):
+                    places[found + np.uint64(step)], steps[found + np.uint64(step)] = word, step
+                found += np.uint64(int(n))
+                continue
+            if not is_known[word]:
+                is_known[word] = True
                 for k in range(a.shape[1]):
-                    out[row, k] += log_gamma(a[word, k] + count) - table[first, k]
+                    at_zero[word, k] = log_gamma(a[word, k])
+            for k in range(a.shape[1]):
+                z = a[word, k]
+                if z < _STIRLING:
+                    out[row, k] += log_gamma(z + n) - at_zero[word, k]
+                else:
+                    rest = math.log(z + n) - 1 - 1 / (12 * z * (z + n))
+                    out[row, k] += (z - 0.5) * math.log1p(n / z) + n * rest
+        whole = found - found % np.uint64(_FACTORS)
         for k in range(a.shape[1]):
-            total = 0.0
-            for i in range(found):
-                total += table[places[i], k]
-            out[row, k] += total
+            total, product = 0.0, 1.0
+            for first in range(np.uint64(0), whole, np.uint64(_FACTORS)):
+                run = 1.0
+                for step in range(_FACTORS):
+                    run *= a[places[first + np.uint64(step)], k] + steps[first + np.uint64(step)]
+                product *= run
+                if not 1e-150 < product < 1e150:
+                    total, product = total + math.log(product), 1.0
+            for i in range(whole, found):
+                product *= a[places[i], k] + steps[i]
+            out[row, k] += total + math.log(product)
         out[row, -1] = length
+    return True
+
+
+def sum_positive_cells(
+    starts: Array, columns: Array, cells: Array, codes: Array, weights: Array, sums: Array, highest: Array
+) -> bool:
+    """Add a sparse matrix's cells to the powers 0, 1 and 2 to ``sums`` (3, classes, columns).
+
+    Also raises ``highest`` to each column's. Returns False, unfinished, at a cell that is not positive or
+    is stored twice.
+    """
+    last_row = np.full(len(highest), -1, np.int32)
+    for row in range(len(codes)):
+        k, weight = np.uint64(codes[row]), weights[row]
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint64(columns[cell]), cells[cell]
+            if last_row[column] == row or not value > 0:
+                return False
+            last_row[column], highest[column] = row, max(highest[column], value)
+            sums[0, k, column] += weight
+            sums[1, k, column] += weight * value
+            sums[2, k, column] += weight * value**2
     return True

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.class_stats import ClassStats
@@ -20,7 +20,6 @@ from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.special import log_rising
 
 _LARGEST_COUNT = np.float64(2**63)
-_TABULATED = 50  # The most counts of one word whose terms are worked out in advance.
 
 
 class Multinomial(FeatureFamily):
@@ -55,36 +54,29 @@ class Multinomial(FeatureFamily):
     def __init__(self, stats: ClassStats, estimate: FitSettings) -> None:
         self.columns = stats.keys
         self._shares = Shares(stats.values, estimate)
-        self._log_p, self._occurrences = self._shares.log_p, stats.values.sum(axis=0)
-        #: The posterior's pseudo-counts, or None when the probabilities are fixed.
-        self._a = None if self._shares.posterior is None else self._shares.posterior.a
+        posterior = self._shares.posterior
+        #: Either the posterior's pseudo-counts or fixed log probabilities; the other is None.
+        self._a = None if posterior is None else posterior.a
+        self._log_p: Any = self._shares.log_p if posterior is None else None
 
     def _word_terms(self, columns: Array, counts: Array) -> Array:
         assert self._a is not None
         return log_rising(self._a.take(columns, axis=1), counts)
 
     @cached_property
-    def _word_table(self) -> tuple[Array, ...]:
-        """The pseudo-counts by word, and the table, offsets and pieces that ``sum_log_rising`` takes."""
+    def _a_by_word(self) -> Array | None:
+        """The pseudo-counts as ``sum_log_rising`` takes them, if it can."""
         assert self._a is not None
-        a, seen = np.ascontiguousarray(self._a.T), self._occurrences
-        # A frequent word recurs within a row, so it gets more counts. The root keeps the table small.
-        sizes = 2 + np.minimum(np.sqrt(seen) / 4, _TABULATED).astype(np.intp)
-        sizes[(seen == 0) | (seen % 1 > 0)] = 1  # Rarely looked up, or weights and not counts.
-        offsets = np.append(0, sizes.cumsum())
-        table, words, terms = np.empty((offsets[-1], a.shape[1])), np.arange(len(a)), np.zeros(a.shape)
-        table[offsets[:-1]] = special.gammaln(a)
-        for count in range(1, sizes.max()):
-            has_more = sizes[words] > count
-            words = words[has_more]
-            table[offsets[words] + count] = terms = terms[has_more] + np.log(a[words] + (count - 1))
-        return a, table, offsets, log_gamma_pieces()
+        return np.stack(list(self._a), axis=1) if self._a.min() > 1e-30 and self._a.max() < 1e30 else None
 
     def _word_sums_and_lengths(self, values: Any) -> tuple[Array, Array]:
-        # The table is worth building only for more cells than there are words.
-        if sparse.issparse(values) and values.nnz > max(KERNEL_TERMS, 2 * values.shape[1]):
-            sums = np.zeros((values.shape[0], len(self._log_p) + 1))
-            if compiled(sum_log_rising)(values.indptr, values.indices, values.data, *self._word_table, sums):
+        assert self._a is not None
+        is_large = sparse.issparse(values) and len(self._a) * values.nnz >= KERNEL_TERMS
+        if is_large and (a := self._a_by_word) is not None:
+            sums = np.zeros((values.shape[0], len(self._a) + 1))
+            if compiled(sum_log_rising)(
+                values.indptr, values.indices, values.data, a, log_gamma_pieces(), sums
+            ):
                 return sums.T[:-1], sums.T[-1]
         return sum_count_terms(self._word_terms, canonical(values)), values.sum(axis=1)
 
@@ -129,7 +121,7 @@ class InferredMultinomial(Multinomial):
     """
 
     def __init__(self, stats: ClassStats, estimate: FitSettings, unit: float) -> None:
-        super().__init__(replace(stats, values=stats.values / unit), estimate)
+        super().__init__(stats if unit == 1 else replace(stats, values=stats.values / unit), estimate)
         self._unit = unit
 
     def read(self, features: Features) -> Matrix:  # type: ignore[override]

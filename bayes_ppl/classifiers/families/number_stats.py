@@ -8,7 +8,8 @@ from scipy import sparse
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.counts import remainder, sums_and_rows
-from bayes_ppl.classifiers.matrices import Matrix, without_gaps
+from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_positive_cells
+from bayes_ppl.classifiers.matrices import Matrix, canonical, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.normal import Moments
 
@@ -83,20 +84,28 @@ def _moments(values: Array, targets: Targets) -> Moments:
 
 def _of_sparse(values: sparse.csr_array, targets: Targets) -> NumberStats:
     """The statistics of a sparse matrix, whose zeros are counted and not visited."""
-    count = np.broadcast_to(targets.counts()[:, None], (len(targets.classes), values.shape[1]))
-    if not (smallest := values.data.min(initial=np.inf)) > 0 and not (np.abs(values.data) > 0).all():
-        count, values = sums_and_rows(values, targets)[1], without_gaps(values).copy()
-        values.eliminate_zeros()
-    total, cells = partial(targets.slot_sums, values, targets.slots(values)), values.data
-    sums, nonzero, squares = total(cells), total(np.broadcast_to(1.0, len(cells))), total(cells**2)
-    mean, zeros, rounding = sums / np.maximum(count, _TINY), count - nonzero, np.zeros(count.shape)
+    shape, rows = (len(targets.classes), values.shape[1]), targets.counts()[:, None]
+    powers, (lowest, highest) = np.zeros((3, *shape)), np.zeros((2, shape[1]))
+    weights = np.ones(values.shape[0]) if targets.weights is None else targets.weights
+    again = np.zeros(shape[1], bool)
+    # The kernel takes a row's cells in any order. Sorting those of a vectorizer would take most of the time.
+    if len(powers) * values.nnz < KERNEL_TERMS or not compiled(sum_positive_cells)(
+        values.indptr, values.indices, values.data, targets.codes, weights, powers, highest
+    ):
+        values = canonical(values)
+        if not (values.data > 0).all():
+            rows, values = sums_and_rows(values, targets)[1], without_gaps(values).copy()
+            values.eliminate_zeros()
+            again[values.indices[values.data < 0]] = True
+        slots, highest = targets.slots(values), np.zeros(shape[1])
+        for power in range(3):
+            powers[power] = targets.slot_sums(values, slots, values.data**power)
+        np.maximum.at(highest, values.indices, values.data)
+    count, (nonzero, sums, squares) = np.broadcast_to(rows, shape), powers
+    mean, zeros, rounding = sums / np.maximum(rows, _TINY), rows - nonzero, np.zeros(shape)
     squares -= np.multiply(sums, mean, out=sums)
-    lowest, highest = np.zeros((2, values.shape[1]))
-    np.maximum.at(highest, values.indices, cells)
     # That is right for columns whose lowest value is a common zero. The others take a second pass.
-    again = (zeros < _MANY_ZEROS * count).any(axis=0) | ~count.any(axis=0)
-    if not smallest >= 0:
-        again[values.indices[cells < 0]] = True
+    again |= (zeros < _MANY_ZEROS * rows).any(axis=0) | ~rows.any(axis=0)
     if again.any():
         found = _about_mean(values[:, again], targets, count[:, again], nonzero[:, again], mean[:, again])
         rounding[:, again], squares[:, again], zeros[:, again], lowest[again], highest[again] = found
