@@ -111,10 +111,12 @@ def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -
 
 def _matches(cells: ExtensionArray, pattern: str) -> Array:
     """Which cells match. A word that a whole column holds, as after a filter, marks no row."""
-    if len(cells) < _FEW_CELLS:
+    found = None
+    if len(cells) >= _FEW_CELLS:
+        with suppress(UnicodeError):  # Arrow takes no binary cells, such as a database's identifiers.
+            found = pd.Index(cells.astype("str")).str.fullmatch(pattern, case=False, na=False)
+    if found is None:
         found = np.array([bool(re.fullmatch(pattern, str(cell), re.IGNORECASE)) for cell in cells], bool)
-    else:
-        found = pd.Index(cells.astype("str")).str.fullmatch(pattern, case=False, na=False)
     return ~found if len(cells) > 1 and found.all() and len(cells.unique()) == 1 else found
 
 
@@ -142,7 +144,7 @@ def _numbers(table: pd.DataFrame) -> Array:
     table, found = table.set_axis(range(table.shape[1]), axis=1), []
     for position in table:
         for whole in (True, False):  # Being a count can settle what the mark in 1,200 means.
-            with suppress(InputError):
+            with suppress(InputError, UnicodeError):
                 numbers(table.head(SAMPLE_ROWS), position, missing=True, whole=whole)  # Text fails quickly.
                 found.append(np.nan_to_num(numbers(table, position, missing=True, whole=whole)))
                 break

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bayes_ppl as bp
 from bayes_ppl.errors import InputError
 from bayes_ppl.tables import counts, read_table
 
@@ -138,3 +139,13 @@ def test_wide_tables_of_small_numbers_have_no_subtotals(read, levels):
     for size in rng.integers(4, 40, 8):
         frame = pd.DataFrame(rng.integers(levels, size=(size, 20))).add_prefix("question ")
         assert len(read(frame.to_csv(index=False))) == size
+
+
+@pytest.mark.parametrize("n_rows", [20, 300])
+def test_a_column_of_binary_cells_does_not_hide_a_total(n_rows):
+    good = list(range(n_rows))
+    table = pd.DataFrame({"item": [*map(str, good), "Total"], "good": [*good, sum(good)]})
+    table["key"] = [b"\xff" + bytes([row % 256]) for row in table.index]
+    with pytest.warns(UserWarning, match="left out as totals"):
+        ranking = bp.rank(table, label="item", events="good")
+    assert sorted(ranking["events"]) == good
