@@ -3,7 +3,7 @@
 PyMC leaves this to its compiler. Unchanged, a logit of 40 would look like the end of the support.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,11 +13,13 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum, variadic_add
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from scipy.special import log_ndtr
 
+from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
@@ -25,6 +27,7 @@ from bayes_ppl.graph.nodes import (
     inputs_first,
     is_random,
     op_of,
+    operands,
     rebuilt,
     rewritten,
     scalar_op,
@@ -34,7 +37,27 @@ from bayes_ppl.graph.predictors import read_long_sum
 
 # These only move or repeat values, so a logarithm can be taken before them.
 _KEEPS_VALUES = (DimShuffle, Subtensor, AdvancedSubtensor, CheckAndRaise, Alloc)
-_OPPOSITE_TAILS = {scalar.GammaInc: pt.gammaincc, scalar.GammaIncC: pt.gammainc}
+_OPPOSITE_TAILS: dict[type, Callable[..., Variable]] = {
+    scalar.GammaInc: pt.gammaincc,
+    scalar.GammaIncC: pt.gammainc,
+    scalar.BetaInc: lambda a, b, x: pt.betainc(b, a, _complement(x)),
+}
+
+
+class _LogNormalCdf(scalar.UnaryScalarOp):
+    """PyTensor has no such operation, and its formula from ``erfcx`` takes several times as long."""
+
+    name, nfunc_spec = "log_ndtr", ("scipy.special.log_ndtr", 1, 1)
+    resolve_dtypes = scalar.Erf.resolve_dtypes
+
+    def impl(self, x: Array) -> Array:
+        return log_ndtr(x)
+
+    def pullback(self, inputs: Sequence, outputs: Sequence, slopes: Sequence) -> list[Variable]:
+        return [slopes[0] * np.sqrt(2 / np.pi) / pt.erfcx.scalar_op(-inputs[0] / np.sqrt(2))]
+
+
+_log_normal_cdf = Elemwise(_LogNormalCdf())
 
 
 def stabilize(
@@ -97,6 +120,8 @@ def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Var
             return _other_tail(inputs[0])
         case scalar.Add() if len(inputs) == 2:
             return _log_mass_between(*inputs)
+        case scalar.Sub():
+            return _mass_between(*inputs)
         case scalar.Switch():
             return _one_branch(graph, *inputs)
         case scalar.GE() | scalar.LE():
@@ -109,7 +134,7 @@ def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Var
 
 
 def _one_branch(graph: StaticEvaluator, condition: Variable, *branches: Variable) -> Variable | None:
-    """A switch that computes less: its only branch, or one softplus for both outcomes of a Bernoulli."""
+    """A switch that computes less: its only branch, or one logarithm for both outcomes of a Bernoulli."""
     if graph.sources(condition):
         return None
     chosen = graph.value(condition) != 0
@@ -118,6 +143,8 @@ def _one_branch(graph: StaticEvaluator, condition: Variable, *branches: Variable
         spans = np.logical_and(condition.type.broadcastable, other.type.broadcastable)
         if taken.dtype == "float64" and np.all(spans >= taken.type.broadcastable):
             return taken
+    if all(isinstance(scalar_op(branch), _LogNormalCdf) for branch in branches):
+        return _log_normal_cdf(pt.switch(condition, *(branch.owner.inputs[0] for branch in branches)))
     negated = [_operand(branch, scalar.Neg) for branch in branches]
     first, second = (None if x is None else _operand(x, scalar.Softplus) for x in negated)
     if first is None or second is None or _operand(first, scalar.Neg) is not second:
@@ -133,9 +160,29 @@ def _equals(graph: StaticEvaluator, x: Variable, value: float) -> bool:
     return all(x.type.broadcastable) and not graph.sources(x) and graph.value(x).item() == value
 
 
-def _is_one(x: Variable) -> bool:
+def _number(x: Variable) -> float | None:
     x = behind(x, DimShuffle)
-    return isinstance(x, Constant) and x.data.size == 1 and x.data.item() == 1
+    return x.data.item() if isinstance(x, Constant) and x.data.size == 1 else None
+
+
+def _is_one(x: Variable) -> bool:
+    return _number(x) == 1
+
+
+def _as_erf(x: Variable) -> tuple[float, float, Variable] | None:
+    """``x`` as ``a + b * erf(z)``, which covers the spellings of a probit."""
+    op, parts = scalar_op(x), operands(x)
+    if isinstance(op, scalar.Erf | scalar.Erfc):
+        return (0, 1, parts[0]) if isinstance(op, scalar.Erf) else (1, -1, parts[0])
+    if not isinstance(op, scalar.Add | scalar.Mul | scalar.TrueDiv) or len(parts) != 2:
+        return None
+    if not isinstance(op, scalar.TrueDiv) and _number(parts[0]):
+        parts.reverse()
+    if not (number := _number(parts[1])) or not (found := _as_erf(parts[0])):
+        return None
+    a, b, z = found
+    scale = 1 / number if isinstance(op, scalar.TrueDiv) else number
+    return (a + number, b, z) if isinstance(op, scalar.Add) else (a * scale, b * scale, z)
 
 
 def _log(x: Variable, of_complement: bool = False) -> Variable | None:
@@ -149,6 +196,8 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         return pt.log1mexp(power) if of_complement else power
     if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
         return _log(x.owner.inputs[1], not of_complement)
+    if (erf := _as_erf(x)) and erf[0] == abs(erf[1]) == 0.5:
+        return _log_normal_cdf(np.sqrt(8) * (-erf[1] if of_complement else erf[1]) * erf[2])
     if of_complement:
         return None
     if opposite := _OPPOSITE_TAILS.get(type(scalar_op(x))):  # Near one, only the other tail keeps its digits.
@@ -167,7 +216,10 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
             return (
                 first - second if any(map(_is_positive, x.owner.inputs)) else None
             )  # Else both may be negative.
-        return pt.maximum(first, second) + pt.softplus(-abs(first - second))
+        # With maximum and abs, the slope would be wrong where both are equal, as at a start of zeros.
+        is_first = first > second
+        larger, smaller = pt.switch(is_first, first, second), pt.switch(is_first, second, first)
+        return larger + pt.softplus(smaller - larger)
     return None
 
 
@@ -214,3 +266,26 @@ def _log_mass_between(upper: Variable, rest: Variable) -> Variable | None:
     if above_lower is None or above_upper is None:
         return None
     return pt.switch(lower < above_lower, upper + rest, above_lower + pt.log1mexp(above_upper - above_lower))
+
+
+def _mass_between(upper: Variable, lower: Variable) -> Variable | None:
+    """A difference of sigmoids, as in an ordered logit, that keeps its digits where both round to one."""
+    if not (_has_sigmoids(upper) and _has_sigmoids(lower)):
+        return None
+    return upper * _complement(lower) - lower * _complement(upper)
+
+
+def _has_sigmoids(x: Variable) -> bool:
+    x = behind(x, *_KEEPS_VALUES)
+    is_joined = isinstance(op_of(x), Join)
+    return any(map(_has_sigmoids, operands(x))) if is_joined else isinstance(scalar_op(x), scalar.Sigmoid)
+
+
+def _complement(x: Variable) -> Variable:
+    """``1 - x``, without cancelling in its sigmoids."""
+    if not _has_sigmoids(x):
+        return 1 - x
+    first, *others = operands(x)
+    if isinstance(op_of(x), Join):
+        return x.owner.op(*map(_complement, operands(x)))
+    return x.owner.op(-first if scalar_op(x) else _complement(first), *others)

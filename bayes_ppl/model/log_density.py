@@ -177,5 +177,7 @@ def _finite_size(values: Array) -> Array:
 def _total(sums: Sequence[Array]) -> Array:
     """Outside one term's support, the others may be anything."""
     stacked = np.array(sums, float)
+    # An infinite density tells nothing: mostly the mass within a truncation has underflowed.
+    stacked[stacked == np.inf] = np.nan
     with np.errstate(invalid="ignore"):
         return np.where((stacked == -np.inf).any(axis=0), -np.inf, stacked.sum(axis=0))

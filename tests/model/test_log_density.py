@@ -5,7 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayes_ppl as bp
 from bayes_ppl.graph.vectorized import split_nodes
@@ -168,6 +168,7 @@ TAILS = {
     "logistic": (lambda s: pm.Logistic.dist(0, s), lambda s: stats.logistic(scale=s), 1e-3),
     "gamma": (lambda s: pm.Gamma.dist(2, 1 / s), lambda s: stats.gamma(2, scale=s), 1e-2),
     "log normal": (lambda s: pm.LogNormal.dist(0, s), stats.lognorm, 0.05),
+    "student": (lambda s: pm.StudentT.dist(30, sigma=s), lambda s: stats.t(30, scale=s), 0.1),
     "normal": (lambda s: pm.Normal.dist(0, s), lambda s: stats.norm(scale=s), 1e-3),
 }
 
@@ -196,3 +197,53 @@ def test_ratios_of_exponentials_stay_finite():
     weibull, ratio = LogDensity(ModelView(model), [model["y"], *model.potentials]).elements({"z": [800.0]})
     assert weibull.item() == pytest.approx(np.log(0.5) - np.log(2) / 2 - 400)
     assert ratio.item() == pytest.approx(np.log(np.expm1(0.8) / np.expm1(1.6)))
+
+
+@pytest.mark.parametrize(
+    "link",
+    [pm.math.invprobit, lambda z: 0.5 + 0.5 * pt.erf(z / 2**0.5), lambda z: (1 + pt.erf(z / 2**0.5)) / 2],
+)
+def test_a_probit_keeps_its_digits_in_both_tails(link):
+    with pm.Model() as model:
+        p = link(pm.Flat("z"))
+        pm.Bernoulli("y", p, observed=[0, 1])
+        pm.Binomial("k", 1, p, observed=0)
+    z, density = np.array([[-50.0], [-9], [0], [7], [9], [50]]), LogDensity(ModelView(model))
+    above, below, height = special.log_ndtr(-z), special.log_ndtr(z), stats.norm.logpdf(z)
+    np.testing.assert_allclose(density(z), (2 * above + below).ravel(), rtol=1e-12)
+    slopes = np.exp(height - below) - 2 * np.exp(height - above)
+    np.testing.assert_allclose(density.gradient(z), slopes, rtol=1e-9)
+
+
+def test_an_ordered_logit_keeps_its_digits_in_both_tails():
+    with pm.Model() as model:
+        pm.OrderedLogistic("y", pm.Flat("z"), [0.0, 1.0], observed=[0, 1, 2])
+    z, cuts = np.array([-300, -40, 0.5, 40, 300]), np.array([-np.inf, 0, 1, np.inf])
+    expected = special.log_expit(cuts[1:] - z[:, None]) + special.log_expit(z[:, None] - cuts[:-1])
+    [found] = LogDensity(ModelView(model), model.observed_RVs).elements({"z": z})
+    np.testing.assert_allclose(found, expected + np.log(-np.expm1(-np.diff(cuts))), atol=1e-12)
+
+
+def test_the_slope_of_a_log_sum_is_right_where_its_terms_are_equal():
+    with pm.Model() as model:
+        z = pm.Flat("z")
+        pm.Potential("sum", pt.log(pt.exp(z) + pt.exp(3 * z)))
+    assert LogDensity(ModelView(model)).gradient(np.zeros((1, 1))).item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("family", "peer"),
+    [
+        (lambda mu: pm.LogNormal.dist(mu, 0.5), lambda mu: stats.lognorm(0.5, scale=np.exp(mu))),
+        (lambda mu: pm.Gumbel.dist(mu, 0.5), lambda mu: stats.gumbel_r(mu, 0.5)),
+    ],
+)
+def test_a_truncation_whose_mass_underflows_far_out_has_a_posterior(family, peer):
+    y, mu = np.linspace(1.1, 1.9, 9), np.linspace(-8, 4, 2001)
+    with pm.Model():
+        pm.Truncated("y", family(pm.Normal("mu")), 1, 2, observed=y)
+        found = bp.exact()["mu"].mean()
+    x = peer(mu)
+    mass = np.where(mu < 1, x.sf(1) - x.sf(2), x.cdf(2) - x.cdf(1))
+    weights = special.softmax((x.logpdf(y[:, None]) - np.log(mass)).sum(axis=0) - mu**2 / 2)
+    assert found == pytest.approx(weights @ mu, abs=1e-6)
