@@ -1,17 +1,17 @@
 """Drawing from a distribution in batches, by running its graph on NumPy's generator without compiling."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pymc as pm
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply
-from pytensor.graph.traversal import toposort
 from pytensor.tensor import TensorType
 from pytensor.tensor.random.op import RandomVariable
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import StaticEvaluator, perform, stored_value
+from bayes_ppl.graph.evaluation import StaticEvaluator, compile_graph, perform
 from bayes_ppl.graph.nodes import Variable, op_of
 
 
@@ -36,7 +36,7 @@ class Drawer:
         if is_mixture(rv):
             return self._mixture(rv, shape)
         inputs = [self._parameter(x, len(shape)) for x in rv.owner.inputs]
-        return np.broadcast_to(self._run(rv.owner, inputs, shape)[rv.index], shape)
+        return np.broadcast_to(self._run(rv.owner, shape, inputs)[rv.index], shape)
 
     def _parameter(self, x: Variable, ndim: int) -> Array | None:
         if not isinstance(x.type, TensorType):
@@ -61,16 +61,13 @@ class Drawer:
         chosen = (ends < self._rng.random((*shape, 1)) * ends[..., -1:]).sum(axis=-1, keepdims=True)
         return np.take_along_axis(drawn, chosen, axis=-1)[..., 0]
 
-    def _run(self, node: Apply, inputs: Sequence, shape: tuple[int, ...]) -> Sequence:
+    def _run(self, node: Apply, shape: tuple[int, ...], inputs: Sequence) -> Sequence:
         """The outputs of a node. Every draw inside a symbolic distribution takes the whole ``shape``."""
         if isinstance(node.op, RandomVariable):
             return [None, node.op.rng_fn(self._rng, *inputs[2:], shape)]
         if not isinstance(node.op, OpFromGraph):
             return perform(node, inputs)
-        values: dict[Variable, object] = dict(zip(node.op.inner_inputs, inputs, strict=True))
-        for step in toposort(node.op.inner_outputs):
-            known: Mapping = {x: stored_value(x) for x in step.inputs if x not in values} | values
-            values.update(
-                zip(step.outputs, self._run(step, [known[x] for x in step.inputs], shape), strict=True)
-            )
-        return [values.get(x) for x in node.op.inner_outputs]
+        op = node.op
+        return compile_graph(
+            op.inner_inputs, op.inner_outputs, step_of=lambda inner, _: partial(self._run, inner, shape)
+        )(*inputs)

@@ -6,7 +6,7 @@ takes its reciprocal or log-gamma in float32, which would cost an exact answer n
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Second
+from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.linalg import Cholesky, SolveTriangular
@@ -28,6 +29,9 @@ from scipy.special import gammaln
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
+
+#: From the values of a node's operands to those of its outputs.
+type NodeFunction = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 def _log_gamma(x: Array) -> Array:
@@ -82,6 +86,14 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
         )
     if isinstance(op, OpFromGraph):
         return compile_graph(op.inner_inputs, op.inner_outputs)(*inputs)
+    if isinstance(op, Scan):
+        # A loop is compiled for its own types. It advances only a copy of a generator, so it gets a new one.
+        inputs = [
+            np.random.default_rng(value.integers(2**63))
+            if isinstance(value, np.random.Generator)
+            else x.type.filter(value, allow_downcast=True)
+            for x, value in zip(node.inputs, inputs, strict=True)
+        ]
     if isinstance(op, Elemwise) and (function := elementwise_function(node)):
         with np.errstate(all="ignore"):
             return [function(*inputs)]
@@ -138,30 +150,35 @@ def _run_thunk(node: Apply, inputs: Sequence[Any]) -> list[Any]:
 
 
 def compile_graph(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], stored: Callable[[Variable], Any] = stored_value
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    stored: Callable[[Variable], Any] = stored_value,
+    step_of: Callable[[Apply, Mapping[Variable, Any]], NodeFunction] | None = None,
 ) -> Callable[..., list[Any]]:
     """A function from values of ``inputs``, which may be any variables of the graph, to ``outputs``.
 
-    Whatever does not depend on the inputs is computed once, here.
+    Whatever does not depend on the inputs is computed once, here. ``step_of`` says how to run a node, given
+    the values that are fixed; by default with ``perform``.
     """
     varying = set(inputs)
     fixed: dict[Variable, Any] = {}
-    steps = []
+    steps: list[tuple[Apply, NodeFunction]] = []
     for node in toposort(outputs, blockers=inputs):
         fixed |= {x: stored(x) for x in node.inputs if x.owner is None and x not in varying}
+        step = step_of(node, fixed) if step_of else partial(perform, node)
         if varying.isdisjoint(node.inputs):
-            fixed.update(zip(node.outputs, perform(node, [fixed[x] for x in node.inputs]), strict=True))
+            fixed.update(zip(node.outputs, step([fixed[x] for x in node.inputs]), strict=True))
         else:
             varying.update(node.outputs)
-            steps.append(node)
+            steps.append((node, step))
     fixed |= {x: stored(x) for x in outputs if x.owner is None and x not in varying}
-    last_use = {x: node for node in steps for x in node.inputs} | dict.fromkeys(outputs)
+    last_use = {x: node for node, _ in steps for x in node.inputs} | dict.fromkeys(outputs)
     fixed = {x: value for x, value in fixed.items() if x in last_use}
 
     def evaluate(*arguments: Any) -> list[Any]:
         values = fixed | dict(zip(inputs, map(widen, arguments), strict=True))
-        for node in steps:
-            values.update(zip(node.outputs, perform(node, [values[x] for x in node.inputs]), strict=True))
+        for node, step in steps:
+            values.update(zip(node.outputs, step([values[x] for x in node.inputs]), strict=True))
             for x in node.inputs:
                 if last_use[x] is node:
                     values.pop(x, None)

@@ -1,24 +1,30 @@
 """Running a random graph forwards on a NumPy generator, one draw at a time and without compiling."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply
-from pytensor.graph.traversal import ancestors, toposort
-from pytensor.scan.op import Scan
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from bayes_ppl.arrays import Array
-from bayes_ppl.graph.evaluation import elementwise_function, perform, stored_value, widen
-from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.evaluation import (
+    NodeFunction,
+    compile_graph,
+    elementwise_function,
+    perform,
+    stored_value,
+    widen,
+)
+from bayes_ppl.graph.nodes import Variable, rewritten
+from bayes_ppl.graph.stabilize import with_stable_log
 from bayes_ppl.graph.support import is_stock
-
-type _Step = Callable[..., Sequence]
 
 _STATELESS_MODULES = ("pytensor.tensor", "pytensor.raise_op", "pymc.logprob")
 
@@ -26,73 +32,57 @@ _STATELESS_MODULES = ("pytensor.tensor", "pytensor.raise_op", "pymc.logprob")
 class ForwardFunction:
     """Draws ``outputs`` given the values of ``inputs``. Call it with a generator and then those values.
 
-    ``fixed`` holds the inputs that never change; whatever follows from constants alone is computed once.
     Uncompiled PyTensor would loop in Python over the elements of a category, a clip or a softplus.
     """
 
-    def __init__(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], fixed: Mapping[Variable, Array] = {}
-    ) -> None:
-        self._inputs, self._outputs = inputs, outputs
-        roots = [x for x in ancestors(outputs, blockers=inputs) if x.owner is None and x not in inputs]
-        self._generators = [x for x in roots if isinstance(x.type, RandomType)]
-        self._fixed = {x: stored_value(x) for x in roots if x not in self._generators} | dict(fixed)
-        self._steps: list[tuple[_Step, Apply]] = []
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        # An imputed vector's gaps come from one node with its observed part, which would draw them anew.
+        given = {x: x.type() for x in inputs}
+        outputs = rewritten(outputs, given, rebuild=with_stable_log)
+        self._generators = [x for x in ancestors(outputs) if isinstance(x.type, RandomType) and not x.owner]
         #: A loop keeps its storage between calls, and a user's code may hold any state.
         self.is_thread_safe = True
-        for node in toposort(outputs, blockers=inputs):
-            if all(x in self._fixed for x in node.inputs) and not isinstance(node.op, OpFromGraph):
-                results = _perform(node, *(self._fixed[x] for x in node.inputs))
-                self._fixed.update(zip(node.outputs, results, strict=True))
-            else:
-                self._steps.append((self._step(node), node))
+        self._function = compile_graph([*self._generators, *given.values()], outputs, step_of=self._step)
 
-    def __call__(self, rng: np.random.Generator | None, *given: Array) -> list[Array]:
-        values: dict = self._fixed | dict.fromkeys(self._generators, rng)
-        values.update(zip(self._inputs, map(widen, given), strict=True))
-        for step, node in self._steps:
-            values.update(zip(node.outputs, step(*map(values.get, node.inputs)), strict=True))
-        return [values[x] for x in self._outputs]
+    def __call__(self, rng: np.random.Generator, *given: Array) -> list[Array]:
+        return self._function(*[rng] * len(self._generators), *given)
 
-    def _step(self, node: Apply) -> _Step:
+    def _step(self, node: Apply, fixed: Mapping[Variable, Array]) -> NodeFunction:
         op = node.op
         if isinstance(op, OpFromGraph):
-            pairs = zip(op.inner_inputs, node.inputs, strict=True)
-            fixed = {inside: self._fixed[x] for inside, x in pairs if x in self._fixed}
-            inner = ForwardFunction(op.inner_inputs, op.inner_outputs, fixed)
-            self.is_thread_safe &= inner.is_thread_safe
-            return partial(inner, None)
+            known = {
+                inside: fixed[x] for inside, x in zip(op.inner_inputs, node.inputs, strict=True) if x in fixed
+            }
+            varying = [k for k, x in enumerate(node.inputs) if x not in fixed]
+            inner = compile_graph(
+                [op.inner_inputs[k] for k in varying],
+                op.inner_outputs,
+                lambda x: known[x] if x in known else stored_value(x),
+                self._step,
+            )
+            return lambda operands: inner(*(operands[k] for k in varying))
         core = getattr(op, "core_op", op)
+        is_loop = isinstance(op, Blockwise) and not (op.gufunc_spec or getattr(core, "gufunc_spec", None))
         self.is_thread_safe &= is_stock(node.outputs[-1]) or (
-            type(core).__module__.startswith(_STATELESS_MODULES) and not hasattr(core, "fgraph")
+            type(core).__module__.startswith(_STATELESS_MODULES) and not (is_loop or hasattr(core, "fgraph"))
         )
         if isinstance(op, RandomVariable):
             return partial(_draw, op)
         if isinstance(op, Elemwise) and (function := elementwise_function(node)):
-            return lambda *operands: [function(*operands)]
+            return lambda operands: [function(*operands)]
         if isinstance(op, DimShuffle) and op.is_left_expand_dims:
-            return lambda x: [np.asarray(x)[(None,) * len(op.augment)]]
-        return partial(_perform, node)
+            return lambda operands: [np.asarray(operands[0])[(None,) * len(op.augment)]]
+        return partial(perform, node)
 
 
-def _perform(node: Apply, *operands: Array) -> Sequence:
-    if not isinstance(node.op, Scan):
-        return perform(node, operands)
-    # A loop is compiled for its own types. It advances only a copy of a generator, so it gets a new one.
-    typed = [
-        np.random.default_rng(value.integers(2**63))
-        if isinstance(value, np.random.Generator)
-        else x.type.filter(value, allow_downcast=True)
-        for x, value in zip(node.inputs, operands, strict=True)
-    ]
-    return perform(node, typed)
-
-
-def _draw(op: RandomVariable, rng: np.random.Generator, size: Array | None, *params: Array) -> Sequence:
+def _draw(op: RandomVariable, operands: Sequence) -> Sequence:
+    rng, size, *params = operands
     shape = None if size is None else tuple(size)
     if not isinstance(op, CategoricalRV):
         return rng, widen(np.asarray(op.rng_fn(rng, *params, shape), op.dtype))
     ends = params[0].cumsum(axis=-1)
+    if not np.isfinite(ends[..., -1]).all():
+        raise ValueError("the probabilities of a Categorical are not finite")
     chance = rng.random(ends.shape[:-1] if shape is None else shape) * ends[..., -1]
     if ends.size == ends.shape[-1]:
         return rng, np.asarray(ends.ravel().searchsorted(chance, side="right"))

@@ -103,19 +103,25 @@ def _rebuild(graph: StaticEvaluator, node: Apply, inputs: list[Variable]) -> Seq
         return inputs
     if (simpler := _simplify(graph, scalar_op(node.outputs[0]), inputs)) is not None:
         return [simpler]
-    return rebuilt(node, inputs)
+    return with_stable_log(node, inputs)
+
+
+def with_stable_log(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The outputs of an operation on other inputs; if it is a logarithm, in a form that stays finite."""
+    op, stable = scalar_op(node.outputs[0]), None
+    if isinstance(op, scalar.Log):
+        stable = _log(inputs[0])
+        stable = _log_of_ratio(inputs[0]) if stable is None else stable
+    elif isinstance(op, scalar.Log1p):
+        if (negated := _operand(inputs[0], scalar.Neg)) is not None:
+            stable = _log(negated, of_complement=True)
+        elif (power := _operand(inputs[0], scalar.Exp)) is not None:
+            stable = pt.softplus(power)
+    return rebuilt(node, inputs) if stable is None else [stable]
 
 
 def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Variable | None:
     match op:
-        case scalar.Log():
-            stable = _log(inputs[0])
-            return _log_of_ratio(inputs[0]) if stable is None else stable
-        case scalar.Log1p():
-            if (negated := _operand(inputs[0], scalar.Neg)) is not None:
-                return _log(negated, of_complement=True)
-            power = _operand(inputs[0], scalar.Exp)
-            return None if power is None else pt.softplus(power)
         case scalar.Log1mexp():
             return _other_tail(inputs[0])
         case scalar.Add() if len(inputs) == 2:

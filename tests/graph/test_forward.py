@@ -36,3 +36,20 @@ def test_draws_are_independent_and_have_the_right_mean(declare, mean, is_thread_
     assert (abs(draws.mean(axis=0) - mean) < 4 * stats.sem(draws)).all()
     assert abs(np.corrcoef(draws[1:, 0], draws[:-1, 0])[0, 1]) < 0.13
     assert function.is_thread_safe == is_thread_safe
+
+
+def test_the_imputed_part_of_a_vector_keeps_its_given_value():
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        x = pm.MvNormal("x", pm.Normal("mu", shape=2), np.eye(2), observed=np.array([[0, 1], [np.nan, 2]]))
+        pm.Normal("y", x[1, 0], 1e-6, observed=7.0)
+    function = ForwardFunction(model.free_RVs, model.observed_RVs)
+    assert function(np.random.default_rng(0), np.zeros(2), np.array([7.0]))[1] == pytest.approx(7, abs=1e-4)
+
+
+@np.errstate(all="ignore")
+def test_a_steep_softplus_stays_finite_and_an_overflow_gives_no_category():
+    x, rng = pt.vector(), np.random.default_rng(0)
+    hinge = ForwardFunction([x], [pm.Normal.dist(pt.log(1 + pt.exp(x)), 1e-9)])
+    np.testing.assert_allclose(hinge(rng, np.array([0, 800.0]))[0], [np.log(2), 800])
+    with pytest.raises(ValueError, match="not finite"):
+        ForwardFunction([x], [pm.Categorical.dist(pt.exp(x) / pt.exp(x).sum())])(rng, np.array([0, 800.0]))
