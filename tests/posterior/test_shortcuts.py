@@ -66,6 +66,14 @@ def test_a_process_about_a_line():
         assert_allclose(found.marginal("b").mu[k], X[:, :2].T @ np.linalg.solve(covariance, Y - 1))
 
 
+def test_a_process_without_outcomes_keeps_its_prior():
+    with pm.Model():
+        covariance = pm.math.exp(-GAPS / pm.Gamma("length", 4, 2)) + np.eye(N)
+        pm.MvNormal("y", np.zeros(N), covariance, observed=Y)
+        empty = bp.exact().refit({"y": np.full(N, np.nan)})
+    assert_allclose([empty["length"].mean(), empty.log_evidence], [2, 0], atol=1e-6)
+
+
 def test_a_covariance_that_is_not_positive_definite_has_no_density():
     with pm.Model() as model:
         covariance = pm.math.exp(-GAPS / pm.HalfNormal("length")) + pm.Uniform("b", -1, 1) * np.eye(N)

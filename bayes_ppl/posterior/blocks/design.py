@@ -42,7 +42,9 @@ class Scales:
         indices = np.broadcast_arrays(*(factor.index for factor in factors))
         numbers, examples = distinct_rows([index.ravel() for index in indices], indices[0].size)
         distinct = [replace(f, index=x.ravel()[examples]) for f, x in zip(factors, indices, strict=True)]
-        self._products.append((new := self._reserve(len(examples)), distinct))
+        new = self._reserve(len(examples))
+        if len(examples):  # Where every outcome is missing, nothing varies by node.
+            self._products.append((new, distinct))
         return new.start + numbers.reshape(indices[0].shape)
 
     def multiply(self, first: Array, second: Array) -> Array:
