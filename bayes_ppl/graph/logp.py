@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt
 from pytensor.tensor.elemwise import DimShuffle
@@ -19,6 +19,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import StaticEvaluator
 from bayes_ppl.graph.nodes import (
+    behind,
     distribution_name,
     op_of,
     operands,
@@ -31,6 +32,9 @@ from bayes_ppl.graph.nodes import (
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.support import is_stock
 
+# The first must see that a bound is open, or its gradient is NaN. The second builds a spline.
+_READS_CONSTANTS = (pm.TruncatedNormal.rv_type, pm.Interpolated.rv_type)
+
 
 def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
@@ -41,6 +45,8 @@ def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
 
 def plain_logp(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The same, with every row's probabilities written out as PyMC does."""
+    if isinstance(rv.owner.op, _READS_CONSTANTS):
+        return pm.logp(rv.owner.op.make_node(*map(_folded, operands(rv))).outputs[1], value, warn_rvs=False)
     if is_stock(rv) and isinstance(rv.owner.op, RandomVariable) and not any(rv.owner.op.ndims_params):
         return family_logp(rv.owner.op, value, *parameters(rv))
     if is_stock(rv):
@@ -53,6 +59,12 @@ def plain_logp(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     if distribution_name(rv) == "_lkjcholeskycov":
         logp = _with_stable_variances(logp, rv, point)
     return rewritten([logp], {point: value} | {new: old for old, new in stand_ins.items()})[0]
+
+
+def _folded(x: Variable) -> Variable:
+    """A constant with its added axes, as ``model.logp()`` would pass it."""
+    is_constant = isinstance(op_of(x), DimShuffle) and isinstance(behind(x, DimShuffle), Constant)
+    return pt.constant(StaticEvaluator().value(x)) if is_constant else x
 
 
 def family_logp(family: RandomVariable, value: Variable, *params: Variable | float) -> Variable:

@@ -99,7 +99,10 @@ def _rebuild(graph: StaticEvaluator, node: Apply, inputs: list[Variable]) -> Seq
     if isinstance(node.op, OpFromGraph):
         copies = dict(zip(node.op.inner_inputs, inputs, strict=True))
         return rewritten(node.op.inner_outputs, copies, rebuild=partial(_rebuild, graph))
-    if isinstance(node.op, ViewOp):
+    # CAR sums a scalar over an axis that it lacks.
+    if isinstance(node.op, ViewOp) or (
+        isinstance(node.op, Sum) and inputs[0].type == node.outputs[0].type == pt.dscalar
+    ):
         return inputs
     if (simpler := _simplify(graph, scalar_op(node.outputs[0]), inputs)) is not None:
         return [simpler]

@@ -59,6 +59,17 @@ def named_slopes():
     pm.Laplace("y", mean + 2, 1 + sum(b**2 for b in slopes), observed=Y)
 
 
+def areas():
+    ring = np.roll(np.eye(4, dtype=int), 1, axis=0)
+    effect = pm.CAR("effect", np.zeros(4), ring + ring.T, pm.Beta("alpha", 2, 2), pm.Exponential("tau"))
+    pm.Poisson("y", pt.exp(effect[GROUP]), observed=COUNTS)
+
+
+def tabulated_prior():
+    means = pm.Interpolated("means", np.arange(4.0), np.array([1, 2, 3, 1.0]), shape=4)
+    pm.Normal("y", means[GROUP], observed=Y)
+
+
 def recursion():
     decay = pm.Beta("decay", 2, 2)
     level = pytensor.scan(
@@ -85,6 +96,8 @@ def recursion():
         censored,
         gaussian_process,
         named_slopes,
+        areas,
+        tabulated_prior,
         recursion,
     ],
 )

@@ -267,6 +267,21 @@ def test_scalar_gradients_of_a_mixture_match_finite_differences():
     np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
 
 
+def test_a_normal_cut_on_one_side_has_a_compiled_gradient():
+    y = np.array([0.5, 1, 2])
+    with pm.Model() as model:
+        pm.TruncatedNormal("y", pm.Flat("mu"), pm.math.exp(pm.Flat("log_sd")), lower=0, observed=y)
+
+    def logp(point):
+        x = stats.norm(point[0], np.exp(point[1]))
+        return (x.logpdf(y) - x.logsf(0)).sum()
+
+    point = np.array([0.3, 0.2])
+    value, gradient = CompiledDensity(Parameters(ModelView(model)), {})(point)
+    assert value == pytest.approx(logp(point))
+    np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
+
+
 def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
