@@ -7,9 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
+from pytensor.graph.traversal import ancestors, walk
+from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt, Sub
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import random_generator_type
@@ -28,6 +28,7 @@ from bayes_ppl.graph.nodes import (
     scalar_op,
     upstream,
     upstream_values,
+    value_inputs,
 )
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.support import is_stock
@@ -38,8 +39,11 @@ _READS_CONSTANTS = (pm.TruncatedNormal.rv_type, pm.Interpolated.rv_type)
 
 def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
-    if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
-        return _looked_up_logp(*lookup, value)
+    if isinstance(rv.owner.op, pm.Categorical.rv_type):
+        if lookup := as_lookup(parameters(rv)[0]):
+            return _looked_up_logp(*lookup, value)
+        if (logits := _ordered_logits(parameters(rv)[0])) is not None:
+            return _ordered_logp(logits, value)
     return plain_logp(model, rv, value)
 
 
@@ -151,6 +155,40 @@ def _looked_up_logp(matrix: Variable, numbers: Variable, value: Variable) -> Var
     table = pm.logp(pm.Categorical.dist(matrix[:, None, :]), pt.arange(categories), warn_rvs=False)
     clipped = pt.clip(value, 0, categories - 1)
     return pt.switch(pt.eq(value, clipped), table[numbers, clipped.astype("int64")], -np.inf)
+
+
+def _ordered_logits(vectors: Variable) -> Variable | None:
+    """The logits of the cumulative probabilities, if the vectors are those of an ``OrderedLogistic``."""
+
+    def nearest_sigmoid(x: Variable) -> Variable | None:
+        return next((y for y in walk([x], value_inputs) if isinstance(scalar_op(y), Sigmoid)), None)
+
+    if isinstance(op := op_of(vectors), DimShuffle) and op.is_left_expand_dims:
+        vectors = operands(vectors)[0]
+    vectors = behind(vectors, ViewOp, Identity)
+    if (
+        not isinstance(scalar_op(vectors), Sub)
+        or (found := nearest_sigmoid(vectors)) is None
+        or not found.ndim
+    ):
+        return None
+    own = pm.OrderedLogistic.compute_p(0.0, found.type())
+    expected = rewritten([own], {nearest_sigmoid(own): found})
+    return operands(found)[0] if equal_computations([vectors], expected, [found], [found]) else None
+
+
+def _ordered_logp(logits: Variable, value: Variable) -> Variable:
+    """PyMC subtracts two sigmoids, which both round to one beyond a logit of 37."""
+    last = logits.shape[-1]
+
+    def logit_of(category: Variable) -> Variable:
+        return pt.switch(pt.eq(category[..., None], pt.arange(last)), logits, 0).sum(axis=-1)
+
+    upper = pt.switch(value < last, logit_of(value), np.inf)
+    lower = pt.switch(value > 0, logit_of(value - 1), -np.inf)
+    logp = pt.log1mexp(lower - upper) - pt.softplus(-upper) - pt.softplus(lower)
+    is_ordered = (logits[..., 1:] >= logits[..., :-1]).all()
+    return pt.switch(is_ordered & (value >= 0) & (value <= last), logp, -np.inf)
 
 
 def _axis_before(x: Variable, axis: int) -> int | None:

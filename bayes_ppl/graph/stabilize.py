@@ -13,11 +13,11 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, Join
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum, variadic_add
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
-from scipy.special import log_ndtr
+from scipy.special import erfc, log_ndtr
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
@@ -44,14 +44,20 @@ _OPPOSITE_TAILS: dict[type, Callable[..., Variable]] = {
 }
 
 
+def log_normal_cdf(x: Array) -> Array:
+    """SciPy's takes twice as long, so it is left for where ``erfc`` underflows."""
+    logs = np.log(erfc(x * -np.sqrt(0.5)) / 2)
+    return np.where(x < -35, log_ndtr(x), logs) if np.any(x < -35) else logs
+
+
 class _LogNormalCdf(scalar.UnaryScalarOp):
     """PyTensor has no such operation, and its formula from ``erfcx`` takes several times as long."""
 
-    name, nfunc_spec = "log_ndtr", ("scipy.special.log_ndtr", 1, 1)
+    name, nfunc_spec = "log_ndtr", (f"{__name__}.log_normal_cdf", 1, 1)
     resolve_dtypes = scalar.Erf.resolve_dtypes
 
     def impl(self, x: Array) -> Array:
-        return log_ndtr(x)
+        return log_normal_cdf(x)
 
     def pullback(self, inputs: Sequence, outputs: Sequence, slopes: Sequence) -> list[Variable]:
         return [slopes[0] * np.sqrt(2 / np.pi) / pt.erfcx.scalar_op(-inputs[0] / np.sqrt(2))]
@@ -129,8 +135,6 @@ def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Var
             return _other_tail(inputs[0])
         case scalar.Add() if len(inputs) == 2:
             return _log_mass_between(*inputs)
-        case scalar.Sub():
-            return _mass_between(*inputs)
         case scalar.Switch():
             return _one_branch(graph, *inputs)
         case scalar.GE() | scalar.LE():
@@ -178,16 +182,22 @@ def _is_one(x: Variable) -> bool:
     return _number(x) == 1
 
 
-def _as_erf(x: Variable) -> tuple[float, float, Variable] | None:
-    """``x`` as ``a + b * erf(z)``, which covers the spellings of a probit."""
+def _probit(x: Variable) -> tuple[float, Variable] | None:
+    """A sign and a ``z`` with ``x == (1 + sign * erf(z)) / 2``, however that is spelled."""
+    found = _as_erf(x, depth=2)
+    return (2 * found[1], found[2]) if found and found[0] == abs(found[1]) == 0.5 else None
+
+
+def _as_erf(x: Variable, depth: int) -> tuple[float, float, Variable] | None:
+    """``x`` as ``a + b * erf(z)``."""
     op, parts = scalar_op(x), operands(x)
     if isinstance(op, scalar.Erf | scalar.Erfc):
         return (0, 1, parts[0]) if isinstance(op, scalar.Erf) else (1, -1, parts[0])
-    if not isinstance(op, scalar.Add | scalar.Mul | scalar.TrueDiv) or len(parts) != 2:
+    if not (depth and len(parts) == 2 and isinstance(op, scalar.Add | scalar.Mul | scalar.TrueDiv)):
         return None
     if not isinstance(op, scalar.TrueDiv) and _number(parts[0]):
         parts.reverse()
-    if not (number := _number(parts[1])) or not (found := _as_erf(parts[0])):
+    if not (number := _number(parts[1])) or not (found := _as_erf(parts[0], depth - 1)):
         return None
     a, b, z = found
     scale = 1 / number if isinstance(op, scalar.TrueDiv) else number
@@ -205,8 +215,9 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         return pt.log1mexp(power) if of_complement else power
     if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
         return _log(x.owner.inputs[1], not of_complement)
-    if (erf := _as_erf(x)) and erf[0] == abs(erf[1]) == 0.5:
-        return _log_normal_cdf(np.sqrt(8) * (-erf[1] if of_complement else erf[1]) * erf[2])
+    if probit := _probit(x):
+        sign, z = probit
+        return _log_normal_cdf(np.sqrt(2) * (-sign if of_complement else sign) * z)
     if of_complement:
         return None
     if opposite := _OPPOSITE_TAILS.get(type(scalar_op(x))):  # Near one, only the other tail keeps its digits.
@@ -277,24 +288,22 @@ def _log_mass_between(upper: Variable, rest: Variable) -> Variable | None:
     return pt.switch(lower < above_lower, upper + rest, above_lower + pt.log1mexp(above_upper - above_lower))
 
 
-def _mass_between(upper: Variable, lower: Variable) -> Variable | None:
-    """A difference of sigmoids, as in an ordered logit, that keeps its digits where both round to one."""
-    if not (_has_sigmoids(upper) and _has_sigmoids(lower)):
-        return None
-    return upper * _complement(lower) - lower * _complement(upper)
-
-
-def _has_sigmoids(x: Variable) -> bool:
-    x = behind(x, *_KEEPS_VALUES)
-    is_joined = isinstance(op_of(x), Join)
-    return any(map(_has_sigmoids, operands(x))) if is_joined else isinstance(scalar_op(x), scalar.Sigmoid)
-
-
 def _complement(x: Variable) -> Variable:
-    """``1 - x``, without cancelling in its sigmoids."""
-    if not _has_sigmoids(x):
-        return 1 - x
-    first, *others = operands(x)
-    if isinstance(op_of(x), Join):
-        return x.owner.op(*map(_complement, operands(x)))
-    return x.owner.op(-first if scalar_op(x) else _complement(first), *others)
+    """``1 - x``, without cancelling in a sigmoid or a probit."""
+    if isinstance(op_of(x), _KEEPS_VALUES):
+        return x.owner.op(_complement(x.owner.inputs[0]), *x.owner.inputs[1:])
+    if probit := _probit(x):
+        return 0.5 * pt.erfc(probit[0] * probit[1])
+    logit = _operand(x, scalar.Sigmoid)
+    return 1 - x if logit is None else pt.sigmoid(-logit)
+
+
+def with_stable_probit(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The outputs of an operation on other inputs. The compiler would let a probit's tails round to zero."""
+    outputs = rebuilt(node, inputs)
+    if probit := _probit(outputs[0]):
+        return [0.5 * pt.erfc(-probit[0] * probit[1])]
+    is_complement = isinstance(scalar_op(outputs[0]), scalar.Sub) and _is_one(inputs[0])
+    return (
+        [_complement(inputs[1])] if is_complement and _probit(behind(inputs[1], *_KEEPS_VALUES)) else outputs
+    )

@@ -10,6 +10,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.graph.logp import plain_logp
 from bayes_ppl.graph.nodes import Variable, operands, rewritten
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
+from bayes_ppl.graph.stabilize import with_stable_probit
 from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes
 from bayes_ppl.model.view import ModelView
 
@@ -72,7 +73,8 @@ class Parameters:
             logp = (likelihoods[rv] if rv in likelihoods else plain_logp(model, rv, rv)).sum()
             terms.append(logp + self.log_jacobians[rv].sum() if rv in self.log_jacobians else logp)
         values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} | self.constrained
-        return rewritten(terms, {}, {rv: rv.type.filter_variable(value) for rv, value in values.items()})
+        typed = {rv: rv.type.filter_variable(value) for rv, value in values.items()}
+        return rewritten(terms, {}, typed, with_stable_probit)
 
     def jittered(self, rng: np.random.Generator, count: int) -> Array:
         """Points around the centre, spread as PyMC spreads its chains."""

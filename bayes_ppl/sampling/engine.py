@@ -133,8 +133,9 @@ def _draw_cached(
 def _verify(density: CompiledDensity, parameters: Parameters, terms: Mapping[Variable, Variable]) -> None:
     """Hold the compiled value against the model's own, found with nothing compiled or cached."""
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
-    start = next((start for start in starts if np.isfinite(density(start)[0])), None)
-    if start is None:
+    # Far in the tails, compiled code may have lost digits that the model's own value keeps.
+    start = max(starts, key=lambda start: density(start)[0])
+    if not np.isfinite(density(start)[0]):
         raise _NeedsPyMC("the compiled log density is not finite near the initial point")
     parts = [*(terms.get(rv, rv) for rv in parameters.model.basic_RVs), *parameters.model.potentials]
     own = LogDensity(parameters.view, parts, parameters)

@@ -282,6 +282,16 @@ def test_a_normal_cut_on_one_side_has_a_compiled_gradient():
     np.testing.assert_allclose(gradient, optimize.approx_fprime(point, logp), rtol=1e-4)
 
 
+def test_a_compiled_probit_keeps_both_tails():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.math.invprobit(pm.Flat("z")), observed=[0, 1])
+    density = CompiledDensity(Parameters(ModelView(model)), {})
+    for z in (-12, 0.5, 12):
+        value, [slope] = density(np.array([z]))
+        tails = stats.norm.logcdf([z, -z])
+        assert [value, slope] == pytest.approx([tails.sum(), np.exp(stats.norm.logpdf(z) - tails) @ [1, -1]])
+
+
 def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
