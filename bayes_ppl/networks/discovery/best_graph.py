@@ -15,6 +15,9 @@ _SHAKES_PER_VARIABLE, _MOST_SHAKES = 2, 300
 _GAP_ROUNDS, _GAP_STEPS = 12, 3
 # A table of over twice this many rows is first searched on a sample of this many.
 _SAMPLE = 50_000
+# With this many rows that have no gap, the search starts on those. Gaps that are drawn at random would hide
+# the edges of a column that is mostly empty, and later draws would only confirm the wrong graph.
+_ENOUGH_COMPLETE = 100
 
 
 def best_edges(
@@ -22,7 +25,10 @@ def best_edges(
 ) -> list[tuple[int, int]]:
     """Each ``(parent, child)`` of the best graph found. ``codes`` has a row for each variable."""
     (size, n_rows), sample = codes.shape, codes
-    if n_rows > 2 * _SAMPLE:
+    complete = np.flatnonzero((codes < n_states[:, None]).all(axis=0))
+    if _ENOUGH_COMPLETE <= len(complete) < n_rows:
+        sample = codes.take(rng.permutation(complete)[:_SAMPLE], axis=1)
+    elif n_rows > 2 * _SAMPLE:
         filled = (codes < n_states[:, None]).argmax(axis=1)  # So that no column of the sample is empty.
         sample = codes.take(np.union1d(rng.choice(n_rows, _SAMPLE, replace=False), filled), axis=1)
     completion = Completion(sample, n_states, prior, rng)
@@ -31,13 +37,16 @@ def best_edges(
     for _ in range(2 if completion.has_gaps else 1):
         _improve(search, completion, turns)
     if sample is not codes:
-        completion, before = Completion(codes, n_states, prior, rng), np.sort(search.best.parents)
+        searched, before = completion, np.sort(search.best.parents)
+        completion = Completion(codes, n_states, prior, rng)
         # Gaps that are not yet drawn under the graph would blur its edges.
         for _ in range(_GAP_STEPS if completion.has_gaps else 0):
-            completion.redraw(search.best.parents)
+            completion.redraw(search.best.parents, searched)
         search.climb(completion.scorer())
         # Only where the other rows change a variable's parents is there more to find.
         _improve(search, completion, np.flatnonzero((np.sort(search.best.parents) != before).any(axis=1)))
+        if sample.shape[1] < _SAMPLE:  # The complete rows were too few to stand for all.
+            _improve(search, completion, turns)
     listed = enumerate(search.best.parents)
     return [(parent, child) for child, own in listed for parent in _useful_parents(completion, child, own)]
 

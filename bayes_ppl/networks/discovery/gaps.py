@@ -50,13 +50,14 @@ class Completion:
         cells = np.ravel_multi_index(tuple(self.codes[family]), shape)
         return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
-    def redraw(self, parents: Array) -> None:
+    def redraw(self, parents: Array, source: "Completion | None" = None) -> None:
         """Draw each gap under a graph, given all other cells, with the graph's tables integrated out.
 
         Drawn tables would hold a gap to its present state wherever few other rows share its parents' states.
+        With a ``source``, the tables are counted in its rows alone.
         """
         families = [[*listed[listed != NONE].tolist(), child] for child, listed in enumerate(parents)]
-        tables = [self.counts(family).ravel() for family in families]
+        tables = [(source or self).counts(family).ravel() for family in families]
         holds = np.zeros((len(parents), len(parents)), bool)
         for family in families:
             holds[family, family[-1]] = True
@@ -64,20 +65,23 @@ class Completion:
         cell_priors = self.prior.equivalent_sample_size / np.diff(starts)
         graph = _CountedGraph(parents, holds, self.n_states, np.concatenate(tables), starts, cell_priors)
         gaps = np.tile(self.gaps, (math.ceil(_LEAST_DRAWS / len(self.gaps)), 1))
-        _redraw(graph, self.codes.T, gaps, np.empty(self.n_states.max()), self.rng)
+        _redraw(graph, self.codes.T, gaps, int(source is None), np.empty(self.n_states.max()), self.rng)
 
 
 @kernel
-def _redraw(graph: _CountedGraph, rows: Array, gaps: Array, work: Array, rng: np.random.Generator) -> None:
+def _redraw(
+    graph: _CountedGraph, rows: Array, gaps: Array, own: int, work: Array, rng: np.random.Generator
+) -> None:
+    """``own`` is 1 if the graph's counts include these rows, and otherwise 0."""
     for gap in gaps:
         variable, row = gap[0], rows[gap[1]]
-        _count(graph, variable, row, -1)
+        _count(graph, variable, row, -own)
         log_weights = work[: graph.n_states[variable]]
         for state in range(len(log_weights)):
             row[variable] = state
             log_weights[state] = _count(graph, variable, row, 0)
         row[variable] = draw_position(log_weights, rng.random())
-        _count(graph, variable, row, 1)
+        _count(graph, variable, row, own)
 
 
 @inlined

@@ -131,6 +131,13 @@ def test_rows_with_gaps_are_used_though_none_is_complete():
     assert "EM on 3,000 incomplete rows" in repr(net)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_are_mostly_empty_get_their_edges(seed):
+    rows = sprinkler.simulate(20_000, random_seed=seed)
+    rows.loc[600:, ["rain", "sprinkler"]] = None
+    assert skeleton(discover(rows, random_seed=seed).edges) == skeleton(sprinkler.edges)
+
+
 def test_chunks_and_a_seed_give_the_same_network():
     table = ROWS.assign(depth=np.random.default_rng(1).normal(ROWS["wet"].cat.codes, 0.5))
     whole = discover(table, random_seed=3)
