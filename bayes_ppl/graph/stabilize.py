@@ -300,10 +300,10 @@ def _complement(x: Variable) -> Variable:
 
 def with_stable_probit(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The outputs of an operation on other inputs. The compiler would let a probit's tails round to zero."""
-    outputs = rebuilt(node, inputs)
-    if probit := _probit(outputs[0]):
-        return [0.5 * pt.erfc(-probit[0] * probit[1])]
-    is_complement = isinstance(scalar_op(outputs[0]), scalar.Sub) and _is_one(inputs[0])
-    return (
-        [_complement(inputs[1])] if is_complement and _probit(behind(inputs[1], *_KEEPS_VALUES)) else outputs
-    )
+    if isinstance(scalar_op(node.outputs[0]), scalar.Log):
+        [x] = inputs
+        is_complement = isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0])
+        p = x.owner.inputs[1] if is_complement else x
+        if _probit(behind(p, *_KEEPS_VALUES)):
+            return [pt.log(_complement(p if is_complement else _complement(p)))]
+    return rebuilt(node, inputs)

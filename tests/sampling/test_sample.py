@@ -292,6 +292,14 @@ def test_a_compiled_probit_keeps_both_tails():
         assert [value, slope] == pytest.approx([tails.sum(), np.exp(stats.norm.logpdf(z) - tails) @ [1, -1]])
 
 
+def test_a_compiled_probit_keeps_a_floor_that_the_model_gives_it():
+    with pm.Model() as model:
+        p = 0.5 + 0.5 * pm.math.erf(pm.Flat("z"))
+        pm.Bernoulli("y", pm.math.switch(pm.math.eq(p, 0), 1e-16, p), observed=1)
+    value, _ = CompiledDensity(Parameters(ModelView(model)), {})(np.array([-9.0]))
+    assert value == pytest.approx(np.log(1e-16))
+
+
 def test_a_compiled_density_that_is_not_the_models_is_not_used(monkeypatch):
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1), observed=7)
