@@ -52,10 +52,15 @@ def linear_regression(rng: Generator) -> None:
 
 
 @declared
-def ridge_regression(rng: Generator) -> None:
-    x = rng.normal(size=(200, 30))
-    b = pm.Normal("b", 0, pm.HalfNormal("scale"), shape=30)
-    pm.Normal("y", x @ b, pm.HalfNormal("sigma", 5), observed=rng.normal(x @ rng.normal(0, 0.3, 30)))
+def ridge_regression(rng: Generator, rows: int = 200, columns: int = 30) -> None:
+    x = rng.normal(size=(rows, columns))
+    b = pm.Normal("b", 0, pm.HalfNormal("scale"), shape=columns)
+    pm.Normal("y", x @ b, pm.HalfNormal("sigma", 5), observed=rng.normal(x @ rng.normal(0, 0.3, columns)))
+
+
+@declared
+def ridge_of_300_columns(rng: Generator) -> None:
+    ridge_regression(rng, 500, 300)
 
 
 @declared
@@ -204,6 +209,13 @@ def decay_against_its_bounds(rng: Generator) -> None:
     t = np.linspace(0, 5, 30)
     mean = pm.Uniform("start", 0, 2.2) * pm.math.exp(-pm.Uniform("rate", 0, 1) * t)
     pm.Normal("y", mean, pm.Uniform("sigma", 0, 0.6), observed=rng.normal(2 * np.exp(-0.7 * t), 0.5))
+
+
+@declared
+def prevalence_from_an_imperfect_test(rng: Generator) -> None:
+    rate, sensitivity, specificity = pm.Uniform("rate"), pm.Beta("se", 104, 20), pm.Beta("sp", 400, 3)
+    positive = rate * sensitivity + (1 - rate) * (1 - specificity)
+    pm.Binomial("y", 3000, positive, observed=rng.binomial(3000, 0.015))
 
 
 @declared

@@ -52,7 +52,7 @@ class LinearFit:
         """The least-squares solution, of shape (size + 1, batch)."""
         x = np.zeros((self.size + 1, 1, self.batch))
         x[self._corner_start : -1, 0], x[-1] = -self._corner[:, :-1, -1].T, 1
-        mean = self._solved(x)[self.plan.position, 0]
+        mean = self._original(self._solved(x))[:, 0]
         if self._anchor is not None:
             mean[:-1] += self._anchor[:-1]
         return mean
@@ -61,12 +61,20 @@ class LinearFit:
         """Draws of θ - mean, of shape (size + 1, cases, batch)."""
         x = rng.standard_normal((self.size + 1, cases, self.batch))
         x[-1] = 0
-        return self._solved(x)[self.plan.position]
+        return self._original(self._solved(x))
+
+    def _original(self, x: Array) -> Array:
+        """From the unknowns of the factor to those of θ, along the first axis."""
+        return x[self.plan.position]
+
+    def _eliminated(self, x: Array) -> Array:
+        """The inverse of ``_original``."""
+        return x[self.plan.order]
 
     def distance(self, theta: Array) -> Array:
         """The squared Mahalanobis distance of one point from the mean."""
         starts, columns, values = self._rows
-        gap = (np.append(theta, 1)[:, None] - self.mean)[self.plan.order]
+        gap = self._eliminated(np.append(theta, 1)[:, None] - self.mean)
         sparse = np.add.reduceat(values * gap[columns], starts[:-1])
         dense = np.matvec(self._corner, gap[self._corner_start :].T)
         return (sparse**2).sum(axis=0) + (dense**2).sum(axis=1)

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dgeqrf
 from scipy.sparse import coo_array, csr_array, diags_array
 
-from bayes_ppl.arrays import BATCH_VALUES, Array, batches
+from bayes_ppl.arrays import BATCH_VALUES, Array, batches, distinct_rows
 from bayes_ppl.conjugate.rotations import fill_pattern, rotate_rows, run
 from bayes_ppl.errors import NotConjugateError
 
@@ -103,15 +103,18 @@ class ScaledMatrix:
 
     def times(self, scales: Array, x: Array) -> Array:
         """The product with ``x`` of shape (columns, cases, batch), as (rows, cases, batch)."""
-        _, columns, _, scale = self.by_rows
+        columns, scale, summing = self._scaled_columns
         terms = x[columns] * scales[scale, None] if scale.any() else x[columns]
-        product = self._summing @ terms.reshape(len(terms), terms.shape[1] * terms.shape[2])
+        product = summing @ terms.reshape(len(terms), terms.shape[1] * terms.shape[2])
         return product.reshape(self.shape[0], *terms.shape[1:])
 
     @cached_property
-    def _summing(self) -> csr_array:
-        starts, _, values, _ = self.by_rows
-        return csr_array((values, np.arange(len(values)), starts), (self.shape[0], len(values)))
+    def _scaled_columns(self) -> tuple[Array, Array, csr_array]:
+        """The distinct pairs of a column and a scale, and the values with a column for each pair."""
+        starts, columns, values, scale = self.by_rows
+        numbers, examples = distinct_rows([columns, scale], len(values))
+        summing = csr_array((values, numbers, starts), (self.shape[0], len(examples)))
+        return columns[examples], scale[examples], summing
 
 
 class Elimination:

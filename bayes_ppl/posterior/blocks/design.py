@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from bayes_ppl.arrays import Array, distinct_rows
 from bayes_ppl.conjugate.least_squares import CompressedRows
 from bayes_ppl.conjugate.linear import LinearFit
+from bayes_ppl.conjugate.ridge import RotatedFit, Rotation, turned
 from bayes_ppl.conjugate.sparse_qr import Elimination, ScaledMatrix
 from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.graph.polynomial import Power
@@ -190,6 +191,14 @@ class Design:
         self.parts, self.scales, self.stand_ins = parts, scales, stand_ins
         self.matrix = ScaledMatrix.stack([part.standardised(scales) for part in parts], int(last[-1]) + 1)
         self.plan = Elimination(self.matrix, last)
+        self._is_data = np.repeat([x.is_data for x in parts], [len(x.weight) for x in parts]).astype(bool)
+        self._rotation = (
+            Rotation.find(self.matrix, self.plan, self._is_data, last) if scales.count > 1 else None
+        )
+        if self._rotation:
+            others = np.setdiff1d(np.arange(self.plan.size), np.append(self._rotation.columns, last))
+            self._last = np.append(others, last)
+            self.plan = Elimination(self._rotation.matrix, self._last)
         noise, count = (
             np.concatenate([[0], *x]) for x in ([p.noise for p in parts], [p.count for p in parts])
         )
@@ -212,26 +221,28 @@ class Design:
 
     def fit(self, scales: Array) -> LinearFit:
         """The Normal over θ at each node."""
-        rough = LinearFit(self.plan, scales)
+        fit = partial(RotatedFit, self._rotation) if self._rotation else LinearFit
+        rough = fit(self.plan, scales, None)
         if not rough.has_large_offset():
             return rough
         # Solving again about the first answer recovers the digits that the offset took.
         anchor = np.nan_to_num(rough.mean, posinf=0, neginf=0)
-        return LinearFit(
-            self._anchored, np.vstack([scales, *(x.at(scales, anchor) for x in self.parts)]), anchor
-        )
+        offsets = np.vstack([part.at(scales, anchor) for part in self.parts])
+        if self._rotation:
+            offsets = turned(self._rotation.turns, offsets)
+        return fit(self._anchored, np.vstack([scales, offsets]), anchor)
 
     @cached_property
     def _anchored(self) -> Elimination:
         """The plan with each row's offset as a scale of its own."""
         shape, rows = self.matrix.shape, np.arange(self.matrix.shape[0])
         offsets = ScaledMatrix.of(shape, rows, shape[1] - 1, 1, self.scales.count + rows)
-        slopes = self.matrix[self.matrix.column < shape[1] - 1]
+        matrix = self._rotation.matrix if self._rotation else self.matrix
+        slopes = matrix[matrix.column < shape[1] - 1]
         return Elimination(ScaledMatrix.total(shape, [slopes, offsets]), self._last)
 
     def column_lengths(self, scales: Array, is_flat: Array) -> Array:
         """At one node, the length of each column over the data; over the priors too where ``is_flat``."""
-        is_data = np.repeat([part.is_data for part in self.parts], [len(part.weight) for part in self.parts])
-        matrix = self.matrix[is_data.astype(bool)[self.matrix.row] | is_flat[self.matrix.column]]
+        matrix = self.matrix[self._is_data[self.matrix.row] | is_flat[self.matrix.column]]
         squares = (matrix.value * scales[matrix.scale, 0]) ** 2
         return np.sqrt(np.bincount(matrix.column, squares, matrix.shape[1]))
