@@ -22,6 +22,8 @@ _SPARE_STEP = 1.2
 _ROUGH, _MOST_CROWDING = 1e-3, 30
 # Peaks share one lattice unless it would be this much finer than a sheared one, or than rounding allows.
 _MOST_SHEAR, _MOST_RANGE = 8, 1e7
+# Up to so many peaks that all lie this many standard deviations apart get a lattice each.
+_FEW_PEAKS, _APART = 6, 12
 # With more patches than this, they share it even so.
 _MOST_PATCHES = 24
 # Every peak is followed until its share of the variance is this many log units down.
@@ -263,7 +265,15 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
     coarsening = np.sqrt(16 / np.clip(16 + log_shares + leverages, 3, 16))[:, None]
     can_share = (sds / widths / coarsening).prod(axis=1).max() < _MOST_SHEAR
     can_share &= np.all(np.ptp(centres, axis=0) + sds.max(axis=0) < _MOST_RANGE * widths)
-    if len(peaks) == 1 or not can_share:
+    if len(peaks) <= _FEW_PEAKS and np.all(
+        (distances(peaks, centres) > _APART) | np.eye(len(peaks), dtype=bool)
+    ):
+        # A marginal's spline would swing in the empty valleys of a shared lattice.
+        return [
+            Patch.lay_along(density, Chart.at(peak), [peak], [x for x in peaks if x is not peak], depth)
+            for peak in peaks
+        ]
+    if not can_share:
         # A narrow peak's lattice also serves the wider ones that it resolves.
         groups: dict[Chart, list[Peak]] = {}
         for peak in sorted(peaks, key=lambda peak: peak.log_mass - peak.height):
