@@ -1,14 +1,12 @@
 """One step of simulation-based calibration: where the true values fall in the posterior of their own data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, islice
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-from joblib import cpu_count
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.checking.selection import model_draws
@@ -21,6 +19,7 @@ from bayes_ppl.posterior.exact import exact
 from bayes_ppl.posterior.result import Posterior
 from bayes_ppl.sampling.convergence import effective_size
 from bayes_ppl.sampling.draws import by_element
+from bayes_ppl.threads import on_threads
 
 type Inference = Callable[[dict[str, Array], int], Mapping[str, Any]]
 #: "exact", "sample", the user's function, or an exact posterior to refit.
@@ -77,8 +76,7 @@ class Ranker:
 
         # The first call plans the graph, which threads could not do side by side.
         first, *rest = batches(len(points), sum(x.size for x in points[0].values()))
-        with ThreadPoolExecutor(cpu_count()) as pool:
-            return np.concatenate([evaluate(first), *pool.map(evaluate, rest)])
+        return np.concatenate([evaluate(first), *on_threads(evaluate, rest)])
 
     def _fit(self, simulation: Simulation) -> _Fit | str:
         truth, rng = simulation.values, np.random.default_rng(simulation.seed)

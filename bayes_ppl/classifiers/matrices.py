@@ -1,20 +1,16 @@
 """Dense and sparse matrices behind the same few operations, and work on them in blocks of rows."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 from scipy import sparse
 
 from bayes_ppl.arrays import BATCH_VALUES, Array, batches
+from bayes_ppl.threads import on_threads
 
 type Matrix = Array | sparse.csr_array
-
-# More threads would only queue for memory, and each holds a block.
-_MAX_THREADS = 4
 
 
 def dense(values: Any) -> Array:
@@ -69,9 +65,4 @@ def map_blocks[T](
     A row takes ``row_cells`` numbers. A block also costs ``fixed_cells`` whatever its length, and
     is made long enough to be worth that.
     """
-    blocks = list(batches(n_rows, round(row_cells), max(BATCH_VALUES, 2 * fixed_cells)))
-    if len(blocks) <= 1:
-        yield from map(work, blocks)
-        return
-    with ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
-        yield from pool.map(work, blocks)
+    return on_threads(work, batches(n_rows, round(row_cells), max(BATCH_VALUES, 2 * fixed_cells)))

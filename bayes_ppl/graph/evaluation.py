@@ -5,8 +5,9 @@ takes its reciprocal or log-gamma in float32, which would cost an exact answer n
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache, partial, reduce
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ _ARRAY_FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
+_STATELESS_MODULES = ("pytensor.tensor", "pytensor.raise_op", "pymc.logprob")
+_ONE_AT_A_TIME = RLock()
 _WIDEST = {"f": np.float64, "i": np.int64, "u": np.int64, "b": np.bool_, "c": np.complex128}
 
 
@@ -141,11 +144,19 @@ def _batched_linear_algebra(op: Any, inputs: Sequence[Array]) -> Array | None:
     return None
 
 
+def is_stateless(op: Any) -> bool:
+    """Whether threads may run it at once. A loop keeps storage between calls, and a user's code anything."""
+    core = getattr(op, "core_op", op)
+    is_loop = isinstance(op, Blockwise) and not (op.gufunc_spec or getattr(core, "gufunc_spec", None))
+    return type(core).__module__.startswith(_STATELESS_MODULES) and not (is_loop or hasattr(core, "fgraph"))
+
+
 def _run_thunk(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
     storage |= {variable: [None] for variable in node.outputs}
     computed = {variable: [variable in node.inputs] for variable in storage}
-    node.op.make_thunk(node, storage, computed, [], impl="py")()
+    with nullcontext() if is_stateless(node.op) else _ONE_AT_A_TIME:
+        node.op.make_thunk(node, storage, computed, [], impl="py")()
     return [storage[variable][0] for variable in node.outputs]
 
 

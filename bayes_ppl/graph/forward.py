@@ -7,7 +7,6 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.basic import CategoricalRV
 from pytensor.tensor.random.op import RandomVariable
@@ -18,6 +17,7 @@ from bayes_ppl.graph.evaluation import (
     NodeFunction,
     compile_graph,
     elementwise_function,
+    is_stateless,
     perform,
     stored_value,
     widen,
@@ -25,8 +25,6 @@ from bayes_ppl.graph.evaluation import (
 from bayes_ppl.graph.nodes import Variable, rewritten
 from bayes_ppl.graph.stabilize import with_stable_log
 from bayes_ppl.graph.support import is_stock
-
-_STATELESS_MODULES = ("pytensor.tensor", "pytensor.raise_op", "pymc.logprob")
 
 
 class ForwardFunction:
@@ -40,7 +38,6 @@ class ForwardFunction:
         given = {x: x.type() for x in inputs}
         outputs = rewritten(outputs, given, rebuild=with_stable_log)
         self._generators = [x for x in ancestors(outputs) if isinstance(x.type, RandomType) and not x.owner]
-        #: A loop keeps its storage between calls, and a user's code may hold any state.
         self.is_thread_safe = True
         self._function = compile_graph([*self._generators, *given.values()], outputs, step_of=self._step)
 
@@ -61,11 +58,7 @@ class ForwardFunction:
                 self._step,
             )
             return lambda operands: inner(*(operands[k] for k in varying))
-        core = getattr(op, "core_op", op)
-        is_loop = isinstance(op, Blockwise) and not (op.gufunc_spec or getattr(core, "gufunc_spec", None))
-        self.is_thread_safe &= is_stock(node.outputs[-1]) or (
-            type(core).__module__.startswith(_STATELESS_MODULES) and not (is_loop or hasattr(core, "fgraph"))
-        )
+        self.is_thread_safe &= is_stock(node.outputs[-1]) or is_stateless(op)
         if isinstance(op, RandomVariable):
             return partial(_draw, op)
         if isinstance(op, Elemwise) and (function := elementwise_function(node)):

@@ -1,16 +1,15 @@
 """Running a model forwards."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pymc as pm
-from joblib import cpu_count
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 from bayes_ppl.graph.forward import ForwardFunction
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.threads import on_threads
 
 #: Callers refuse to simulate more numbers than this at once.
 MOST_VALUES = 200_000_000
@@ -44,8 +43,8 @@ def simulate(
         fill(rng, range(min(count, 1)))
         if draw.is_thread_safe and sum(x[0].size for x in drawn.values()) >= _THREADED_SIZE:
             streams = map(np.random.default_rng, rng.integers(2**63, size=_STREAMS))
-            with ThreadPoolExecutor(cpu_count()) as pool:
-                list(pool.map(fill, streams, np.array_split(np.arange(1, count), _STREAMS)))
+            runs = np.array_split(np.arange(1, count), _STREAMS)
+            list(on_threads(lambda pair: fill(*pair), zip(streams, runs, strict=True)))
         else:
             fill(rng, range(1, count))
     except (NotImplementedError, ValueError) as error:

@@ -1,8 +1,7 @@
 """Running a plan over a batch: within the memory limit, on all cores, and in logarithms where it must."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +17,7 @@ from bayes_ppl.networks.elimination.program import LARGEST_PROGRAM, KernelProgra
 from bayes_ppl.networks.elimination.schedule import Schedule
 from bayes_ppl.networks.elimination.workload import Workload
 from bayes_ppl.progress import with_progress
+from bayes_ppl.threads import on_threads
 
 # Multiplications in one task for a thread, and in a job long enough for a progress bar.
 _TASK, _LONG_JOB = 10**7, 10**10
@@ -160,15 +160,10 @@ def thread_count() -> int:
 
 def run_tasks[T](
     task: Callable[[int], T], count: int, workers: int, description: str | None = None
-) -> Iterator[T]:
-    """Yield ``task(number)`` for each number below ``count``, on threads; a description adds a bar."""
-    pool = ThreadPoolExecutor(workers) if min(count, workers) > 1 else None
-    try:
-        done = (pool.map if pool else map)(task, range(count))
-        yield from done if description is None else with_progress(done, description, count)
-    finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+) -> Iterable[T]:
+    """Give ``task(number)`` for each number below ``count``, on threads; a description adds a bar."""
+    done = on_threads(task, range(count), workers)
+    return done if description is None else with_progress(done, description, count)
 
 
 def safe_log(values: Array) -> Array:

@@ -158,8 +158,9 @@ class _WhitenedRows(StandIn):
         """At each value of the sources: the diagonal, the offset and the subdiagonal, and the design."""
         size = self._size
         if len(self._known) * self.width > 16 * BATCH_VALUES:
-            self._known.clear()
-        new = points[[point.tobytes() not in self._known for point in points]]
+            self._known = {}
+        known = self._known  # Another thread may start a new one.
+        new = points[[point.tobytes() not in known for point in points]]
         for rows in batches(len(new), size**2):
             values = self._evaluate.at_nodes(new[rows])
             at = {x: v.reshape(len(v), -1) for x, v in zip(self._expressions, values, strict=True)}
@@ -175,5 +176,5 @@ class _WhitenedRows(StandIn):
                 design = self._design
                 if design.size:
                     design = dormqr("L", "T", reflectors[1:, :-1], tau, design, size + design.shape[1])[0]
-                self._known[point.tobytes()] = np.array([diagonal[1:], subdiagonal, *design.T])
-        return np.array([self._known[point.tobytes()] for point in points])
+                known[point.tobytes()] = np.array([diagonal[1:], subdiagonal, *design.T])
+        return np.array([known[point.tobytes()] for point in points])
