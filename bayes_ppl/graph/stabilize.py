@@ -11,7 +11,7 @@ import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -182,6 +182,20 @@ def _is_one(x: Variable) -> bool:
     return _number(x) == 1
 
 
+def _logit(x: Variable) -> Variable | None:
+    """A ``z`` with ``x == sigmoid(z)``, which may be spelled as a ratio of exponentials."""
+    if not isinstance(scalar_op(x), scalar.TrueDiv):
+        return _operand(x, scalar.Sigmoid)
+    numerator, denominator = operands(x)
+    terms = operands(denominator) if isinstance(scalar_op(denominator), scalar.Add) else []
+    others = [term for term in terms if not _is_one(term)]
+    if (len(terms), len(others)) != (2, 1) or (power := _operand(others[0], scalar.Exp)) is None:
+        return None
+    if _is_one(numerator):
+        return -power
+    return power if equal_computations([numerator], others) else None
+
+
 def _probit(x: Variable) -> tuple[float, Variable] | None:
     """A sign and a ``z`` with ``x == (1 + sign * erf(z)) / 2``, however that is spelled."""
     found = _as_erf(x, depth=2)
@@ -209,7 +223,7 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
     if isinstance(op_of(x), _KEEPS_VALUES):
         inner = _log(x.owner.inputs[0], of_complement)
         return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
-    if (logit := _operand(x, scalar.Sigmoid)) is not None:
+    if (logit := _logit(x)) is not None:
         return -pt.softplus(logit if of_complement else -logit)
     if (power := _operand(x, scalar.Exp)) is not None:
         return pt.log1mexp(power) if of_complement else power
@@ -233,9 +247,8 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         if first is None or second is None:
             return None
         if isinstance(scalar_op(x), scalar.TrueDiv):
-            return (
-                first - second if any(map(_is_positive, x.owner.inputs)) else None
-            )  # Else both may be negative.
+            # Unless one is known to be positive, both may be negative.
+            return first - second if any(map(_is_positive, x.owner.inputs)) else None
         # With maximum and abs, the slope would be wrong where both are equal, as at a start of zeros.
         is_first = first > second
         larger, smaller = pt.switch(is_first, first, second), pt.switch(is_first, second, first)
@@ -294,16 +307,17 @@ def _complement(x: Variable) -> Variable:
         return x.owner.op(_complement(x.owner.inputs[0]), *x.owner.inputs[1:])
     if probit := _probit(x):
         return 0.5 * pt.erfc(probit[0] * probit[1])
-    logit = _operand(x, scalar.Sigmoid)
+    logit = _logit(x)
     return 1 - x if logit is None else pt.sigmoid(-logit)
 
 
-def with_stable_probit(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    """The outputs of an operation on other inputs. The compiler would let a probit's tails round to zero."""
+def with_stable_link(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The outputs of an operation on other inputs. The compiler would let the tails of a link round to zero."""
     if isinstance(scalar_op(node.outputs[0]), scalar.Log):
         [x] = inputs
         is_complement = isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0])
         p = x.owner.inputs[1] if is_complement else x
-        if _probit(behind(p, *_KEEPS_VALUES)):
+        link = behind(p, *_KEEPS_VALUES)
+        if _probit(link) or (_logit(link) is not None and not isinstance(scalar_op(link), scalar.Sigmoid)):
             return [pt.log(_complement(p if is_complement else _complement(p)))]
     return rebuilt(node, inputs)

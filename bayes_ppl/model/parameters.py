@@ -10,7 +10,7 @@ from bayes_ppl.arrays import Array
 from bayes_ppl.graph.logp import plain_logp
 from bayes_ppl.graph.nodes import Variable, operands, rewritten
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
-from bayes_ppl.graph.stabilize import with_stable_probit
+from bayes_ppl.graph.stabilize import with_stable_link
 from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes
 from bayes_ppl.model.view import ModelView
 
@@ -74,7 +74,7 @@ class Parameters:
             terms.append(logp + self.log_jacobians[rv].sum() if rv in self.log_jacobians else logp)
         values = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs} | self.constrained
         typed = {rv: rv.type.filter_variable(value) for rv, value in values.items()}
-        return rewritten(terms, {}, typed, with_stable_probit)
+        return rewritten(terms, {}, typed, with_stable_link)
 
     def jittered(self, rng: np.random.Generator, count: int) -> Array:
         """Points around the centre, spread as PyMC spreads its chains."""

@@ -67,6 +67,11 @@ def test_problems_of_the_benchmark(seed):
     assert peaks.judge(seed)["error"] < peaks.ALLOWED
 
 
+def test_mass_that_a_peak_leaves_to_the_lattice_of_a_light_distant_one():
+    problem = peaks.wave(np.random.default_rng(90085), False, ["phase"])
+    assert peaks.largest_error(bp.exact(problem.model), problem) < peaks.ALLOWED
+
+
 def test_a_spike_that_only_a_larger_noise_reaches():
     problem = peaks.spikes(np.random.default_rng(10077), 2, with_sigma=True)
     x, p = peaks.brute_force(problem)[1][1]

@@ -1,6 +1,6 @@
 """One lattice laid over one group of peaks. A posterior is the sum of its patches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +24,8 @@ _ROUGH, _MOST_CROWDING = 1e-3, 30
 _MOST_SHEAR, _MOST_RANGE = 8, 1e7
 # Up to so many peaks that all lie this many standard deviations apart get a lattice each.
 _FEW_PEAKS, _APART = 6, 12
+# A rival must reach the nodes that leave it this share of a patch's mass.
+_LEAST_CEDED = 1e-11
 # With more patches than this, they share it even so.
 _MOST_PATCHES = 24
 # Every peak is followed until its share of the variance is this many log units down.
@@ -48,6 +50,8 @@ class Patch:
     peaks: Sequence[Peak]
     rivals: Sequence[Peak]
     lattice: Lattice
+    #: Free points near the rivals where it has mass too, which its lattice would not reach across the valley.
+    islands: Sequence[Array] = ()
 
     @classmethod
     def lay(
@@ -58,14 +62,15 @@ class Patch:
         rivals: Sequence[Peak],
         depth: float,
         step: Array | None = None,
+        islands: Sequence[Array] = (),
     ) -> "Patch":
         """A first lattice, centred on the first of ``peaks``."""
 
         def integrand(z: Array) -> Array:
             u = chart.free(z)
-            return density(u) + chart.log_volume(z) + _log_share(u, peaks[0], rivals)
+            return density(u) + chart.log_volume(z) + _log_shares(u, peaks[0], rivals)[0]
 
-        seeds = chart.locate(np.array([peak.centre for peak in peaks]))
+        seeds = chart.locate(np.array([*(peak.centre for peak in peaks), *islands]))
         if step is None:
             step = STEP[seeds.shape[1]] * np.minimum(1, _SPARE_STEP * chart.widths)
         try:
@@ -76,22 +81,19 @@ class Patch:
             few = len(peaks) <= _MOST_PATCHES
             reason = "spreads too widely, and may be improper" if few else f"has over {len(peaks)} peaks"
             raise density.refusal(f"the posterior {reason}") from None
-        return cls(density, chart, peaks, rivals, lattice)
+        return cls(density, chart, peaks, rivals, lattice, islands)
 
-    @classmethod
-    def lay_along(
-        cls, density: Density, chart: Chart, peaks: Sequence[Peak], rivals: Sequence[Peak], depth: float
-    ) -> "Patch":
-        """A first lattice on one peak's chart, or an upright one where the chart's shear goes astray.
+    def relaid(self, chart: Chart, step: Array | None = None) -> "Patch":
+        """A first lattice for the same part of the density, on another chart."""
+        return Patch.lay(self.density, chart, self.peaks, self.rivals, self.lattice.depth, step, self.islands)
 
-        The correlation at a peak may not last into a long tail.
-        """
-        patch = cls.lay(density, chart, peaks, rivals, depth)
-        if patch.error > _ROUGH and not chart.is_upright and chart.peak.crowding < _MOST_CROWDING:
+    def straightened(self) -> "Patch":
+        """This first lattice; or an upright one, if the peak's correlation does not last into a long tail."""
+        chart = self.chart
+        if self.error > _ROUGH and not chart.is_upright and chart.peak.crowding < _MOST_CROWDING:
             with suppress(NotConjugateError):
-                upright = cls.lay(density, Chart.upright(chart.peak), peaks, rivals, depth)
-                return upright if upright.error < patch.error else patch
-        return patch
+                return min(self, self.relaid(Chart.upright(chart.peak)), key=lambda patch: patch.error)
+        return self
 
     @cached_property
     def nodes(self) -> Array:
@@ -132,8 +134,7 @@ class Patch:
         is_fine = lattice.refinements > 0 and len(lattice.cells) > _MANY_CELLS
         may_zoom = factors[axis] >= 2 and self.chart.warps[axis].features.shape[1] < _MOST_ZOOMS
         if is_fine and may_zoom and (spot := lattice.rough_spot(axis)) is not None:
-            chart = self.chart.zoomed(axis, spot, _ZOOM)
-            patch = Patch.lay(self.density, chart, self.peaks, self.rivals, lattice.depth, lattice.step)
+            patch = self.relaid(self.chart.zoomed(axis, spot, _ZOOM), lattice.step)
             return patch.on(replace(patch.lattice, refinements=lattice.refinements))
         try:
             return self.on(lattice.scaled(factors))
@@ -176,7 +177,7 @@ class Patch:
         u, masses = u[inside], np.full((2, len(x)), -np.inf)
         z = self.chart.locate(u)
         own = log_density[inside] + self.density.log_slope(u) + self.chart.log_volume(z)
-        masses[:, inside] = self.lattice.highest_near(z), own + _log_share(u, self.peaks[0], self.rivals)
+        masses[:, inside] = self.lattice.highest_near(z), own + _log_shares(u, self.peaks[0], self.rivals)[0]
         expected, found = masses + np.log(self.lattice.step).sum()
         return expected, found
 
@@ -265,14 +266,10 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
     coarsening = np.sqrt(16 / np.clip(16 + log_shares + leverages, 3, 16))[:, None]
     can_share = (sds / widths / coarsening).prod(axis=1).max() < _MOST_SHEAR
     can_share &= np.all(np.ptp(centres, axis=0) + sds.max(axis=0) < _MOST_RANGE * widths)
-    if len(peaks) <= _FEW_PEAKS and np.all(
-        (distances(peaks, centres) > _APART) | np.eye(len(peaks), dtype=bool)
-    ):
+    others = ~np.eye(len(peaks), dtype=bool) if len(peaks) <= _FEW_PEAKS else None
+    if others is not None and np.all(distances(peaks, centres)[others] > _APART):
         # A marginal's spline would swing in the empty valleys of a shared lattice.
-        return [
-            Patch.lay_along(density, Chart.at(peak), [peak], [x for x in peaks if x is not peak], depth)
-            for peak in peaks
-        ]
+        return _lay_apart(density, {Chart.at(peak): [peak] for peak in peaks}, depth)
     if not can_share:
         # A narrow peak's lattice also serves the wider ones that it resolves.
         groups: dict[Chart, list[Peak]] = {}
@@ -282,19 +279,35 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
             if len(groups) > _MOST_PATCHES:
                 break
         else:
-            return [
-                Patch.lay_along(density, chart, group, [x.peak for x in groups if x is not chart], depth)
-                for chart, group in groups.items()
-            ]
+            return _lay_apart(density, groups, depth)
     depth = max(depth, _LEAST_DEPTH + leverages.max())
     step = np.full(widths.shape[1], STEP[widths.shape[1]])
     return [Patch.lay(density, Chart.over(peaks, widths * coarsening), peaks, [], depth, step)]
 
 
-def _log_share(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array | float:
+def _lay_apart(density: Density, groups: Mapping[Chart, Sequence[Peak]], depth: float) -> list[Patch]:
+    """A patch for each group of peaks, which also covers whatever mass the others leave to it."""
+    patches = [
+        Patch.lay(density, chart, peaks, [x.peak for x in groups if x is not chart], depth).straightened()
+        for chart, peaks in groups.items()
+    ]
+    islands: dict[Peak, list[Array]] = {patch.peaks[0]: [] for patch in patches}
+    for patch in patches if len(patches) > 1 else ():
+        rows = patch.lattice.massive
+        u = patch.chart.free(patch.lattice.points[rows])
+        own, *others = _log_shares(u, patch.peaks[0], patch.rivals)
+        for rival, share in zip(patch.rivals, others, strict=True):
+            islands[rival] += list(u[patch.lattice.weights[rows] * np.exp(share - own) > _LEAST_CEDED])
+    return [
+        replace(x, islands=found).relaid(x.chart, x.lattice.step) if (found := islands[x.peaks[0]]) else x
+        for x in patches
+    ]
+
+
+def _log_shares(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array:
     """A smooth partition of unity, which gives each point mostly to the peak fewest widths away."""
     if not rivals:
-        return 0.0
+        return np.zeros((1, 1))
     # The claims fall as a power of the distance: steeply enough to part the peaks, yet with no sharp edge.
     claims = -16 * np.log(np.hypot(3, distances([own, *rivals], u)))
-    return claims[0] - special.logsumexp(claims, axis=0)
+    return np.asarray(claims - special.logsumexp(claims, axis=0))

@@ -18,8 +18,7 @@ class Profile:
     def __init__(self, patch: Patch, axis: int, tolerance: float) -> None:
         original = patch
         if not patch.chart.isolates(axis):
-            chart = Chart.sheared(patch.chart.peak, lead=axis)
-            patch = Patch.lay_along(patch.density, chart, patch.peaks, patch.rivals, patch.lattice.depth)
+            patch = patch.relaid(Chart.sheared(patch.chart.peak, lead=axis)).straightened()
             patch = patch.converged(tolerance)
         self.range = patch.density.ranges[axis]
         self._centre, self._width = patch.chart.centre[axis], patch.chart.matrix[axis, axis]
