@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.graph.traversal import ancestors, walk
-from pytensor.scalar import Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt, Sub
+from pytensor.scalar import Add, Erf, Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt, Sub, Tanh
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import random_generator_type
@@ -108,6 +108,14 @@ def overflow_tests(graph: StaticEvaluator, model: pm.Model, unknowns: Sequence[V
             # A power of a number that is zero or negative fails for a reason of its own.
             is_due = x.owner.inputs[0] > 0 if isinstance(op, Pow) else x >= 0
             tests.append(is_due & ((x < 1e-150) | (x > (1 - 1e-15 if isinstance(op, Sigmoid) else 1e150))))
+    # A probability that is written with a sum is cut off where that sum loses its smaller term.
+    for x in ancestors([rv for rv in model.observed_RVs if "int" in rv.dtype]):
+        if isinstance(scalar_op(x), Add | Sub) and set() < graph.sources(x) <= set(unknowns):
+            for term in operands(x):
+                if isinstance(scalar_op(term), Tanh | Erf):
+                    tests.append(abs(term) > 1 - 1e-15)
+                elif isinstance(scalar_op(term), Exp) and not all(map(graph.sources, operands(x))):
+                    tests.append((term < 1e-15) | (term > 1e15))
     return tests
 
 

@@ -312,7 +312,7 @@ def _complement(x: Variable) -> Variable:
 
 
 def with_stable_link(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    """The outputs of an operation on other inputs. The compiler would let the tails of a link round to zero."""
+    """The outputs of an operation on other inputs. The compiler would let a link's tails round to zero."""
     if isinstance(scalar_op(node.outputs[0]), scalar.Log):
         [x] = inputs
         is_complement = isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0])

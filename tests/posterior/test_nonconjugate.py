@@ -216,3 +216,28 @@ def test_a_prevalence_whose_correlation_ends_where_false_positives_explain_all()
     assert posterior.log_evidence == pytest.approx(np.log(evidence), abs=1e-6)
     assert posterior["rate"].mean() == pytest.approx(mass(0.05, 1) / evidence, rel=1e-6)
     assert posterior["rate"].cdf(0.004) == pytest.approx(mass(0.004) / evidence, abs=1e-6)
+
+
+def with_an_outlier(link):
+    """A logistic regression in which one failure has a logit of about 40."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    y = rng.random(3000) < special.expit(x)
+    x[0], y[0] = 45, False
+    with pm.Model() as model:
+        pm.Bernoulli("y", link(pm.Normal("b", 0, 3) * x), observed=y)
+    return model, lambda b: total(special.log_expit(b * x * (2 * y - 1))) + norm(0, 3).logpdf(b)
+
+
+@pytest.mark.parametrize("link", [lambda z: 1 / (1 + pt.exp(-z)), lambda z: pt.exp(z) / (pt.exp(z) + 1)])
+def test_a_logistic_link_written_by_hand_keeps_its_tails(link):
+    model, log_density = with_an_outlier(link)
+    Grid(log_density, (0.5, 1.3)).assert_scalars(bp.exact(model), "b")
+
+
+@pytest.mark.parametrize("method", ["exact", "importance sampling"])
+@pytest.mark.parametrize("link", [lambda z: (1 + pt.exp(-z)) ** -1.0, lambda z: (1 + pt.tanh(z / 2)) / 2])
+def test_a_link_that_rounds_to_one_where_there_is_mass_is_refused(link, method):
+    model, _ = with_an_outlier(link)
+    with pytest.raises(bp.NotConjugateError, match=r"overflows or is not a number|sample size stays"):
+        bp.exact(model) if method == "exact" else bp.reference(model, None, 1, ess=1000, method=method)

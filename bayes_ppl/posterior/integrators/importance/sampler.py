@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +16,7 @@ from bayes_ppl.posterior.integrators.importance.search import FinalRefusal, find
 from bayes_ppl.posterior.integrators.importance.targets import Target
 from bayes_ppl.posterior.integrators.importance.weighted import WeightedDraws, effective_size
 from bayes_ppl.progress import with_progress
+from bayes_ppl.threads import on_threads
 
 #: Above this, the weights' tail is too heavy for their mean to settle (Vehtari et al. 2024).
 MOST_PARETO_K = 0.7
@@ -29,6 +29,8 @@ _REPLICATES, _MOST_ROUNDS = 2, 14
 _GOOD, _FAIR = 0.55, 0.12
 # How often right replicates are taken to disagree.
 _FALSE_DISAGREEMENT = 1e-4
+# The share of its draws that makes the body of a proposal, and the share that may be lost within that.
+_BODY, _MOST_LOST = 0.95, 1e-3
 # How often the search for peaks, and the final draws, may start again.
 _ATTEMPTS = 3
 # The draws between two looks at the clock, for each replicate.
@@ -56,6 +58,8 @@ class _Draws:
     points: Array
     log_weights: Array
     nodes: Array
+    #: Which draws have a density that is not a number, although they lie in the body of the proposal.
+    is_lost: Array
 
     @classmethod
     def joined(cls, parts: list["_Draws"]) -> "_Draws":
@@ -76,8 +80,10 @@ class _Replicate:
         with np.errstate(all="ignore"):
             points = self.proposal.draw(count, self._rng)
             log_density, nodes = self.target.weigh(points, self._rng)
-            log_weights = log_density - self.proposal.log_density(points)
-        return _Draws(points, np.where(np.isfinite(log_weights), log_weights, -np.inf), nodes)
+            proposed = self.proposal.log_density(points)
+            log_weights = log_density - proposed
+            is_lost = np.isnan(log_density) & (proposed > np.quantile(proposed, 1 - _BODY))
+        return _Draws(points, np.where(np.isfinite(log_weights), log_weights, -np.inf), nodes, is_lost)
 
     def log_weight_of(self, nodes: Array) -> Array:
         """The log weight that each node would have had, but for the effects' share of it."""
@@ -125,10 +131,10 @@ def importance_sample(
 ) -> tuple[Target, WeightedDraws]:
     """Weighted draws of the first target that a proposal covers well, or else of the one covered best."""
     refusals: list[NotConjugateError] = []
-    with ThreadPoolExecutor(_REPLICATES) as pool, np.errstate(all="ignore"):
-        for replicates in _best_first(targets, pool, budget, rng, refusals):
+    with np.errstate(all="ignore"):
+        for replicates in _best_first(targets, budget, rng, refusals):
             try:
-                return replicates[0].target, _run(replicates, pool, budget)
+                return replicates[0].target, _run(replicates, budget)
             except FinalRefusal:
                 raise
             except NotConjugateError as error:
@@ -138,7 +144,6 @@ def importance_sample(
 
 def _best_first(
     targets: Iterable[Callable[[], Target]],
-    pool: ThreadPoolExecutor,
     budget: Budget,
     rng: np.random.Generator,
     refusals: list[NotConjugateError],
@@ -150,7 +155,7 @@ def _best_first(
             target = make()
             first = _first_proposal(target, budget, rng)
             replicates = [_Replicate(target, first, own, budget) for own in rng.spawn(_REPLICATES)]
-            list(pool.map(_Replicate.adapt, replicates))
+            list(on_threads(_Replicate.adapt, replicates))
         except FinalRefusal:
             raise
         except NotConjugateError as error:
@@ -191,12 +196,12 @@ def _first_proposal(target: Target, budget: Budget, rng: np.random.Generator) ->
     )
 
 
-def _run(replicates: list[_Replicate], pool: ThreadPoolExecutor, budget: Budget) -> WeightedDraws:
+def _run(replicates: list[_Replicate], budget: Budget) -> WeightedDraws:
     """Fresh draws from fixed proposals. If they fail a check, the proposals learn from them and try again."""
     if (efficiency := _efficiency(replicates)) < 0.2 / MOST_DRAWS_PER_EFFECTIVE:
         raise NotConjugateError(f"the effective sample size stays at {efficiency:.2%} of the draws")
     for attempt in range(1, _ATTEMPTS + 1):
-        drawn = _draw_enough(replicates, pool, budget, is_last=attempt == _ATTEMPTS)
+        drawn = _draw_enough(replicates, budget, is_last=attempt == _ATTEMPTS)
         whole = _Draws.joined(drawn)
         if not (fault := _fault(drawn, whole.log_weights, budget)):
             target = replicates[0].target
@@ -204,13 +209,11 @@ def _run(replicates: list[_Replicate], pool: ThreadPoolExecutor, budget: Budget)
             return WeightedDraws(whole.nodes, whole.log_weights, target.box, replicates[0].log_weight_of)
         if not whole.points.size or not np.isfinite(whole.log_weights).any():
             break
-        list(pool.map(_Replicate.learn, replicates, drawn))
+        list(on_threads(lambda pair: pair[0].learn(pair[1]), zip(replicates, drawn, strict=True)))
     raise NotConjugateError(fault)
 
 
-def _draw_enough(
-    replicates: list[_Replicate], pool: ThreadPoolExecutor, budget: Budget, is_last: bool
-) -> list[_Draws]:
+def _draw_enough(replicates: list[_Replicate], budget: Budget, is_last: bool) -> list[_Draws]:
     """Draws until the effective size is reached, or is out of reach, or dearer than starting again."""
     width = len(replicates[0].target.box[0])
     most = min(MOST_DRAWS_PER_EFFECTIVE * budget.ess, MOST_VALUES / width)
@@ -224,7 +227,7 @@ def _draw_enough(
     expected = needed
     for _ in with_progress(range(int(most)), "Importance sampling", int(needed / _STEP / _REPLICATES) + 1):
         count = int(np.clip((1.02 * needed - len(log_weights)) / _REPLICATES, 100, _STEP))
-        drawn = pool.map(_Replicate.draw, replicates, [count] * _REPLICATES)
+        drawn = on_threads(partial(_Replicate.draw, count=count), replicates)
         for own, part in zip(parts, drawn, strict=True):
             own.append(part)
             log_weights = np.concatenate([log_weights, part.log_weights])
@@ -243,6 +246,8 @@ def _fault(replicates: list[_Draws], log_weights: Array, budget: Budget) -> str 
     """Why these draws are no reference, if so."""
     if (ess := effective_size(log_weights)) < budget.ess:
         return f"{len(log_weights):,} weighted draws have an effective size of only {ess:,.0f}"
+    if np.mean([drawn.is_lost.mean() for drawn in replicates]) > _MOST_LOST:
+        return "the log density overflows or is not a number where there is still mass"
     weights = np.exp(log_weights - log_weights.max())
     # Weights that are all alike but for rounding have no tail to fit.
     is_even = np.quantile(weights, 0.9) >= 0.99

@@ -225,7 +225,10 @@ def _converged(patches: Sequence[Patch]) -> list[Patch]:
     # A light patch may be rough, unless it lies so far off that it moves the variance.
     leverage = [(1 + main.distance(patch.chart.peak.centre)) ** 2 for patch in patches]
     importance = np.clip(shares(patches) * leverage, TOLERANCE / 10, 1)
-    return [patch.converged(TOLERANCE / 2 / share) for patch, share in zip(patches, importance, strict=True)]
+    aims = list(zip(patches, TOLERANCE / 2 / importance, strict=True))
+    for patch, aim in aims:
+        patch.require_known(aim)  # Before any is refined, which in rounding noise takes long.
+    return [patch.converged(aim) for patch, aim in aims]
 
 
 def _unexplained(patches: Sequence[Patch], points: Array, values: Array) -> tuple[Array, Array]:

@@ -189,7 +189,6 @@ class Patch:
 
     def converged(self, tolerance: float) -> "Patch":
         """The patch refined until its error is within ``tolerance``, or within rounding."""
-        self._require_known(tolerance)
         patch = self
         try:
             while patch.error > max(tolerance, min(self.noise, 1e-3)):
@@ -199,10 +198,11 @@ class Patch:
                 f"the error stays at {patch.error:.0e}. The posterior has a funnel, a curved ridge, or a "
                 "jump or kink that runs across the axes; a non-centred or smoother form may work"
             ) from None
-        patch._require_known(tolerance)
+        patch.require_known(tolerance)
         return patch
 
-    def _require_known(self, tolerance: float) -> None:
+    def require_known(self, tolerance: float) -> None:
+        """Refuse if mass lies beside nodes where the density is unknown."""
         lattice = self.lattice
         doubtful = lattice.weights[lattice.beside_unknown].sum()
         if not (np.isfinite(lattice.log_mass) and doubtful < tolerance / 1000):
