@@ -46,7 +46,7 @@ def test_large_data_sets_are_independent_and_the_same_on_any_number_of_cores(mon
     rates = np.linspace(1, 3, 200)
 
     def simulated(cores):
-        monkeypatch.setattr("bayes_ppl.model.simulation.cpu_count", lambda: cores)
+        monkeypatch.setattr("bayes_ppl.threads._default_workers", lambda: cores)
         result = bp.predictive_check(model, {"rate": rates[None]}, draws=200, statistics="max", random_seed=0)
         return result.draws["posterior_predictive"]["y"].to_numpy()[0]
 
