@@ -25,6 +25,8 @@ from bayes_ppl.errors import NotConjugateError
 MOST_DENSE = 3000
 # A row of the factor counts as short up to this length.
 _SHORT = 40
+# A product with a matrix of no more entries is quick as it is.
+_FEW_ENTRIES = 2000
 # Up to this width, rotating a batch of borders is quicker than calling LAPACK for each.
 _NARROW = 256
 # Below this, the rotations save less time than Numba takes to load them. See ``factorise``.
@@ -110,9 +112,11 @@ class ScaledMatrix:
 
     @cached_property
     def _scaled_columns(self) -> tuple[Array, Array, csr_array]:
-        """The distinct pairs of a column and a scale, and the values with a column for each pair."""
+        """Pairs of a column and a scale, and the values with a column for each. A dense matrix shares them."""
         starts, columns, values, scale = self.by_rows
-        numbers, examples = distinct_rows([columns, scale], len(values))
+        numbers = examples = np.arange(len(values))
+        if len(values) > max(8 * self.shape[1], _FEW_ENTRIES):
+            numbers, examples = distinct_rows([columns, scale], len(values))
         summing = csr_array((values, numbers, starts), (self.shape[0], len(examples)))
         return columns[examples], scale[examples], summing
 

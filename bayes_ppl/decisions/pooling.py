@@ -27,6 +27,8 @@ _NEGLIGIBLE = 14  # A log density this far below the highest holds no mass that 
 _KNOWN = 0.03
 # Up to this sd, priors with the right mean and covariance are as accurate as the importance sampling.
 _NARROW = 0.08
+# Up to this sd, moments of the fourth degree are enough.
+_MODERATE = 0.3
 _POINTS = 2**12  # Of the Sobol sequence.
 _NEWTON_STEPS = 30
 _SETTLED = 1e-3  # The squared length, in sds, of a Newton step that ends the search.
@@ -175,7 +177,8 @@ def pool(totals: Array, are_events: bool) -> tuple[Array, Array, Array]:
     else:
         profile = profile.refined(items, 0, -1, _PROPOSAL_POINTS)
         # With more items the posterior is nearer to a Normal, and each prior costs more.
-        size = 66 if len(totals) <= 200 else 28 if len(totals) <= 1000 else 15  # Degree 10, 6, 4 in two axes.
+        is_plain = sd < _MODERATE or len(totals) > 1000
+        size = 15 if is_plain else 28 if len(totals) > 200 else 66  # Degree 4, 6, 10 in two axes.
         log_strength, offsets, weights = _importance_sample(items, profile, size)
     peak = _peak(profile)
     [mode] = items.parameters(np.exp(peak), profile.at(peak, profile.logits))
