@@ -106,12 +106,17 @@ def varying_slopes(rng: Generator) -> None:
 
 
 @declared
-def crossed_effects(rng: Generator) -> None:
-    subject, item = np.divmod(np.arange(600), 20)
-    u = pm.HalfNormal("sd_u") * pm.Normal("u", shape=30)
-    v = pm.HalfNormal("sd_v") * pm.Normal("v", shape=20)
-    y = rng.normal(rng.normal(size=30)[subject] + rng.normal(0, 0.5, 20)[item])
+def crossed_effects(rng: Generator, subjects: int = 30, items: int = 20, stride: int = 1) -> None:
+    subject, item = np.divmod(np.arange(0, subjects * items, stride), items)
+    u = pm.HalfNormal("sd_u") * pm.Normal("u", shape=subjects)
+    v = pm.HalfNormal("sd_v") * pm.Normal("v", shape=items)
+    y = rng.normal(rng.normal(size=subjects)[subject] + rng.normal(0, 0.5, items)[item])
     pm.Normal("y", pm.Normal("a", 0, 5) + u[subject] + v[item], pm.HalfNormal("sigma"), observed=y)
+
+
+@declared
+def crossed_200_by_80(rng: Generator) -> None:
+    crossed_effects(rng, 200, 80, stride=3)
 
 
 @declared
@@ -185,6 +190,12 @@ def robust_location(rng: Generator) -> None:
 
 
 @declared
+def skew_normal(rng: Generator) -> None:
+    mu, sigma, alpha = pm.Normal("mu", 0, 5), pm.HalfNormal("sigma", 5), pm.Normal("alpha", 0, 4)
+    pm.SkewNormal("y", alpha, mu, sigma, observed=rng.normal(abs(rng.normal(size=120)), 0.4))
+
+
+@declared
 def weibull_lifetimes(rng: Generator) -> None:
     pm.Weibull(
         "y", pm.HalfNormal("shape", 5), pm.HalfNormal("scale", 20), observed=10 * rng.weibull(1.5, 100)
@@ -240,6 +251,14 @@ def autoregression(rng: Generator) -> None:
 
 
 @declared
+def latent_autoregression(rng: Generator) -> None:
+    rho, step = pm.Uniform("rho", -1, 1, shape=1), pm.HalfNormal("step")
+    level = pm.AR("level", rho, step, init_dist=pm.Normal.dist(), shape=100)
+    y = rng.normal(np.convolve(rng.normal(size=100), 0.8 ** np.arange(20))[:100], 0.7)
+    pm.Normal("y", level, pm.HalfNormal("sigma"), observed=y)
+
+
+@declared
 def random_walk(rng: Generator) -> None:
     level = pm.GaussianRandomWalk(
         "level", 0, pm.HalfNormal("step"), init_dist=pm.Normal.dist(0, 5), shape=1000
@@ -253,6 +272,14 @@ def gaussian_process(rng: Generator) -> None:
     covariance = pm.HalfNormal("height", 2) ** 2 * pm.gp.cov.ExpQuad(1, pm.Gamma("length", 3, 2))
     y = rng.normal(np.sin(x), 0.3)
     pm.gp.Marginal(cov_func=covariance).marginal_likelihood("y", x[:, None], y, pm.HalfNormal("sigma"))
+
+
+@declared
+def hilbert_space_process(rng: Generator) -> None:
+    x = np.sort(rng.uniform(0, 10, 300))
+    covariance = pm.HalfNormal("height", 2) ** 2 * pm.gp.cov.Matern52(1, pm.InverseGamma("length", 4, 6))
+    f = pm.gp.HSGP(m=[40], c=1.5, cov_func=covariance).prior("f", x[:, None])
+    pm.Normal("y", f, pm.HalfNormal("sigma"), observed=rng.normal(np.sin(x), 0.3))
 
 
 @declared

@@ -112,7 +112,7 @@ class ScaledMatrix:
 
     @cached_property
     def _scaled_columns(self) -> tuple[Array, Array, csr_array]:
-        """Pairs of a column and a scale, and the values with a column for each. A dense matrix shares them."""
+        """Pairs of a column and a scale, and the values with a column for each. Dense rows share them."""
         starts, columns, values, scale = self.by_rows
         numbers = examples = np.arange(len(values))
         if len(values) > max(8 * self.shape[1], _FEW_ENTRIES):
