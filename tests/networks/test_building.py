@@ -100,5 +100,6 @@ def test_nothing_handed_out_can_change_a_network():
 def test_copies_answer_alike():
     ask = sprinkler.prepare("rain", ["wet"])
     for other in (pickle.loads(pickle.dumps(sprinkler)), copy.deepcopy(sprinkler)):
-        assert other.marginals().equals(sprinkler.marginals())
+        # A network that was asked before may use another plan, which rounds differently.
+        pd.testing.assert_series_equal(other.marginals(), sprinkler.marginals(), rtol=1e-14, atol=0)
     assert_array_equal(pickle.loads(pickle.dumps(ask))({"wet": "yes"}), ask({"wet": "yes"}))
