@@ -194,6 +194,20 @@ def test_a_million_draws_show_no_bias():
         assert abs(values.mean() - law.mean()) < 4 * law.std() / 1000
 
 
+@pytest.mark.parametrize(("d", "correlation"), [(2, 0.5), (2, 0.9), (2, 0.999), (3, 0.6)])
+def test_draws_keep_the_width_of_a_ridge(d, correlation):
+    root = np.linalg.cholesky(correlation + (1 - correlation) * np.eye(d))
+
+    def independent(x):
+        return np.linalg.solve(root, x.T).T
+
+    law = stats.loggamma(8, scale=3, loc=-6)
+    integral = integrate(lambda x: law.logpdf(independent(x)).sum(axis=1), [REAL] * d)
+    scores = (independent(integral.draw(2 * 10**6, np.random.default_rng(0))) - law.mean()) / law.std()
+    np.testing.assert_allclose(scores.mean(axis=0), 0, atol=0.0025)
+    np.testing.assert_allclose(np.cov(scores.T), np.eye(d), atol=0.0035)
+
+
 @pytest.mark.parametrize(
     ("law", "axis", "mean", "variance"),
     [

@@ -182,13 +182,18 @@ class Lattice:
                 factors[pattern == 1] = factor
         return factors
 
+    def differences(self, axis: int, order: int) -> Array:
+        """The weights' central differences of an even order along an axis, by copy and cell."""
+        before, after = self.neighbours(axis)
+        changes = self.weights.reshape(self.values.shape)
+        for _ in range(order // 2):
+            changes = changes[:, before] + changes[:, after] - 2 * changes
+        return changes
+
     def rough_spot(self, axis: int) -> float | None:
         """The one place along an axis where the cells are too wide, as in a funnel's neck; else None."""
-        before, after = self.neighbours(axis)
         # High differences are large only where the weights change within a cell or two.
-        changes = self.weights.reshape(self.values.shape)
-        for _ in range(6):
-            changes = changes[:, before] + changes[:, after] - 2 * changes
+        changes = self.differences(axis, 12)
         rows = self.cells[:, axis] - self.cells[:, axis].min()
         sizes = np.bincount(rows, np.abs(changes).sum(axis=0))
         near = np.arange(max((worst := int(sizes.argmax())) - 4, 0), min(worst + 5, len(sizes)))

@@ -36,6 +36,8 @@ _MANY_CELLS, _ZOOM, _MOST_ZOOMS = 3000, 4, 12
 _FACTORS = np.array([1, 1.25, 1.55, 2, 2.5, 3.2])
 # Draws are as good as exact once the odd and even cells along each axis agree this well.
 _DRAW_ERROR = 1e-6
+# And once the weights' fourth differences add up to this, as where a standard deviation spans 1.7 cells.
+_DRAW_BEND = 0.3
 # Draws reach this many log units below the peak; about one in 100,000,000 would lie lower.
 _DRAW_DEPTH = 20
 
@@ -226,7 +228,9 @@ class Patch:
         lattice, d = self.lattice, len(self.lattice.step)
         # The log of such an error is about proportional to the number of cells.
         errors = np.clip(lattice.errors[d + 2 ** np.arange(d)[::-1]], _DRAW_ERROR, np.sqrt(_DRAW_ERROR))
-        factors = np.log(_DRAW_ERROR) / np.log(errors)
+        # Those errors see each marginal. Under correlation, a line through the cells is narrower than that.
+        bends = np.array([np.abs(lattice.differences(axis, 4)).sum() for axis in range(d)])
+        factors = np.maximum(np.log(_DRAW_ERROR) / np.log(errors), (bends / _DRAW_BEND) ** (1 / 4))
         lattice = replace(lattice, shifts=lattice.shifts[:1], values=lattice.values[:1])
         if factors.max() > 1:
             with suppress(TooManyNodes):
