@@ -98,8 +98,9 @@ def test_nothing_handed_out_can_change_a_network():
 
 
 def test_copies_answer_alike():
-    ask = sprinkler.prepare("rain", ["wet"])
-    for other in (pickle.loads(pickle.dumps(sprinkler)), copy.deepcopy(sprinkler)):
-        # A network that was asked before may use another plan, which rounds differently.
-        pd.testing.assert_series_equal(other.marginals(), sprinkler.marginals(), rtol=1e-14, atol=0)
+    # Other tests have asked the shared network, which may then use a plan that rounds differently.
+    network = BayesianNetwork.from_nodes(sprinkler.nodes.values())
+    ask = network.prepare("rain", ["wet"])
+    for other in (pickle.loads(pickle.dumps(network)), copy.deepcopy(network)):
+        assert other.marginals().equals(network.marginals())
     assert_array_equal(pickle.loads(pickle.dumps(ask))({"wet": "yes"}), ask({"wet": "yes"}))

@@ -95,9 +95,9 @@ class LatticeIntegral(WeightedPoints):
             mean = np.where(np.isfinite(width) | np.isinf(shift), centre + shift, np.nan)
             variance = np.where(np.isfinite(mean), np.maximum(square - shift**2, 0), np.abs(mean))
             size = np.fmax(np.where(np.isfinite(variance), np.sqrt(variance), np.abs(shift)), spread)
-            error = np.nanmax([found.error[0] / size, found.error[1] / size**2 / 2, 0 * spread], initial=0)
+            error = np.nanmax([found.error[0] / size, found.error[1] / size**2 / 1.5, 0 * spread], initial=0)
         # The estimate is the error of one copy of the lattice, and the result is the mean of both.
-        if error > max(2 * TOLERANCE, *(6 * patch.noise for patch in self.patches)):
+        if error > 2 * max(TOLERANCE, *(patch.noise for patch in self.patches)):
             raise self.patches[0].density.refusal(f"the moments of {name!r} have an error of {error:.0e}")
         return mean[()], variance[()]
 

@@ -191,6 +191,7 @@ class Patch:
 
     def converged(self, tolerance: float) -> "Patch":
         """The patch refined until its error is within ``tolerance``, or within rounding."""
+        self.require_known(tolerance)
         patch = self
         try:
             while patch.error > max(tolerance, min(self.noise, 1e-3)):
