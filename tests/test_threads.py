@@ -13,7 +13,7 @@ from bayes_ppl.threads import on_threads
 
 def test_results_keep_their_order_and_the_callers_handling_of_errors():
     with np.errstate(divide="raise"):
-        results = on_threads(lambda x: 12 / np.array(x), [4, 3, 2, 1, 0, 6], 3)
+        results = on_threads(lambda x: 12 / np.array(x), [4, 3, 2, 1, 0, 6], workers=3)
         assert [next(results) for _ in range(4)] == [3, 4, 6, 12]
         with pytest.raises(FloatingPointError):
             next(results)
@@ -21,15 +21,17 @@ def test_results_keep_their_order_and_the_callers_handling_of_errors():
 
 def test_items_are_taken_only_as_needed():
     items = iter(range(1000))
-    assert next(on_threads(abs, items, 2)) == 0
+    assert next(on_threads(abs, items, workers=2)) == 0
     assert next(items) < 10
 
 
 def test_work_on_a_thread_stays_there():
     def stays(_):
-        return set(on_threads(lambda _: threading.get_ident(), range(4), 2)) == {threading.get_ident()}
+        return set(on_threads(lambda _: threading.get_ident(), range(4), workers=2)) == {
+            threading.get_ident()
+        }
 
-    assert all(on_threads(stays, range(4), 2))
+    assert all(on_threads(stays, range(4), workers=2))
 
 
 def test_an_operation_of_the_users_own_never_runs_twice_at_once():

@@ -44,7 +44,7 @@ def simulate(
         if draw.is_thread_safe and sum(x[0].size for x in drawn.values()) >= _THREADED_SIZE:
             streams = map(np.random.default_rng, rng.integers(2**63, size=_STREAMS))
             runs = np.array_split(np.arange(1, count), _STREAMS)
-            list(on_threads(lambda pair: fill(*pair), zip(streams, runs, strict=True)))
+            list(on_threads(fill, streams, runs))
         else:
             fill(rng, range(1, count))
     except (NotImplementedError, ValueError) as error:

@@ -134,12 +134,13 @@ def _verify(density: CompiledDensity, parameters: Parameters, terms: Mapping[Var
     """Hold the compiled value against the model's own, found with nothing compiled or cached."""
     starts = parameters.jittered(np.random.default_rng(0), _TRIAL_STARTS)
     # Far in the tails, compiled code may have lost digits that the model's own value keeps.
-    start = max(starts, key=lambda start: np.fmax(density(start)[0], -np.inf))
-    if not np.isfinite(density(start)[0]):
+    values = np.fmax([density(start)[0] for start in starts], -np.inf)
+    start, value = starts[values.argmax()], values.max()
+    if not np.isfinite(value):
         raise _NeedsPyMC("the compiled log density is not finite near the initial point")
     parts = [*(terms.get(rv, rv) for rv in parameters.model.basic_RVs), *parameters.model.potentials]
     own = LogDensity(parameters.view, parts, parameters)
-    if own.offset(start[None], np.array(density(start)[0]), COMPILED) is None:
+    if own.offset(start[None], np.array(value), COMPILED) is None:
         raise _NeedsPyMC("the compiled log density is not the model's")
 
 

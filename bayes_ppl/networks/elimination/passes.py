@@ -162,7 +162,7 @@ def run_tasks[T](
     task: Callable[[int], T], count: int, workers: int, description: str | None = None
 ) -> Iterable[T]:
     """Give ``task(number)`` for each number below ``count``, on threads; a description adds a bar."""
-    done = on_threads(task, range(count), workers)
+    done = on_threads(task, range(count), workers=workers)
     return done if description is None else with_progress(done, description, count)
 
 

@@ -209,7 +209,7 @@ def _run(replicates: list[_Replicate], budget: Budget) -> WeightedDraws:
             return WeightedDraws(whole.nodes, whole.log_weights, target.box, replicates[0].log_weight_of)
         if not whole.points.size or not np.isfinite(whole.log_weights).any():
             break
-        list(on_threads(lambda pair: pair[0].learn(pair[1]), zip(replicates, drawn, strict=True)))
+        list(on_threads(_Replicate.learn, replicates, drawn))
     raise NotConjugateError(fault)
 
 

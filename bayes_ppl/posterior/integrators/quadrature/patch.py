@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from scipy import special
@@ -271,8 +272,7 @@ def lay_patches(density: Density, peaks: Sequence[Peak]) -> list[Patch]:
     coarsening = np.sqrt(16 / np.clip(16 + log_shares + leverages, 3, 16))[:, None]
     can_share = (sds / widths / coarsening).prod(axis=1).max() < _MOST_SHEAR
     can_share &= np.all(np.ptp(centres, axis=0) + sds.max(axis=0) < _MOST_RANGE * widths)
-    others = ~np.eye(len(peaks), dtype=bool) if len(peaks) <= _FEW_PEAKS else None
-    if others is not None and np.all(distances(peaks, centres)[others] > _APART):
+    if len(peaks) <= _FEW_PEAKS and all(a.distance(b.centre) > _APART for a, b in permutations(peaks, 2)):
         # A marginal's spline would swing in the empty valleys of a shared lattice.
         return _lay_apart(density, {Chart.at(peak): [peak] for peak in peaks}, depth)
     if not can_share:
