@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from bayes_ppl.arrays import Array
 from bayes_ppl.arviz_conventions import Interval
 from bayes_ppl.conjugate.distributions import Beta, Distribution, Gamma
+from bayes_ppl.conjugate.distributions.peaks import Peaks, to_scale
 from bayes_ppl.conjugate.distributions.solving import find_peak
 from bayes_ppl.decisions import best
 
@@ -15,6 +16,8 @@ _NARROWEST = 0.6
 # If no prior moves any item's mean by this many sds, one distribution with the mixture's mean and variance
 # stands for the mixture.
 _SLIGHT = 0.2
+# For comparing items under one of many priors. Their average is right only to 0.005 in a probability.
+_ROUGH = 1e-5
 
 
 class Rates(Distribution):
@@ -47,9 +50,16 @@ class Rates(Distribution):
 
     def mode(self) -> Array:
         scale = np.minimum(self.parts.var() / (_NARROWEST**2 * self.var()), 1)
-        smooth = Rates(type(self.parts)(scale * self.parts.alpha, scale * self.parts.beta), self.weights)
-        modes = self.parts.mode()
-        return find_peak(smooth.pdf, np.fmin.reduce(modes), np.fmax.reduce(modes))
+        smooth, modes = type(self.parts)(scale * self.parts.alpha, scale * self.parts.beta), self.parts.mode()
+        peaks = Peaks.of(smooth)  # Four times as quick as ``pdf``, which finds its constants at every call.
+
+        def density(x: Array) -> Array:
+            offset = np.resize(to_scale(smooth, x), peaks.center.shape) - peaks.center
+            heights = np.exp(peaks.log_height - peaks.drop(offset)).reshape(smooth.shape)
+            return self.weights @ heights / (x * (1 - x) if isinstance(smooth, Beta) else x)
+
+        with np.errstate(all="ignore"):
+            return find_peak(density, np.fmin.reduce(modes), np.fmax.reduce(modes))
 
     def _is_split(self, lower: Array, upper: Array) -> Array:
         return np.isnan(self.parts.mode()).T @ self.weights > 0.5
@@ -74,8 +84,8 @@ class Rates(Distribution):
 
     def compare(self, copies: Array, lower_is_better: bool) -> dict[str, Array]:
         """Each item's probability of being best and its expected loss, where ``copies`` items are like it."""
-        found = [
-            best.compare(self.parts[prior], copies, lower_is_better) for prior in range(len(self.weights))
-        ]
+        priors = range(len(self.weights))
+        tolerance = _ROUGH if len(priors) > 1 else best.TOLERANCE
+        found = [best.compare(self.parts[prior], copies, lower_is_better, tolerance) for prior in priors]
         wins, loss = np.tensordot(self.weights, found, 1)
         return {"prob_best": wins, "expected_loss": loss}
