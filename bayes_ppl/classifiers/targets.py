@@ -12,6 +12,8 @@ from sklearn.utils import column_or_1d
 from bayes_ppl.arrays import Array
 from bayes_ppl.errors import InputError
 
+_FEW_CELLS = 5000  # A dense matrix this small is used before SciPy has made a sparse one.
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -35,6 +37,11 @@ class Targets:
         """Some of the rows, with all of the classes."""
         return Targets(self.classes, self.codes[rows], None if self.weights is None else self.weights[rows])
 
+    @property
+    def row_weights(self) -> Array:
+        """The weights, also where all are 1."""
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
     def counts(self) -> Array:
         """The weight of each class."""
         return np.bincount(self.codes, self.weights, len(self.classes))[: len(self.classes)].astype(float)
@@ -53,16 +60,15 @@ class Targets:
 
     def slot_sums(self, values: sparse.csr_array, slots: Array, cells: Array) -> Array:
         """``sums`` of a matrix like ``values`` that stores ``cells``."""
-        n_rows, shape = len(self.codes), (len(self.classes), values.shape[1])
-        # The parts are set directly, since SciPy's constructor would inspect and copy them.
-        spread = sparse.csc_array((shape[0] * shape[1], n_rows))
-        spread.data, spread.indices, spread.indptr = cells, slots, values.indptr.astype(np.intp)
-        return (spread @ (np.ones(n_rows) if self.weights is None else self.weights)).reshape(shape)
+        shape = len(self.classes), values.shape[1]
+        weighted = cells if self.weights is None else cells * self.weights.repeat(np.diff(values.indptr))
+        return np.bincount(slots, weighted, shape[0] * shape[1]).astype(float, copy=False).reshape(shape)
 
     @cached_property
-    def _membership(self) -> sparse.csc_array:
-        n_rows = len(self.codes)
-        weights = np.ones(n_rows) if self.weights is None else self.weights
+    def _membership(self) -> Array | sparse.csc_array:
+        n_rows, weights = len(self.codes), self.row_weights
+        if n_rows * len(self.classes) < _FEW_CELLS:
+            return (self.codes == np.arange(len(self.classes))[:, None]) * weights
         starts = np.arange(n_rows + 1, dtype=np.int32)
         return sparse.csc_array((weights, self.codes, starts), shape=(len(self.classes), n_rows))
 

@@ -137,9 +137,10 @@ def test_many_sparse_weights_get_the_dirichlet_multinomial(alpha, size):
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("infinities", [[np.inf], [-np.inf], [np.inf, -np.inf], [np.inf, np.nan]])
-def test_an_infinity_in_training_is_named(store, infinities):
-    X, y = counts(3)
-    X, y = X.astype(float), np.zeros_like(y)
+@pytest.mark.parametrize("copies", [1, 3000])
+def test_an_infinity_in_training_is_named(store, infinities, copies):
+    X = np.tile(counts(3)[0].astype(float), (copies, 2))
+    y = np.zeros(len(X), int)
     X[5 : 5 + len(infinities), 2] = infinities
     with pytest.raises(InputError, match=r"Row 5, column 2: -?inf is not finite"):
         bp.NaiveBayes().fit(store(X), y)

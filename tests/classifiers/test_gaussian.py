@@ -161,3 +161,18 @@ def test_gaps_drop_out_of_fitting_and_predicting():
     by_class = pd.DataFrame(X).groupby(y)
     terms = stats.norm.logpdf(X[:, None], by_class.mean(), by_class.std(ddof=0))
     assert_allclose(fit_and_predict("mle", X, y), special.softmax(np.nansum(terms, axis=-1), axis=1))
+
+
+def test_a_large_table_has_the_fit_of_its_small_parts():
+    """The whole is summarised by compiled code, and the parts by NumPy."""
+    rng, (X, y) = np.random.default_rng(1), blobs(20_000, 8, gap=0.1)
+    X[:, 0] += 1e8
+    X[:, 1], X[:, 2] = X[:, 1] > 0, np.where(X[:, 2] > 1, 0.7, -0.3)
+    X[:, 3] *= X[:, 3] > 2
+    X[rng.random(X.shape) < 0.1] = np.nan
+    weights, parts = rng.random(len(y)), bp.NaiveBayes()
+    for rows in np.split(np.arange(len(y)), 20):
+        parts.partial_fit(X[rows], y[rows], sample_weight=weights[rows])
+    whole = bp.NaiveBayes().fit(X, y, weights)
+    assert list(whole.families_.values()) == ["gaussian", *["bernoulli"] * 3, *["gaussian"] * 4]
+    assert_allclose(whole.predict_log_proba(X), parts.predict_log_proba(X), atol=1e-10)

@@ -141,6 +141,35 @@ def sum_log_rising(starts: Array, words: Array, counts: Array, a: Array, pieces:
     return True
 
 
+def sum_dense_cells(values: Array, codes: Array, weights: Array, n_classes: int) -> tuple[Array, ...]:
+    """The arrays of ``number_stats._of_dense``. A loop is vectorised only if it fills few of them."""
+    n_columns = values.shape[1]
+    count, rough, first, second, nonzero, at_lowest = np.zeros((6, n_classes, n_columns))
+    lowest, highest = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    for i in range(len(values)):
+        k, weight = np.uint64(codes[i]), weights[i]
+        for j in range(n_columns):
+            x = values[i, j]
+            count[k, j] += weight if x == x else 0.0
+            rough[k, j] += weight * x if x == x else 0.0
+        for j in range(n_columns):
+            x = values[i, j]
+            lowest[j], highest[j] = x if x < lowest[j] else lowest[j], x if x > highest[j] else highest[j]
+    rough /= np.where(count > 0, count, 1)
+    for i in range(len(values)):
+        k, weight = np.uint64(codes[i]), weights[i]
+        for j in range(n_columns):
+            x = values[i, j]
+            deviation = x - rough[k, j] if x == x else 0.0
+            first[k, j] += weight * deviation
+            second[k, j] += weight * deviation**2
+        for j in range(n_columns):
+            x = values[i, j]
+            nonzero[k, j] += weight if abs(x) > 0 else 0.0
+            at_lowest[k, j] += weight if x == lowest[j] else 0.0
+    return count, rough, first, second, nonzero, at_lowest, lowest, highest
+
+
 def sum_positive_cells(
     starts: Array, columns: Array, cells: Array, codes: Array, weights: Array, sums: Array, highest: Array
 ) -> bool:

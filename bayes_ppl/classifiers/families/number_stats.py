@@ -8,13 +8,13 @@ from scipy import sparse
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.classifiers.families.counts import remainder, sums_and_rows
-from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_positive_cells
+from bayes_ppl.classifiers.families.kernels import KERNEL_TERMS, compiled, sum_dense_cells, sum_positive_cells
 from bayes_ppl.classifiers.matrices import Matrix, canonical, without_gaps
 from bayes_ppl.classifiers.targets import Targets
 from bayes_ppl.conjugate.normal import Moments
 
-_FOLD = 64  # Rows that are joined into one, since NumPy is ten times quicker along long rows.
 _TINY = np.finfo(float).tiny
+_WIDE = 8  # Fewer columns are summarised too quickly to repay loading Numba.
 # With this share of zeros the spread is not small beside the mean, and plain squares lose under three digits.
 _MANY_ZEROS = 0.001
 
@@ -34,17 +34,7 @@ class NumberStats:
     @classmethod
     def collect(cls, values: Matrix, targets: Targets) -> "NumberStats":
         """The statistics of some rows."""
-        if sparse.issparse(values):
-            return _of_sparse(values, targets)
-        values = np.ascontiguousarray(values)
-        moments, lowest = _moments(values, targets), _by_column(np.fmin, values, np.inf)
-        nonzero = targets.sums(np.abs(values) > 0) if (values == 0).any() else moments.count
-        # A lowest value other than zero is rare as a rule, so its cells are visited one by one.
-        rows, columns = np.divmod(np.flatnonzero(values == np.where(lowest, lowest, np.nan)), len(lowest))
-        some = targets.take(rows)
-        at_lowest = np.bincount(some.codes * len(lowest) + columns, some.weights, nonzero.size)
-        at_lowest = np.where(lowest, at_lowest.reshape(nonzero.shape), remainder(moments.count, nonzero))
-        return NumberStats(moments, nonzero, at_lowest, lowest, _by_column(np.fmax, values, -np.inf))
+        return _of_sparse(values, targets) if sparse.issparse(values) else _of_dense(values, targets)
 
     def __add__(self, other: "NumberStats") -> "NumberStats":
         return NumberStats(
@@ -56,41 +46,40 @@ class NumberStats:
         )
 
 
-def _by_column(extreme: np.ufunc, values: Array, initial: float) -> Array:
-    if (whole := len(values) // _FOLD * _FOLD) > 10 * _FOLD:
-        folded = extreme.reduce(values[:whole].reshape(-1, _FOLD * values.shape[1]))
-        values = np.vstack([folded.reshape(_FOLD, -1), values[whole:]])
-    return extreme.reduce(values, initial=initial)
-
-
-def _moments(values: Array, targets: Targets) -> Moments:
-    """Two passes over rows that are in the cache: a rough mean, then the deviations from it."""
-    sums = targets.sums(values)
-    gaps = np.isnan(values) if np.isnan(sums).any() else None
-    if gaps is None:
-        count = np.multiply.outer(targets.counts(), np.ones(values.shape[1]))
+def _of_dense(values: Array, targets: Targets) -> NumberStats:
+    """Two passes over rows that are in the cache: a rough mean and the extremes, then what needs them."""
+    if values.shape[1] >= _WIDE and values.size >= KERNEL_TERMS:
+        values = np.require(values, requirements=["C", "W"])  # One layout, so that it is compiled once.
+        count, rough, first, second, nonzero, at_lowest, lowest, highest = compiled(sum_dense_cells)(
+            values, targets.codes, targets.row_weights, len(targets.classes)
+        )
     else:
-        count, sums = targets.sums(~gaps), targets.sums(without_gaps(values))
-    divisor = np.where(count > 0, count, 1)
-    rough = sums / divisor
-    deviations = rough.take(targets.codes, axis=0)
-    np.subtract(values, deviations, out=deviations)
-    if gaps is not None:
-        deviations[gaps] = 0
-    rounding = targets.sums(deviations) / divisor
-    squares = targets.sums(np.square(deviations, out=deviations)) - count * rounding**2
-    return Moments(count, count, rough, np.maximum(squares, 0), rounding)
+        # NumPy reduces slowly along short rows, and SciPy would copy columns for every sum.
+        columns, values = np.asfortranarray(values), np.ascontiguousarray(values)
+        lowest, highest = np.fmin.reduce(columns, initial=np.inf), np.fmax.reduce(columns, initial=-np.inf)
+        gaps, sums = np.isnan(values), targets.sums(without_gaps(values))
+        count = targets.sums(~gaps) if gaps.any() else targets.counts()[:, None] * np.ones(len(lowest))
+        nonzero = targets.sums(abs(values) > 0) if (values == 0).any() else count
+        which, rows = np.divmod(np.flatnonzero((columns == lowest).T), len(values))
+        some = targets.take(rows)
+        at_lowest = np.bincount(some.codes * len(lowest) + which, some.row_weights, count.size)
+        at_lowest, rough = at_lowest.reshape(count.shape), sums / np.maximum(count, _TINY)
+        deviations = values - rough.take(targets.codes, axis=0)
+        deviations[gaps] = 0  # Not every NaN: one from an infinity must show in the moments.
+        first, second = targets.sums(deviations), targets.sums(deviations**2)
+    rounding = first / np.maximum(count, _TINY)
+    moments = Moments(count, count, rough, np.maximum(second - count * rounding**2, 0), rounding)
+    return NumberStats(moments, nonzero, at_lowest, lowest, highest)
 
 
 def _of_sparse(values: sparse.csr_array, targets: Targets) -> NumberStats:
     """The statistics of a sparse matrix, whose zeros are counted and not visited."""
     shape, rows = (len(targets.classes), values.shape[1]), targets.counts()[:, None]
     powers, (lowest, highest) = np.zeros((3, *shape)), np.zeros((2, shape[1]))
-    weights = np.ones(values.shape[0]) if targets.weights is None else targets.weights
     again = np.zeros(shape[1], bool)
     # The kernel takes a row's cells in any order. Sorting those of a vectorizer would take most of the time.
     if len(powers) * values.nnz < KERNEL_TERMS or not compiled(sum_positive_cells)(
-        values.indptr, values.indices, values.data, targets.codes, weights, powers, highest
+        values.indptr, values.indices, values.data, targets.codes, targets.row_weights, powers, highest
     ):
         values = canonical(values)
         if not (values.data > 0).all():
