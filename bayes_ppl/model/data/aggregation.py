@@ -57,7 +57,8 @@ class Aggregator:
         shape = [stop - start for start, stop in ranges]
         if prod(shape) * _FEWEST_ROWS_PER_CELL > bound.lengths[axis]:
             return bound, {}
-        cells = _cells([bound.values[variable.name] for variable in keys], ranges, bound.lengths[axis])
+        columns = tuple(_read_only(bound.values[variable.name], np.int64) for variable in keys)
+        cells = columns, tuple(start for start, _ in ranges), tuple(stop for _, stop in ranges)
         values = dict(bound.values)
         if self._normal_outcome:
             points, weights = _three_points(
@@ -103,19 +104,13 @@ def _read_only(values: Array, dtype: type) -> Array:
     return view
 
 
-def _cells(keys: list[Array], ranges: list[tuple[int, int]], length: int) -> KeyColumns:
-    columns = tuple(_read_only(key, np.int64) for key in keys or [np.zeros(length, np.int64)])
-    starts, stops = zip(*ranges or [(0, 1)], strict=True)
-    return columns, starts, stops
-
-
 def _three_points(cells: KeyColumns, values: Array, size: int) -> tuple[Array, Array]:
     """For each cell, values about its mean and their weights.
 
     The weights are solved for the values as they were rounded, so an offset of 1e8 costs no digits.
     """
-    count, centre, first, second = _moments(cells, values, size)
     with np.errstate(all="ignore"):
+        count, centre, first, second = _moments(cells, values, size) if cells[0] else _of_one_cell(values)
         reach = 2 * np.sqrt(second / count)
         points = np.column_stack([centre - reach, centre, centre + reach])
         below, _, above = (points - centre[:, None]).T
@@ -123,6 +118,14 @@ def _three_points(cells: KeyColumns, values: Array, size: int) -> tuple[Array, A
         high = np.where(second > 0, (second - first * below) / (above * (above - below)), 0)
         weights = np.column_stack([low, count - low - high, high])
     return points, np.where(np.isfinite(second)[:, None], weights, np.nan)
+
+
+def _of_one_cell(values: Array) -> Array:
+    """As ``_moments``, in which each addition would wait for the last."""
+    deviations = values - values[0]
+    centre = values[0] + deviations.mean()
+    np.subtract(values, centre, out=deviations)
+    return np.array([len(values), centre, deviations.sum(), deviations @ deviations])[:, None]
 
 
 @njit(inline="always")
