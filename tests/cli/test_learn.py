@@ -26,7 +26,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_file_is_discovers_network_and_takes_raw_numbers(run):
-    printed, expected = run("learn rows.csv --out net.bif --plot"), bp.BayesianNetwork.discover(ROWS)
+    printed = run("learn rows.csv --out net.bif --plot")
+    expected = bp.BayesianNetwork.discover(ROWS, random_seed=0)
     assert "wet -> depth" in printed
     assert "cannot decide" in printed
     assert Path("net.png").read_bytes().startswith(b"\x89PNG")

@@ -9,8 +9,8 @@ from bayes_ppl.networks.discovery.scores import NONE, GraphPrior
 from bayes_ppl.networks.discovery.search import LEAST_GAIN, Search
 from bayes_ppl.progress import with_progress
 
-# The search shakes each variable's neighbourhood this often, within a bound on all the shakes.
-_SHAKES_PER_VARIABLE, _MOST_SHAKES = 2, 300
+# The search shakes each variable's neighbourhood this often, within bounds on all the shakes.
+_SHAKES_PER_VARIABLE, _FEWEST_SHAKES, _MOST_SHAKES = 2, 60, 300
 # With gaps, the search alternates this often with new draws of the gaps, each of a few Gibbs steps.
 _GAP_ROUNDS, _GAP_STEPS = 12, 3
 # A table of over twice this many rows is first searched on a sample of this many.
@@ -33,7 +33,8 @@ def best_edges(
         sample = codes.take(np.union1d(rng.choice(n_rows, _SAMPLE, replace=False), filled), axis=1)
     completion = Completion(sample, n_states, prior, rng)
     search = Search(completion.scorer(), rng)
-    turns = np.concatenate([rng.permutation(size) for _ in range(_SHAKES_PER_VARIABLE)])
+    rounds = max(_SHAKES_PER_VARIABLE, _FEWEST_SHAKES // size)
+    turns = np.concatenate([rng.permutation(size) for _ in range(rounds)])
     for _ in range(2 if completion.has_gaps else 1):
         _improve(search, completion, turns)
     if sample is not codes:

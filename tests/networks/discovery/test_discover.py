@@ -67,6 +67,12 @@ def test_the_search_finds_the_best_of_all_graphs_that_meet_the_constraints(seed)
     assert weights[list(map(edges_of, graphs)).index(found)] == pytest.approx(weights.max(), abs=1e-6)
 
 
+def test_a_small_table_gives_one_skeleton_whatever_the_seed():
+    rows = sprinkler.simulate(1500, random_seed=1)
+    for seed in range(100):
+        assert skeleton(BayesianNetwork.discover(rows, random_seed=seed).edges) == skeleton(sprinkler.edges)
+
+
 def test_a_collider_is_decided_and_a_fork_is_not():
     net = discover(ROWS, random_seed=1)
     assert skeleton(net.edges) == skeleton(sprinkler.edges)
