@@ -54,8 +54,9 @@ class Rates(Distribution):
         peaks = Peaks.of(smooth)  # Four times as quick as ``pdf``, which finds its constants at every call.
 
         def density(x: Array) -> Array:
-            offset = np.resize(to_scale(smooth, x), peaks.center.shape) - peaks.center
-            heights = np.exp(peaks.log_height - peaks.drop(offset)).reshape(smooth.shape)
+            places = np.tile(np.atleast_2d(to_scale(smooth, x)), len(self.weights)).T
+            heights = np.exp(peaks.log_height - peaks.drop(places - peaks.center))
+            heights = heights.T.reshape(*x.shape[:-1], *smooth.shape)
             return self.weights @ heights / (x * (1 - x) if isinstance(smooth, Beta) else x)
 
         with np.errstate(all="ignore"):

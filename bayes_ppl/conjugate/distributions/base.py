@@ -417,7 +417,7 @@ class Distribution(ABC):
         array([0.002, 0.285])
         """
         tail = (1 - Interval.resolve(ci_prob, "eti").prob) / 2
-        return np.stack([self.ppf(tail), self.ppf(1 - tail)], axis=-1)
+        return self.quantile([tail, 1 - tail])
 
     def hdi(self, ci_prob: float | None = None) -> Array:
         """The highest-density interval.

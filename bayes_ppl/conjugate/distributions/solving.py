@@ -9,6 +9,8 @@ from bayes_ppl.arrays import Array
 type Curve = Callable[[Array], Array]
 
 _TINY = np.finfo(float).tiny
+# The search for a peak tries about so many places at once, and ends at this share of its bracket.
+_TRIALS, _PEAK_RESOLUTION = 512, 2e-7
 
 
 def invert_tail(
@@ -81,16 +83,23 @@ def find_crossing(curve: Curve, lower: Array, upper: Array, tolerance: float) ->
 
 
 def find_peak(curve: Curve, lower: Array, upper: Array) -> Array:
-    """The highest point of ``curve`` within a bracket, by golden-section search."""
-    ratio = (np.sqrt(5) - 1) / 2
-    best = lower + ratio * (upper - lower)
-    height = curve(best)
-    for _ in range(32):
-        far_end = np.where(best - lower > upper - best, lower, upper)
-        trial = best + (1 - ratio) * (far_end - best)
-        trial_height = curve(trial)
-        better = trial_height > height
-        best, loser = np.where(better, trial, best), np.where(better, best, trial)
-        height = np.where(better, trial_height, height)
-        lower, upper = np.where(loser < best, loser, lower), np.where(loser > best, loser, upper)
+    """The highest point of ``curve`` within a bracket, by golden-section search.
+
+    With few elements a call costs more than its values, so later steps try a row of places instead of one.
+    The first steps do not, so that which of two near peaks is found does not depend on the other elements.
+    """
+    golden, count = (3 - np.sqrt(5)) / 2, min(_TRIALS // max(np.size(lower), 1), 64)
+    best = upper - golden * (upper - lower)
+    height, resolution = curve(best), _PEAK_RESOLUTION * (upper - lower)
+    for step in range(32):
+        if not np.any(upper - lower > resolution):
+            break
+        shares = np.linspace(0, 1, count + 2) if count > 1 and step > 5 else np.array([0, golden, 1])
+        is_leftward = best - lower > upper - best
+        near, far = np.where(is_leftward, [upper, lower], [lower, upper])
+        path = np.concatenate([[near], best + np.multiply.outer(shares, far - best)])
+        heights = np.concatenate([[height], curve(path[2:-1])])
+        top = np.where(np.isnan(heights), -np.inf, heights).argmax(axis=0)[None]
+        before, best, after = (np.take_along_axis(path, top + shift, axis=0)[0] for shift in range(3))
+        height, lower, upper = np.fmax.reduce(heights), np.minimum(before, after), np.maximum(before, after)
     return best

@@ -91,6 +91,13 @@ class Marginal(Distribution):
     def _guess_quantile(self, q: Array, from_below: bool) -> Array:
         return np.interp(special.ndtri(q) * (1 if from_below else -1), *self._quantile_table)
 
+    def _survey(self) -> Array:
+        return self._surveyed
+
+    @cached_property
+    def _surveyed(self) -> Array:
+        return super()._survey()
+
     def _draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         drawn = self._integral.draw(int(np.prod(size)), rng)[:, self._axis]
         return drawn.reshape(size)
