@@ -149,11 +149,20 @@ def rotate_rows(
 def substitute_back(factor: tuple[Array, Array, Array], x: Array) -> None:
     """Solve R for ``x`` of shape (columns, cases, batch) in place. The columns beyond its rows are known."""
     starts, columns, r = factor
+    # The inverse of a triangle is a triangle, so trailing zeros spare two thirds of its work.
+    ends = np.zeros(x.shape[1], np.int64)
+    for j in range(len(x)):
+        for case in range(x.shape[1]):
+            for k in range(x.shape[2]):
+                if x[j, case, k] != 0:
+                    ends[case] = j + 1
     for j in range(len(starts) - 2, -1, -1):
         pivot = starts[j]
         for case in range(x.shape[1]):
             for p in range(pivot + 1, starts[j + 1]):
                 column = columns[p]
+                if column >= ends[case]:
+                    break
                 for k in range(x.shape[2]):
                     x[j, case, k] -= r[p, k] * x[column, case, k]
             for k in range(x.shape[2]):
