@@ -170,7 +170,9 @@ class Lattice:
         error, waves, parities = np.split(np.log(np.clip(errors, 1e-300, 0.5)), [1, d + 1])
         # The two measures are errors at a half and at three quarters of the lattice's own frequency.
         logs, singles = 2 * parities, 2 ** np.arange(d)[::-1] - 1
-        logs[singles] = np.maximum(logs[singles], waves * 4 / 3)
+        # An axis's own roughness falls with the frequency, so a wave above its parity is another axis's.
+        is_own = waves < parities[singles] + np.log(1.5)
+        logs[singles[is_own]] = np.maximum(logs[singles], waves * 4 / 3)[is_own]
         needed = np.log(min(tolerance, 0.1) / 5) / error * logs.max() / logs
         # A kink converges only as a power of the spacing, and would take many small steps.
         least = 1.2 if self.refinements < 3 else 2
