@@ -16,7 +16,6 @@ from bayes_ppl.conjugate.distributions import (
     Normal,
     StudentT,
 )
-from bayes_ppl.conjugate.special import LOG_2PI
 from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.ranges import Range
 
@@ -84,6 +83,8 @@ class ComponentSum:
 
     def total(self, method: str, x: Array, elements: Array) -> Array:
         """The weighted sum of the components' ``method`` at flat ``x``, each for one of ``elements``."""
+        if method == "pdf" and isinstance(self.components, Normal) and np.isfinite(x).all():
+            return self.densities(x[:, None], self.weights[:, None], elements)[:, 0, 0]
         return np.concatenate(
             [
                 self.weights @ getattr(select(self.components, np.s_[:, elements[part]]), method)(x[part])
@@ -91,35 +92,48 @@ class ComponentSum:
             ]
         )
 
-    def densities(self, u: Array, weights: Array, elements: Array) -> Array:
-        """Sums of the densities of the free coordinate.
+    def densities(self, u: Array, weights: Array, elements: Array, standardised: bool = False) -> Array:
+        """Sums of the densities of the free coordinate, ``standardised`` by each component's width if so.
 
         ``u`` has the axes (element, place), ``weights`` (component, sum), and the result
         (element, place, sum).
         """
         sums = np.zeros((*u.shape, weights.shape[1]))
-        for some in batches(len(weights), u.shape[1], CACHED_VALUES):
-            for part in batches(len(u), u.shape[1] * (some.stop - some.start), CACHED_VALUES):
-                logs = self._log_densities(u[part], elements[part], some)
+        for part in batches(len(u), u.shape[1] * len(weights), CACHED_VALUES):
+            statistics = self._statistics(u[part], elements[part])
+            for some in batches(len(weights), u.shape[1], CACHED_VALUES):
+                factors = self.spreads[1][some, elements[part]].T[:, None] if standardised else 1.0
+                logs = self._log_densities(statistics, elements[part], some, np.log(factors))
                 # Exponentials that underflow are slow to compute.
-                sums[part] += np.exp(np.maximum(logs, -500, out=logs), out=logs) @ weights[some]
+                sums[part] += np.exp(logs.clip(-500, np.inf, out=logs), out=logs) @ weights[some]
         return sums
 
-    def _log_densities(self, u: Array, elements: Array, some: slice) -> Array:
-        """With the axes (element, place, component). For an exponential family it is a matrix product."""
+    def _statistics(self, u: Array, elements: Array) -> Array:
+        """What ``_log_densities`` needs of the places, along a last axis."""
         if self._natural is None:
-            chosen = transformed(lambda values: values[some].T[elements, None], self.components)
-            return chosen.logpdf(self.range.bounded(u)[..., None]) + self.range.log_slope(u)[..., None]
+            return u[..., None]
         match self.components:
             case Normal():
-                y = u - self.narrowest[0][elements, None]
-                first, second = y, y**2
+                statistics = [u - self.narrowest[0][elements, None]]
             case Beta():
-                first, second = special.log_expit(u), special.log_expit(-u)
+                statistics = [special.log_expit(u), special.log_expit(-u)]
             case c:
-                first = u if isinstance(c, Gamma) else -u
-                second = np.exp(np.minimum(first, 600))
-        return np.stack([np.ones_like(u), first, second], axis=-1) @ self._natural[elements, :, some]
+                logs = u if isinstance(c, Gamma) else -u
+                statistics = [logs, np.exp(np.minimum(logs, 600))]
+        return np.stack([np.ones_like(u), *statistics], axis=-1)
+
+    def _log_densities(self, statistics: Array, elements: Array, some: slice, added: Array) -> Array:
+        """With the axes (element, place, component). For an exponential family it is a matrix product."""
+        if self._natural is None:
+            chosen = transformed(lambda values: values[some, elements].T[:, None], self.components)
+            return chosen.logpdf(self.range.bounded(statistics)) + (self.range.log_slope(statistics) + added)
+        natural = self._natural[elements, :, some]
+        natural[:, :1] += added
+        if not isinstance(self.components, Normal):
+            return statistics @ natural
+        # Multiplying out the square would cancel the digits of a narrow component off the centre.
+        scores = statistics @ natural[:, 1:]
+        return np.subtract(natural[:, :1], np.square(scores, out=scores), out=scores)
 
     @cached_property
     def narrowest(self) -> tuple[Array, Array]:
@@ -142,7 +156,10 @@ class ComponentSum:
 
     @cached_property
     def _natural(self) -> Array | None:
-        """The coefficients of 1 and of the two statistics in the log density: (element, 3, component)."""
+        """The coefficients of 1 and of the two statistics in the log density: (element, 3, component).
+
+        For a Normal, the last two make the score whose square is taken off the first.
+        """
         if not isinstance(self.components, Normal | Beta | Gamma | InverseGamma):
             return None
         count, elements = self.components.shape
@@ -150,9 +167,9 @@ class ComponentSum:
         for some in batches(count, elements, CACHED_VALUES):
             match c := self.components[some]:
                 case Normal():
-                    scores = (c.mu - self.narrowest[0]) / c.sigma
-                    terms = -(scores**2 + LOG_2PI) / 2 - np.log(c.sigma), scores / c.sigma, -0.5 / c.sigma**2
-                    sizes = scores**2
+                    slopes = np.sqrt(0.5) / c.sigma
+                    terms = np.log(slopes / np.sqrt(np.pi)), (self.narrowest[0] - c.mu) * slopes, slopes
+                    sizes = np.abs(terms[1])
                 case Beta():
                     terms, sizes = (-special.betaln(c.alpha, c.beta), c.alpha, c.beta), c.alpha + c.beta
                 case _:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from bayes_ppl.arrays import Array, batches
 from bayes_ppl.posterior.integrators.base import TOLERANCE
@@ -20,6 +20,8 @@ _OFFSETS = np.arange(_ORDER) - (_ORDER - 1) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_OFFSETS))
 # ... so halving the spacing divides the error by up to 256, and even places may miss odd ones by this much.
 _MISFIT = 30 * TOLERANCE
+# A cell also stays rough if its log density is missed by this much.
+_TAIL_MISFIT = 1e-3
 _GAUSS_POINTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 # One step of the progress bar takes about this many terms, or a quarter of a second.
 _STEP_TERMS = 10**8
@@ -41,8 +43,9 @@ class DensityTable:
         self._trim()
         #: For which elements the table is right.
         self.converged = np.zeros(len(self._elements), bool)
+        is_rough = np.ones(self._heights[1:].shape, bool)
         for size in _SIZES:
-            self._double(size)
+            is_rough = self._double(size, is_rough)
             if self.converged.all() or 2 * self._heights.size > _MOST_VALUES:
                 break
         self._step = (self._last - self._first) / (len(self._heights) - 1)
@@ -55,6 +58,8 @@ class DensityTable:
         self._total = self._below[-1] + tails[1]
         # A peak that lies between the places leaves mass missing.
         self.converged &= np.abs(self._total - 1) < TOLERANCE / 2
+        #: Whether its guesses are good enough to show where every element's mass lies.
+        self.holds_mass = bool(np.all(np.abs(self._total - 1) < 1e-3))
 
     def _free(self, marks: Array) -> Array:
         return self._centre + 2 * self._width * np.sinh(marks / 2)
@@ -63,12 +68,18 @@ class DensityTable:
         return 2 * np.arcsinh((u - self._centre) / (2 * self._width))
 
     def _at_marks(self, marks: Array, wanted: Array | bool = True) -> Array:
-        """The log density of the mark, for the ``wanted`` elements."""
-        weights, u = self._mixture.weights[:, None], self._free(marks).T
-        elements, sums = self._elements[np.broadcast_to(wanted, len(u))], np.zeros(u.shape)
+        """The log density of the mark, at least where it is ``wanted``."""
+        weights, u, wanted = (
+            self._mixture.weights[:, None],
+            self._free(marks).T,
+            np.broadcast_to(wanted, marks.shape).T,
+        )
+        elements, sums = self._elements[wanted.any(axis=1)], np.zeros(u.shape)
         steps = list(batches(len(elements), len(marks) * len(weights), _STEP_TERMS))
         for part in with_progress(steps, "Marginals") if len(steps) > 1 else steps:
-            sums[elements[part]] = self._mixture.densities(u[elements[part]], weights, elements[part])[..., 0]
+            own = wanted[some := elements[part]]
+            chosen = some[:, None], np.argsort(~own, axis=1, kind="stable")[:, : own.sum(axis=1).max()]
+            sums[chosen] = self._mixture.densities(u[chosen], weights, some)[..., 0]
         return np.log(np.abs(sums.T) * self._width * np.cosh(marks / 2) + _END**2)
 
     def _log_densities(self, shares: Array, wanted: Array | bool = True) -> Array:
@@ -97,14 +108,17 @@ class DensityTable:
             self._first, self._last = self._first + spare[0] * length, self._last - spare[1] * length
             self._heights = self._log_densities(np.linspace(0, 1, count + 1))
 
-    def _double(self, size: int) -> None:
-        """Add the places halfway between, and see whether the others predict them."""
+    def _double(self, size: int, is_rough: Array) -> Array:
+        """Halve the cells, and see which are still rough. Only the rough ones are summed anew."""
         predicted = self._by_cell(lambda cells: self._interpolate(cells, np.full((1, 1, 1), 0.5))[0])
-        actual = self._log_densities(np.linspace(0, 1, size)[1::2], ~self.converged)
-        actual = np.where(self.converged, predicted, actual)
-        misfit = np.abs(np.exp(predicted) - np.exp(actual)).sum(axis=0) / np.exp(actual).sum(axis=0)
-        self.converged = misfit < _MISFIT
+        actual = np.where(is_rough, self._log_densities(np.linspace(0, 1, size)[1::2], is_rough), predicted)
+        misfits = np.abs(np.exp(predicted) - np.exp(actual)) / np.exp(actual).sum(axis=0)
+        self.converged = misfits.sum(axis=0) < _MISFIT
         self._heights = np.insert(self._heights, np.arange(1, len(self._heights)), actual, axis=0)
+        # Tails hold too little mass to show a misfit, but their logarithms are asked for too.
+        is_off = (misfits > _MISFIT / size) | (np.abs(predicted - actual) > _TAIL_MISFIT)
+        # One place may fit by chance, so its neighbours must fit as well.
+        return (ndimage.maximum_filter1d(is_off, 3, axis=0) & ~self.converged).repeat(2, axis=0)
 
     def _by_cell(self, function: Callable[[Array], Array]) -> Array:
         cells = np.arange(len(self._heights) - 1)[:, None]

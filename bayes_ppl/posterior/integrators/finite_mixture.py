@@ -101,6 +101,6 @@ class FiniteMixture(Distribution):
         return self._by_rows(self._table.guess, special.ndtri(q) * (1 if from_below else -1))
 
     def _survey(self) -> Array:
-        if not self._table.converged.all():
+        if not self._table.holds_mass:
             return super()._survey()
         return self._by_rows(self._table.guess, _SURVEY.reshape(-1, *[1] * len(self.shape)))

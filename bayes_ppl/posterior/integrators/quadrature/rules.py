@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayes_ppl.arrays import Array, batches
-from bayes_ppl.conjugate.distributions import Distribution, Normal
+from bayes_ppl.conjugate.distributions import Distribution
 from bayes_ppl.posterior.integrators.base import TOLERANCE
 from bayes_ppl.posterior.integrators.components import CACHED_VALUES, ComponentSum, join, select
 from bayes_ppl.posterior.integrators.finite_mixture import FiniteMixture
@@ -29,13 +29,16 @@ _LIGHTEST = 1e-13
 _MANY, _LEFT_OUT = 2000, TOLERANCE / 100
 # This many components show where each element lies.
 _TYPICAL = 256
-# Rules are compared at these numbers of standard deviations from each element's centre.
-_PROBES = np.array([-3.1, -2.2, -1.3, -0.7, -0.2, 0.4, 0.9, 1.6, 2.7])
-# CDFs are compared at more of them, and at these distances from the narrowest components, which make a spike.
-_CDF_PROBES, _SPIKE_PROBES = np.linspace(-3, 3, 19), (-1.5) ** -np.arange(1, 13)
-# A component narrower than the distance to its neighbour makes a step in the CDF. It is replaced by five with
-# more variance, by these multiples of that distance squared, whose weights extrapolate to none added
-# (Richardson). The first leaves a step of exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
+# Thin rules are compared at these numbers of standard deviations from each element's centre.
+_PROBES = np.array([-3.1, -1.3, -0.2, 0.9, 2.7])
+# Lattices are compared at more of them, and at these distances from the spike of the narrowest components.
+_CDF_PROBES, _SPIKE_PROBES = np.linspace(-3, 3, 19), (-2.2) ** -np.arange(1, 7)
+# A component whose width is under this share of the distance to its neighbour makes a step in the CDF, which
+# the probes may miss.
+_STEP_WIDTH = 0.12
+# If steps matter, each narrow component is replaced by five with more variance, by these multiples of that
+# distance squared, whose weights extrapolate to none added (Richardson). The first leaves a step of
+# exp(-2 π² · 0.75), which is 4e-7. The last row gives the error.
 _ADDED = 0.75 * np.arange(1, 6)
 _EXTRAPOLATION, _EXTRAPOLATION_ERROR = np.array([5, -10, 10, -5, 1]), np.array([1, -4, 6, -4, 1]) / 2
 
@@ -69,8 +72,9 @@ def _refined(patch: Patch, branches: Branches, tolerance: float) -> tuple[Compon
         signs = lattice.contrasts[:, origins // probabilities.shape[1]]
         alternating = (signs - (signs @ rule.weights)[:, None]) * rule.weights
         contrasts = np.vstack([alternating, extrapolation_error])
-        error, sums = _cdf_errors(rule, lattice, contrasts, *probes, tolerance)
+        sums = _cdf_errors(rule, contrasts, *probes)
         errors, bias = lattice.fold(sums[:-1]), sums[-1]
+        error = float(errors[0] + bias)
         if error < tolerance / 4:
             # One copy is enough, at half the cost.
             first = signs[0] > 0
@@ -99,27 +103,12 @@ def _probes(rule: ComponentSum) -> tuple[Array, Array]:
     return centre[:, None], width[:, None]
 
 
-def _cdf_errors(
-    rule: ComponentSum, lattice: Lattice, contrasts: Array, centre: Array, width: Array, tolerance: float
-) -> tuple[float, Array]:
-    """The largest error of a CDF; and to guide refinement, its size under each row of ``contrasts``."""
-
-    def total(sums: Array) -> float:
-        return float(lattice.fold(sums[:-1])[0] + sums[-1])
-
-    densities = rule.densities(centre + width * _PROBES, contrasts.T, np.arange(len(centre)))
-    # Errors of a density swing within about a width, so they add up to less than half of it.
-    errors = np.abs(densities).max(axis=1) * width / 2
-    # Near a spike that is far too high, so the worst elements have their CDFs summed, until one fails.
-    if isinstance(normal := rule.components, Normal) and total(errors.max(axis=0, initial=0)) > tolerance:
-        for k in filter(lambda k: total(errors[k]) > tolerance, np.argsort(-errors[:, 0])):
-            places = np.append(
-                centre[k] + width[k] * _CDF_PROBES, rule.narrowest[0][k] + width[k] * _SPIKE_PROBES
-            )
-            errors[k] = np.abs(normal[:, k].cdf(places[:, None]) @ contrasts.T).max(axis=0)
-            if total(errors[k]) > tolerance:
-                return total(errors.max(axis=0)), errors[k]
-    return total(worst := errors.max(axis=0, initial=0)), worst
+def _cdf_errors(rule: ComponentSum, contrasts: Array, centre: Array, width: Array) -> Array:
+    """About the largest sum of the components' CDFs under each row of ``contrasts``."""
+    places = np.hstack([centre + width * _CDF_PROBES, rule.narrowest[0][:, None] + width * _SPIKE_PROBES])
+    # A component's error swings within its own width, so it adds up to about half of that times its density.
+    sums = rule.densities(places, contrasts.T, np.arange(len(centre)), standardised=True)
+    return np.abs(sums).max(axis=(0, 1), initial=0) / 2
 
 
 def _smoothed(
@@ -133,32 +122,22 @@ def _smoothed(
     centres, widths = rule.spreads
     everything = np.arange(len(centres))
     neighbours = [_neighbours(lattice, axis) for axis in range(len(lattice.step))]
-    by_node, spacing = centres.reshape(len(lattice.massive), -1), np.empty(centres.shape)
-    states, steps, cause = (
-        len(centres) // len(by_node),
-        np.zeros(centres.shape[1]),
-        np.zeros((len(neighbours), centres.shape[1])),
-    )
-    is_narrow = np.empty(len(centres), bool)
-    for nodes in batches(len(by_node), by_node.shape[1], CACHED_VALUES):
-        rows = slice(nodes.start * states, nodes.stop * states)
-        # How far the centres move with one cell along each axis.
-        moves = [
-            (by_node[after[nodes]] - by_node[before[nodes]]) / cells[nodes, None]
-            for before, after, cells in neighbours
-        ]
-        squares = np.square(moves).reshape(len(moves), *widths[rows].shape)
-        spacing[rows] = squares.sum(axis=0)
-        ratios = np.fmin(widths[rows] ** 2 / spacing[rows], 30)
-        steps += rule.weights[rows] @ np.exp(-2 * np.pi**2 * ratios)
-        cause += rule.weights[rows] @ (squares * np.exp(-ratios))
-        is_narrow[rows] = (ratios < 3).any(axis=1)
-    if not steps.max(initial=0) > tolerance / 3:
+    by_node = centres.reshape(len(lattice.massive), -1)
+
+    def squared_moves(nodes: slice) -> Array:
+        """How far the centres move with one cell along each axis."""
+        moves = [(by_node[b[nodes]] - by_node[a[nodes]]) / cells[nodes, None] for a, b, cells in neighbours]
+        return np.square(moves).reshape(len(moves), -1, centres.shape[1])
+
+    runs = batches(len(by_node), by_node.shape[1], CACHED_VALUES)
+    ratios = np.fmin(widths**2 / np.concatenate([squared_moves(nodes).sum(axis=0) for nodes in runs]), 30)
+    if not (rule.weights @ (ratios < _STEP_WIDTH**2)).max(initial=0) > tolerance / 3:
         return rule, everything, 0 * rule.weights, np.ones(len(neighbours))
-    # What is added fades smoothly as components get wide, so that it puts no jump into the integrand.
+    cause = rule.weights @ (squared_moves(slice(None)) * np.exp(-ratios))
+    is_narrow = (ratios < 3).any(axis=1)
     narrow, wide = everything[is_narrow], everything[~is_narrow]
-    ratios = np.fmin(widths[narrow] ** 2 / spacing[narrow], 30)
-    added = np.exp(-ratios / _ADDED[0]) * spacing[narrow] / widths[narrow] ** 2
+    # What is added fades smoothly as components get wide, so that it puts no jump into the integrand.
+    added = np.exp(-ratios[narrow] / _ADDED[0]) / ratios[narrow]
     parts = [rule.widened(narrow, 1 + times * added) for times in _ADDED]
     weights = np.append(rule.weights[wide], np.outer(_EXTRAPOLATION, rule.weights[narrow]))
     errors = np.append(np.zeros(len(wide)), np.outer(_EXTRAPOLATION_ERROR, rule.weights[narrow]))
@@ -190,7 +169,7 @@ def thin_rule(patches: Sequence[Patch], branches: Branches, cost: int) -> Finite
         rule, mixture = ComponentSum(weights, components), FiniteMixture(weights, components)
         if previous is None:
             centre, width = _probes(rule)
-            probes = centre + width * _PROBES[::2]
+            probes = centre + width * _PROBES
         densities = rule.densities(probes, weights[:, None], np.arange(len(probes)))[..., 0].T
         moments = np.reshape([mixture.mean(), mixture.std()], (2, -1))
         if previous is not None:
