@@ -69,8 +69,10 @@ def test_the_search_finds_the_best_of_all_graphs_that_meet_the_constraints(seed)
 
 def test_a_small_table_gives_one_skeleton_whatever_the_seed():
     rows = sprinkler.simulate(1500, random_seed=1)
+    rows["depth"] = np.random.default_rng(1).normal(3 + 2 * (rows["wet"] == "yes"), 0.5).round(2)
+    expected = skeleton([*sprinkler.edges, ("wet", "depth")])
     for seed in range(100):
-        assert skeleton(BayesianNetwork.discover(rows, random_seed=seed).edges) == skeleton(sprinkler.edges)
+        assert skeleton(BayesianNetwork.discover(rows, random_seed=seed).edges) == expected
 
 
 def test_a_collider_is_decided_and_a_fork_is_not():
