@@ -104,11 +104,15 @@ def _of_model(
 def _sample(
     model: pm.Model | ModelView, data: ReducedChunks | None, random_seed: Seed, options: dict[str, Any]
 ) -> Trace:
+    from bayes_ppl.sampling.cliffs import CutOffError
     from bayes_ppl.sampling.sample import sample  # The sampler takes seconds to import.
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The verdict reports on mixing.
-        return sample(model, data=data, random_seed=random_seed, **options)
+        try:
+            return sample(model, data=data, random_seed=random_seed, **options)
+        except CutOffError as error:  # Judging such draws is what a check is for.
+            return error.trace
 
 
 def _solve(model: pm.Model | ModelView, data: Any) -> tuple[Posterior | None, str]:

@@ -5,15 +5,17 @@ from functools import lru_cache
 
 import numpy as np
 import pymc as pm
+import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
 from pytensor.graph.traversal import ancestors, walk
-from pytensor.scalar import Add, Erf, Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt, Sub, Tanh
+from pytensor.scalar import Add, Exp, GammaLn, Identity, Pow, Sigmoid, Sqrt, Sub
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import random_generator_type
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
+from pytensor.tensor.special import Softmax
 from pytensor.tensor.subtensor import AdvancedSubtensor, IncSubtensor, Subtensor
 
 from bayes_ppl.arrays import Array
@@ -30,25 +32,31 @@ from bayes_ppl.graph.nodes import (
     upstream_values,
     value_inputs,
 )
+from bayes_ppl.graph.pymc_internals import is_custom
 from bayes_ppl.graph.row_wise import indices
 from bayes_ppl.graph.support import is_stock
 
 # The first must see that a bound is open, or its gradient is NaN. The second builds a spline.
 _READS_CONSTANTS = (pm.TruncatedNormal.rv_type, pm.Interpolated.rv_type)
+# These can come nearer to one than floats can tell.
+_SATURATING = (
+    *(Sigmoid, Softmax, Exp, Pow, scalar.TrueDiv, scalar.Reciprocal, scalar.Expm1, scalar.Tanh),
+    *(scalar.Erf, scalar.Erfc, scalar.GammaInc, scalar.GammaIncC, scalar.BetaInc),
+)
 
 
 def logp_expression(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The log density of each element of ``rv`` at ``value``, given the model's other variables."""
-    if isinstance(rv.owner.op, pm.Categorical.rv_type):
-        if lookup := as_lookup(parameters(rv)[0]):
-            return _looked_up_logp(*lookup, value)
-        if (logits := _ordered_logits(parameters(rv)[0])) is not None:
-            return _ordered_logp(logits, value)
+    if isinstance(rv.owner.op, pm.Categorical.rv_type) and (lookup := as_lookup(parameters(rv)[0])):
+        return _looked_up_logp(*lookup, value)
     return plain_logp(model, rv, value)
 
 
 def plain_logp(model: pm.Model, rv: Variable, value: Variable) -> Variable:
     """The same, with every row's probabilities written out as PyMC does."""
+    is_categorical = isinstance(rv.owner.op, pm.Categorical.rv_type)
+    if is_categorical and (logits := _ordered_logits(parameters(rv)[0])) is not None:
+        return _ordered_logp(logits, value)
     if isinstance(rv.owner.op, _READS_CONSTANTS):
         return pm.logp(rv.owner.op.make_node(*map(_folded, operands(rv))).outputs[1], value, warn_rvs=False)
     if is_stock(rv) and isinstance(rv.owner.op, RandomVariable) and not any(rv.owner.op.ndims_params):
@@ -108,14 +116,26 @@ def overflow_tests(graph: StaticEvaluator, model: pm.Model, unknowns: Sequence[V
             # A power of a number that is zero or negative fails for a reason of its own.
             is_due = x.owner.inputs[0] > 0 if isinstance(op, Pow) else x >= 0
             tests.append(is_due & ((x < 1e-150) | (x > (1 - 1e-15 if isinstance(op, Sigmoid) else 1e150))))
-    # A probability that is written with a sum is cut off where that sum loses its smaller term.
-    for x in ancestors([rv for rv in model.observed_RVs if "int" in rv.dtype]):
-        if isinstance(scalar_op(x), Add | Sub) and set() < graph.sources(x) <= set(unknowns):
-            for term in operands(x):
-                if isinstance(scalar_op(term), Tanh | Erf):
-                    tests.append(abs(term) > 1 - 1e-15)
-                elif isinstance(scalar_op(term), Exp) and not all(map(graph.sources, operands(x))):
-                    tests.append((term < 1e-15) | (term > 1e15))
+    return tests + rounding_tests(graph, model, [*model.observed_RVs, *model.potentials], unknowns)
+
+
+def rounding_tests(
+    graph: StaticEvaluator, model: pm.Model, terms: Sequence[Variable], unknowns: Sequence[Variable]
+) -> list[Variable]:
+    """For each step behind the terms that could round a probability to 0 or 1, whether it has."""
+    tests, continuous = [], {x for x in unknowns if "float" in x.dtype}
+    # The link of a CustomDist may be inside its logp.
+    own = [plain_logp(model, x, model.rvs_to_values[x]) for x in terms if is_custom(x)]
+    for x in ancestors([*terms, *own], blockers=set(unknowns).difference(terms)):
+        op, inputs = scalar_op(x) or op_of(x), operands(x)
+        if not (graph.sources(x) & continuous and graph.sources(x) <= set(unknowns)):
+            continue
+        if isinstance(op, _SATURATING):
+            is_full = abs(abs(x) - (2 if isinstance(op, scalar.Erfc) else 1)) < 1e-15
+            # At a dose of zero, an exponential or a power is exactly one.
+            tests.append(is_full & pt.neq(inputs[-1], 0) if isinstance(op, Exp | Pow) else is_full)
+        elif isinstance(op, Add | Sub) and not all(map(graph.sources, inputs)):
+            tests += [pt.neq(term, 0) & (abs(term) < 1e-15 * abs(x)) for term in inputs]
     return tests
 
 

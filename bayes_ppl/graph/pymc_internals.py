@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.backends.arviz import find_constants, find_observations
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import create_partial_observed_rv, support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
@@ -28,6 +29,7 @@ __all__ = [
     "find_observations",
     "initial_point_expressions",
     "interval_ends",
+    "is_custom",
     "local_check_parameter_to_ninf_switch",
     "support_point",
 ]
@@ -37,6 +39,11 @@ def distribution_name(variable: Variable) -> str:
     """The distribution as PyMC prints it."""
     op = variable.owner.op
     return getattr(op, "_print_name", (type(op).__name__,))[0]
+
+
+def is_custom(variable: Variable) -> bool:
+    """Whether this is a ``CustomDist``."""
+    return bool(variable.owner) and isinstance(variable.owner.op, CustomDistRV | CustomSymbolicDistRV)
 
 
 def default_transform(rv: Variable) -> Transform | None:

@@ -28,8 +28,9 @@ from pytensor.tensor.symbolic import FusibleSymbolicOp
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.graph.evaluation import StaticEvaluator
+from bayes_ppl.graph.links import LogNormalCdf, with_compilable_links
 from bayes_ppl.graph.logp import is_formula_constant
-from bayes_ppl.graph.nodes import inputs_first, is_random, scalar_op, value_inputs
+from bayes_ppl.graph.nodes import inputs_first, is_random, rewritten, scalar_op, value_inputs
 
 # The length of an axis this short may be compiled in. A longer axis is taken to hold rows of data.
 _SMALL = 32
@@ -108,6 +109,7 @@ class Skeleton:
         types = self.input_types
         inputs = [scalar.ScalarType(x.dtype)() if self.is_scalar(k) else x() for k, x in enumerate(types)]
         _, logp = self.build([pt.atleast_Nd(x, n=type_.ndim) for x, type_ in zip(inputs, types, strict=True)])
+        [logp] = rewritten([logp], {}, rebuild=with_compilable_links)
         logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
         slopes = pytensor.grad(logp, inputs[: self.n_free], disconnected_inputs="ignore")
         checks = "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
@@ -157,7 +159,8 @@ class _Splitter:
             raise NotImplementedError("the log density draws random numbers")
         node = x.owner
         core = getattr(node.op, "core_op", getattr(node.op, "scalar_op", node.op))
-        if type(core).__module__.partition(".")[0] not in ("pytensor", "pymc"):
+        package = type(core).__module__.partition(".")[0]
+        if package not in ("pytensor", "pymc") and not isinstance(core, LogNormalCdf):
             raise NotImplementedError(f"{core} may hold numbers of its own")
         operands = tuple(self._operand(node, position) for position in range(len(node.inputs)))
         op, exact = node.op, None

@@ -11,59 +11,28 @@ import pytensor.scalar as scalar
 import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant, Variable, equal_computations
-from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.math import Sum, variadic_add
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
-from scipy.special import erfc, log_ndtr
 
-from bayes_ppl.arrays import Array
 from bayes_ppl.errors import NotConjugateError
 from bayes_ppl.graph.evaluation import StaticEvaluator
+from bayes_ppl.graph.links import KEEPS_VALUES, log_of_link, number, with_stable_link
 from bayes_ppl.graph.nodes import (
     behind,
     inputs_first,
     is_random,
     op_of,
-    operands,
-    rebuilt,
     rewritten,
     scalar_op,
     value_inputs,
 )
 from bayes_ppl.graph.predictors import read_long_sum
 
-# These only move or repeat values, so a logarithm can be taken before them.
-_KEEPS_VALUES = (DimShuffle, Subtensor, AdvancedSubtensor, CheckAndRaise, Alloc)
 _OPPOSITE_TAILS: dict[type, Callable[..., Variable]] = {
     scalar.GammaInc: pt.gammaincc,
     scalar.GammaIncC: pt.gammainc,
     scalar.BetaInc: lambda a, b, x: pt.betainc(b, a, _complement(x)),
 }
-
-
-def log_normal_cdf(x: Array) -> Array:
-    """SciPy's takes twice as long, so it is left for where ``erfc`` underflows."""
-    logs = np.log(erfc(x * -np.sqrt(0.5)) / 2)
-    return np.where(x < -35, log_ndtr(x), logs) if np.any(x < -35) else logs
-
-
-class _LogNormalCdf(scalar.UnaryScalarOp):
-    """PyTensor has no such operation, and its formula from ``erfcx`` takes several times as long."""
-
-    name, nfunc_spec = "log_ndtr", (f"{__name__}.log_normal_cdf", 1, 1)
-    resolve_dtypes = scalar.Erf.resolve_dtypes
-
-    def impl(self, x: Array) -> Array:
-        return log_normal_cdf(x)
-
-    def pullback(self, inputs: Sequence, outputs: Sequence, slopes: Sequence) -> list[Variable]:
-        return [slopes[0] * np.sqrt(2 / np.pi) / pt.erfcx.scalar_op(-inputs[0] / np.sqrt(2))]
-
-
-_log_normal_cdf = Elemwise(_LogNormalCdf())
 
 
 def stabilize(
@@ -121,12 +90,9 @@ def with_stable_log(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     if isinstance(op, scalar.Log):
         stable = _log(inputs[0])
         stable = _log_of_ratio(inputs[0]) if stable is None else stable
-    elif isinstance(op, scalar.Log1p):
-        if (negated := _operand(inputs[0], scalar.Neg)) is not None:
-            stable = _log(negated, of_complement=True)
-        elif (power := _operand(inputs[0], scalar.Exp)) is not None:
-            stable = pt.softplus(power)
-    return rebuilt(node, inputs) if stable is None else [stable]
+    elif isinstance(op, scalar.Log1p) and (power := _operand(inputs[0], scalar.Exp)) is not None:
+        stable = pt.softplus(power)
+    return with_stable_link(node, inputs) if stable is None else [stable]
 
 
 def _simplify(graph: StaticEvaluator, op: object, inputs: list[Variable]) -> Variable | None:
@@ -156,8 +122,6 @@ def _one_branch(graph: StaticEvaluator, condition: Variable, *branches: Variable
         spans = np.logical_and(condition.type.broadcastable, other.type.broadcastable)
         if taken.dtype == "float64" and np.all(spans >= taken.type.broadcastable):
             return taken
-    if all(isinstance(scalar_op(branch), _LogNormalCdf) for branch in branches):
-        return _log_normal_cdf(pt.switch(condition, *(branch.owner.inputs[0] for branch in branches)))
     negated = [_operand(branch, scalar.Neg) for branch in branches]
     first, second = (None if x is None else _operand(x, scalar.Softplus) for x in negated)
     if first is None or second is None or _operand(first, scalar.Neg) is not second:
@@ -173,67 +137,17 @@ def _equals(graph: StaticEvaluator, x: Variable, value: float) -> bool:
     return all(x.type.broadcastable) and not graph.sources(x) and graph.value(x).item() == value
 
 
-def _number(x: Variable) -> float | None:
-    x = behind(x, DimShuffle)
-    return x.data.item() if isinstance(x, Constant) and x.data.size == 1 else None
+def _complement(x: Variable) -> Variable:
+    return 1 - x if (log := log_of_link(x, -1, 1)) is None else pt.exp(log)
 
 
-def _is_one(x: Variable) -> bool:
-    return _number(x) == 1
-
-
-def _logit(x: Variable) -> Variable | None:
-    """A ``z`` with ``x == sigmoid(z)``, which may be spelled as a ratio of exponentials."""
-    if not isinstance(scalar_op(x), scalar.TrueDiv):
-        return _operand(x, scalar.Sigmoid)
-    numerator, denominator = operands(x)
-    terms = operands(denominator) if isinstance(scalar_op(denominator), scalar.Add) else []
-    others = [term for term in terms if not _is_one(term)]
-    if (len(terms), len(others)) != (2, 1) or (power := _operand(others[0], scalar.Exp)) is None:
-        return None
-    if _is_one(numerator):
-        return -power
-    return power if equal_computations([numerator], others) else None
-
-
-def _probit(x: Variable) -> tuple[float, Variable] | None:
-    """A sign and a ``z`` with ``x == (1 + sign * erf(z)) / 2``, however that is spelled."""
-    found = _as_erf(x, depth=2)
-    return (2 * found[1], found[2]) if found and found[0] == abs(found[1]) == 0.5 else None
-
-
-def _as_erf(x: Variable, depth: int) -> tuple[float, float, Variable] | None:
-    """``x`` as ``a + b * erf(z)``."""
-    op, parts = scalar_op(x), operands(x)
-    if isinstance(op, scalar.Erf | scalar.Erfc):
-        return (0, 1, parts[0]) if isinstance(op, scalar.Erf) else (1, -1, parts[0])
-    if not (depth and len(parts) == 2 and isinstance(op, scalar.Add | scalar.Mul | scalar.TrueDiv)):
-        return None
-    if not isinstance(op, scalar.TrueDiv) and _number(parts[0]):
-        parts.reverse()
-    if not (number := _number(parts[1])) or not (found := _as_erf(parts[0], depth - 1)):
-        return None
-    a, b, z = found
-    scale = 1 / number if isinstance(op, scalar.TrueDiv) else number
-    return (a + number, b, z) if isinstance(op, scalar.Add) else (a * scale, b * scale, z)
-
-
-def _log(x: Variable, of_complement: bool = False) -> Variable | None:
-    """``log(x)`` or ``log(1 - x)`` without underflow, if a form for that is known."""
-    if isinstance(op_of(x), _KEEPS_VALUES):
-        inner = _log(x.owner.inputs[0], of_complement)
+def _log(x: Variable) -> Variable | None:
+    """``log(x)`` without underflow, if a form for that is known."""
+    if isinstance(op_of(x), KEEPS_VALUES):
+        inner = _log(x.owner.inputs[0])
         return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
-    if (logit := _logit(x)) is not None:
-        return -pt.softplus(logit if of_complement else -logit)
-    if (power := _operand(x, scalar.Exp)) is not None:
-        return pt.log1mexp(power) if of_complement else power
-    if isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0]):
-        return _log(x.owner.inputs[1], not of_complement)
-    if probit := _probit(x):
-        sign, z = probit
-        return _log_normal_cdf(np.sqrt(2) * (-sign if of_complement else sign) * z)
-    if of_complement:
-        return None
+    if (log := log_of_link(x, is_part=True)) is not None:
+        return log
     if opposite := _OPPOSITE_TAILS.get(type(scalar_op(x))):  # Near one, only the other tail keeps its digits.
         return pt.switch(x < 0.5, pt.log(x), pt.log1p(-opposite(*x.owner.inputs)))
     if isinstance(op_of(x), Sum) and (powers := _log(x.owner.inputs[0])) is not None:
@@ -242,7 +156,7 @@ def _log(x: Variable, of_complement: bool = False) -> Variable | None:
         return pt.log(pt.exp(powers - top).sum(axis)) + top.sum(axis)
     if isinstance(scalar_op(x), scalar.Add | scalar.TrueDiv) and len(x.owner.inputs) == 2:
         first, second = (
-            pt.zeros_like(part, "float64") if _is_one(part) else _log(part) for part in x.owner.inputs
+            pt.zeros_like(part, "float64") if number(part) == 1 else _log(part) for part in x.owner.inputs
         )
         if first is None or second is None:
             return None
@@ -262,16 +176,18 @@ def _log_of_ratio(x: Variable) -> Variable | None:
         return None
     numerator, denominator = x.owner.inputs
     power = _log(denominator) if _is_positive(denominator) else None
-    return None if power is None else pt.log(numerator) - power
+    if power is None:
+        return None
+    return (pt.log(numerator) if (log := log_of_link(numerator)) is None else log) - power
 
 
 def _is_positive(x: Variable) -> bool:
-    return _is_one(x) or isinstance(scalar_op(behind(x, *_KEEPS_VALUES)), scalar.Exp | scalar.Sigmoid)
+    return number(x) == 1 or isinstance(scalar_op(behind(x, *KEEPS_VALUES)), scalar.Exp | scalar.Sigmoid)
 
 
 def _other_tail(x: Variable) -> Variable | None:
     """``log(1 - exp(x))``, if ``x`` was made from that. PyMC gets most log survival functions this way."""
-    if isinstance(op_of(x), _KEEPS_VALUES):
+    if isinstance(op_of(x), KEEPS_VALUES):
         inner = _other_tail(x.owner.inputs[0])
         return None if inner is None else x.owner.op(inner, *x.owner.inputs[1:])
     if isinstance(scalar_op(x), scalar.Switch):
@@ -299,25 +215,3 @@ def _log_mass_between(upper: Variable, rest: Variable) -> Variable | None:
     if above_lower is None or above_upper is None:
         return None
     return pt.switch(lower < above_lower, upper + rest, above_lower + pt.log1mexp(above_upper - above_lower))
-
-
-def _complement(x: Variable) -> Variable:
-    """``1 - x``, without cancelling in a sigmoid or a probit."""
-    if isinstance(op_of(x), _KEEPS_VALUES):
-        return x.owner.op(_complement(x.owner.inputs[0]), *x.owner.inputs[1:])
-    if probit := _probit(x):
-        return 0.5 * pt.erfc(probit[0] * probit[1])
-    logit = _logit(x)
-    return 1 - x if logit is None else pt.sigmoid(-logit)
-
-
-def with_stable_link(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    """The outputs of an operation on other inputs. The compiler would let a link's tails round to zero."""
-    if isinstance(scalar_op(node.outputs[0]), scalar.Log):
-        [x] = inputs
-        is_complement = isinstance(scalar_op(x), scalar.Sub) and _is_one(x.owner.inputs[0])
-        p = x.owner.inputs[1] if is_complement else x
-        link = behind(p, *_KEEPS_VALUES)
-        if _probit(link) or (_logit(link) is not None and not isinstance(scalar_op(link), scalar.Sigmoid)):
-            return [pt.log(_complement(p if is_complement else _complement(p)))]
-    return rebuilt(node, inputs)

@@ -106,6 +106,10 @@ class LogDensity:
         """The log density of each element of each term, behind the axis of points."""
         return self._function(*self._arguments(points))[: len(self.terms)]
 
+    def summands(self, points: Points) -> list[Array]:
+        """The log density of each term at each point."""
+        return self._function(*self._arguments(points), summed=True)[: len(self.terms)]
+
     def gradient(self, nodes: Array) -> Array:
         """The derivatives at ``(m, d)`` unconstrained nodes, in the same shape."""
         return join_nodes(self._gradient(*self._arguments(nodes), summed=True)[len(self.expressions) :])

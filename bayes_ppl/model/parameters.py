@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_ppl.arrays import Array
+from bayes_ppl.graph.links import with_stable_link
 from bayes_ppl.graph.logp import plain_logp
 from bayes_ppl.graph.nodes import Variable, operands, rewritten
 from bayes_ppl.graph.pymc_internals import initial_point_expressions
-from bayes_ppl.graph.stabilize import with_stable_link
 from bayes_ppl.graph.vectorized import VectorizedFunction, join_nodes
 from bayes_ppl.model.view import ModelView
 

@@ -12,14 +12,19 @@ from joblib import cpu_count
 from xarray import DataTree
 
 from bayes_ppl.arrays import Array, require_memory
-from bayes_ppl.errors import InputError
+from bayes_ppl.errors import InputError, listed_names
+from bayes_ppl.graph.links import for_compiler
+from bayes_ppl.graph.logp import plain_logp
 from bayes_ppl.graph.nodes import Variable
+from bayes_ppl.graph.support import is_stock
 from bayes_ppl.model.data.copies import with_likelihoods
 from bayes_ppl.model.log_density import COMPILED, LogDensity
 from bayes_ppl.model.parameters import Parameters
-from bayes_ppl.model.reduction.likelihoods import first_line
+from bayes_ppl.model.reduction.likelihoods import first_line, leaf_observations
 from bayes_ppl.model.view import ModelView
 from bayes_ppl.progress import is_watched
+from bayes_ppl.sampling.cliffs import cut_off_terms
+from bayes_ppl.sampling.draws import count_divergences
 from bayes_ppl.sampling.nutpie_backend.compiled import CompiledDensity
 from bayes_ppl.sampling.nutpie_backend.nuts import Settings, chains_to_keep, run_nuts
 from bayes_ppl.sampling.trace import note_fallback, record_support, trace_of
@@ -86,12 +91,23 @@ def draw(
     except _NeedsPyMC as error:
         reason = str(error)
     if reason:
-        trace = _draw_by_pymc(with_likelihoods(model, terms) if terms else model, names, options, seed)
+        stable = terms if options.get("step") is not None else _with_stable_links(model, terms)
+        sampled = with_likelihoods(model, stable) if stable else model
+        trace = _draw_by_pymc(sampled, names, options, seed)
         note_fallback(trace, f"pm.sample ran instead of the cached sampler: {reason}.")
     trace["posterior"].attrs["sampler"] = "pm.sample" if reason else "cached nutpie"
     trace["posterior"].attrs["reduced"] = ", ".join(rv.name for rv in terms)
     if parameters:
         record_support(trace, parameters.view)
+    if parameters and count_divergences(trace) != 0:  # NUTS diverges at a cliff; other samplers give no sign.
+        with if_readable():
+            own = _own_density(parameters, terms)
+            if found := cut_off_terms(trace, parameters, own, sampled if reason else None):
+                trace["posterior"].attrs["cut_off"] = (
+                    f"The draws are cut off: a probability in {listed_names(found)} rounds to 0 or 1 where "
+                    "the posterior still has mass. Look for an outlier, and write the likelihood in "
+                    "logarithms, as logit_p= does."
+                )
     chains, draws = (trace["posterior"].sizes[axis] for axis in ("chain", "draw"))
     if chains < options["chains"] or draws < options["draws"]:
         trace["posterior"].attrs["interrupted"] = (
@@ -138,10 +154,27 @@ def _verify(density: CompiledDensity, parameters: Parameters, terms: Mapping[Var
     start, value = starts[values.argmax()], values.max()
     if not np.isfinite(value):
         raise _NeedsPyMC("the compiled log density is not finite near the initial point")
-    parts = [*(terms.get(rv, rv) for rv in parameters.model.basic_RVs), *parameters.model.potentials]
-    own = LogDensity(parameters.view, parts, parameters)
-    if own.offset(start[None], np.array(value), COMPILED) is None:
+    if _own_density(parameters, terms).offset(start[None], np.array(value), COMPILED) is None:
         raise _NeedsPyMC("the compiled log density is not the model's")
+
+
+def _own_density(parameters: Parameters, terms: Mapping[Variable, Variable]) -> LogDensity:
+    parts = [*(terms.get(rv, rv) for rv in parameters.model.basic_RVs), *parameters.model.potentials]
+    return LogDensity(parameters.view, parts, parameters)
+
+
+def _with_stable_links(model: pm.Model, terms: Mapping[Variable, Variable]) -> dict[Variable, Variable]:
+    """The terms and the log likelihoods of counts, with links that keep their tails under ``pm.sample``."""
+    found = dict(terms)
+    if any(value.dtype == "float32" for value in model.value_vars):
+        return found
+    with if_readable():
+        for rv in leaf_observations(model, [*model.basic_RVs, *model.potentials, *model.deterministics]):
+            if rv in terms or (is_stock(rv) and "int" in rv.dtype):
+                logp = terms[rv] if rv in terms else plain_logp(model, rv, model.rvs_to_values[rv])
+                if (stable := for_compiler(logp, model.basic_RVs)) is not logp:
+                    found[rv] = stable
+    return found
 
 
 def _draw_by_pymc(model: pm.Model, names: Sequence[str], options: Mapping[str, Any], seed: int) -> DataTree:

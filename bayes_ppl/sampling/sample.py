@@ -24,6 +24,7 @@ from bayes_ppl.model.reduction.likelihoods import ReducedLikelihood, reduce_like
 from bayes_ppl.model.validation import check_dims, check_layout, check_observed, check_trace_names
 from bayes_ppl.model.view import AnyModel, ModelView, given_model
 from bayes_ppl.sampling.chunks import ReducedChunks, reduce_chunks
+from bayes_ppl.sampling.cliffs import CutOffError
 from bayes_ppl.sampling.convergence import ConvergenceWarning, assess
 from bayes_ppl.sampling.draws import count_divergences
 from bayes_ppl.sampling.engine import collector_paused, draw, if_readable, read_parameters
@@ -112,9 +113,14 @@ def sample(
     for group in trace.children.keys() & {"posterior", "warmup_posterior"}:
         for name in unwanted:
             del trace[group][name]
+    result = trace if is_pymc else in_bambi_terms(trace, model)
+    if message := trace["posterior"].attrs.get("cut_off"):
+        error = CutOffError(message)
+        error.trace = result
+        raise error
     if problems:
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=2)
-    return trace if is_pymc else in_bambi_terms(trace, model)
+    return result
 
 
 def sample_rows(

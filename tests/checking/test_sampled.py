@@ -45,7 +45,8 @@ def test_multiindex_coords_and_a_dim_named_sample_work():
 def test_draws_that_cannot_reach_the_boundary_disagree_despite_a_perfect_r_hat():
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 0.01, 0.01), observed=10)
-    result = bp.check(model, random_seed=0)
+    # With init, pm.sample runs, and its log density ends where p rounds to 1.
+    result = bp.check(model, random_seed=0, init="adapt_diag", cores=1)
     assert result.verdict == "disagree"
     assert result.table["r_hat"].item() < 1.02
 

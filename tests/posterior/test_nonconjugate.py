@@ -238,6 +238,6 @@ def test_a_logistic_link_written_by_hand_keeps_its_tails(link):
 @pytest.mark.parametrize("method", ["exact", "importance sampling"])
 @pytest.mark.parametrize("link", [lambda z: (1 + pt.exp(-z)) ** -1.0, lambda z: (1 + pt.tanh(z / 2)) / 2])
 def test_a_link_that_rounds_to_one_where_there_is_mass_is_refused(link, method):
-    model, _ = with_an_outlier(link)
+    model, _ = with_an_outlier(lambda z: pt.clip(link(z), 0, 1))
     with pytest.raises(bp.NotConjugateError, match=r"overflows or is not a number|sample size stays"):
         bp.exact(model) if method == "exact" else bp.reference(model, None, 1, ess=1000, method=method)
