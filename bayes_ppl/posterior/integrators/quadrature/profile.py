@@ -5,7 +5,7 @@ from scipy.interpolate import make_interp_spline
 
 from bayes_ppl.arrays import Array
 from bayes_ppl.posterior.integrators.quadrature.chart import Chart
-from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, TooManyNodes
+from bayes_ppl.posterior.integrators.quadrature.lattice import DEPTH, Lattice, TooManyNodes
 from bayes_ppl.posterior.integrators.quadrature.patch import Patch
 
 _DEGREE = 9
@@ -84,8 +84,6 @@ class Profile:
 
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
     """The patch refined until a spline through its rows gives the CDF."""
-    is_own = np.arange(len(patch.lattice.step)) == axis
-    axes, previous = is_own, np.inf
     try:
         while True:
             rows, heights = _rows(patch, axis)
@@ -94,10 +92,8 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             # The estimate can fall a little short, so one just inside the tolerance is refined if it can be.
             if error < max(tolerance / 2, patch.noise):
                 return patch
-            # The rows are too far apart or, if closer ones did not help, each is summed too coarsely.
-            if previous / 2 < error < 1 and not is_own.all():
-                axes = ~axes
-            previous = error
+            roughness = _roughness(patch.lattice, axis)
+            axes = roughness >= roughness.max() / 4 if error < 1 else np.arange(len(roughness)) == axis
             # The error falls as about the sixth power of the spacing, once it is small.
             factor = max(1.5, (2 * error / tolerance) ** (1 / 6)) if error < 1e-3 else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
@@ -106,6 +102,16 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             return patch
         name = patch.density.names[axis]
         raise patch.density.refusal(f"the marginal density of {name!r} is too rough") from None
+
+
+def _roughness(lattice: Lattice, axis: int) -> Array:
+    """Along ``axis``, how far apart the rows are; along the others, how coarsely each row is summed."""
+    rows, copies = lattice.cells[:, axis] - lattice.cells[:, axis].min(), lattice.weights.reshape(2, -1)
+    signs = 1 - 2 * (lattice.cells.T & 1)
+    found = [sum(np.abs(np.bincount(rows, copy * odd)).sum() for copy in copies) for odd in signs]
+    # Scaled like the others: weights that alternate from cell to cell give their own size.
+    found[axis] = np.abs(lattice.differences(axis, 12)).sum() / 2**12
+    return np.array(found)
 
 
 def _error(rows: Array, heights: Array) -> float:
