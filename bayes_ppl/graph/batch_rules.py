@@ -13,7 +13,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
-from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Alloc, Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All, Dot, Max, Sum
 from pytensor.tensor.shape import SpecifyShape
@@ -76,6 +76,8 @@ def _common_rule(
         return op.whiten
     if isinstance(op, MakeVector):
         return lambda *elements: np.stack(np.broadcast_arrays(*elements), axis=1)
+    if isinstance(op, Join):
+        return lambda *parts: _joined(parts, op.axis - out.ndim, out.ndim)
     if isinstance(op, CheckAndRaise):
         return _checked(node, known)
     if isinstance(op, AdvancedSubtensor) and op.idx_list == (0,) and others[0] in known:
@@ -101,6 +103,14 @@ def _transposed(function: Callable[..., Array], known: Sequence[Array | None]) -
     return lambda *operands: (
         function(*(x.mT if fixed is None else fixed for x, fixed in zip(operands, known, strict=True))).mT
     )
+
+
+def _joined(parts: Sequence[Array], axis: int, ndim: int) -> Array:
+    """``axis`` counts from the end. It is often short, as in a mixture, so it comes early in memory."""
+    points = np.broadcast_shapes(*(x.shape[:-ndim] for x in parts))
+    moved = [np.broadcast_to(x, points + x.shape[-ndim:]).swapaxes(axis, 1) for x in parts]
+    shape = (*points, sum(x.shape[1] for x in moved), *moved[0].shape[2:])
+    return np.concatenate(moved, axis=1, out=np.empty(shape, np.result_type(*parts))).swapaxes(axis, 1)
 
 
 def _checked(node: Apply, known: Mapping[Variable, Any]) -> Callable[..., Array]:

@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 
 # With fewer rows, compressing a likelihood takes longer than it saves. Counts repeat, so they gain sooner.
 _MANY_ROWS, _MANY_COUNTS = 1000, 150
+# From three scalars on, the density is asked for at least this many times as often.
+_MORE_NODES = 4
 # The most observed values of a mixture at which a peak is sought.
 _MOST_LANDMARKS = 1000
 # Beyond this many rows, peaks are first sought with a sample of them.
@@ -217,6 +219,7 @@ class NonconjugateDensity:
         model, graph = self._view.model, self._view.graph
         values = self._view.observed.get(term, np.zeros(0))
         many = _MANY_COUNTS if "int" in term.dtype else _MANY_ROWS
+        many //= _MORE_NODES if sum(map(graph.size, self._unknowns)) >= 3 else 1
         if values.size >= many and np.array_equal(values, graph.value(model.rvs_to_values[term])):
             try:
                 return self._compressed(term)

@@ -36,6 +36,13 @@ def mixture():
     pm.NormalMixture("y", pm.Dirichlet("w", np.ones(3)), pm.Normal("mu", shape=3), 1, observed=Y)
 
 
+def joined():
+    b = pm.Normal("b", shape=(2, 3, 4))
+    for axis in range(3):
+        whole = pt.concatenate([b, np.ones((2, 3, 4)), b**2], axis=axis)
+        pm.Normal(f"y{axis}", whole, observed=np.resize(Y, whole.type.shape))
+
+
 def correlated_slopes():
     root, _, _ = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))
     effects = pm.MvNormal("effects", np.zeros(2), chol=root, shape=(4, 2))
@@ -99,6 +106,7 @@ def recursion():
         areas,
         tabulated_prior,
         recursion,
+        joined,
     ],
 )
 def test_values_and_gradients_are_those_of_pymc(declare):
