@@ -39,7 +39,7 @@ _BEYOND_CHANCE = 1000
 _ROUNDING = 1e-6  # By this share a printed sum may be off.
 # A report with subtotals is written to be read, so it is short. Larger tables need some other sign.
 _REPORT_ROWS = 2000
-_FEW_CELLS = 200  # Python matches this many before Arrow has compiled the pattern.
+_FEW_WORDS = 200  # Python matches this many before Arrow has compiled the pattern.
 
 
 def without_totals(
@@ -111,13 +111,15 @@ def frame_without_totals(table: pd.DataFrame, declared: Iterable[object] = ()) -
 
 def _matches(cells: ExtensionArray, pattern: str) -> Array:
     """Which cells match. A word that a whole column holds, as after a filter, marks no row."""
-    found = None
-    if len(cells) >= _FEW_CELLS:
-        with suppress(UnicodeError):  # Arrow takes no binary cells, such as a database's identifiers.
-            found = pd.Index(cells.astype("str")).str.fullmatch(pattern, case=False, na=False)
-    if found is None:
-        found = np.array([bool(re.fullmatch(pattern, str(cell), re.IGNORECASE)) for cell in cells], bool)
-    return ~found if len(cells) > 1 and found.all() and len(cells.unique()) == 1 else found
+    try:
+        codes, words = cells.astype("str").factorize(use_na_sentinel=False)
+    except UnicodeError:  # Arrow takes no binary cells, such as a database's identifiers.
+        codes, words = pd.array([str(x).encode(errors="replace").decode() for x in cells], "str").factorize()
+    if len(words) >= _FEW_WORDS:
+        found = pd.Index(words).str.fullmatch(pattern, case=False, na=False)
+    else:
+        found = np.array([bool(re.fullmatch(pattern, str(x), re.IGNORECASE)) for x in words.tolist()], bool)
+    return found[codes] & (len(words) > 1 or len(cells) == 1)
 
 
 def _has_label(table: pd.DataFrame, pattern: str) -> Array:
