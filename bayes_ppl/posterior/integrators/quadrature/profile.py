@@ -84,6 +84,8 @@ class Profile:
 
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
     """The patch refined until a spline through its rows gives the CDF."""
+    is_own = np.arange(len(patch.lattice.step)) == axis
+    axes, previous = is_own, 0.0
     try:
         while True:
             rows, heights = _rows(patch, axis)
@@ -92,8 +94,11 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             # The estimate can fall a little short, so one just inside the tolerance is refined if it can be.
             if error < max(tolerance / 2, patch.noise):
                 return patch
-            roughness = _roughness(patch.lattice, axis)
-            axes = roughness >= roughness.max() / 4 if error < 1 else np.arange(len(roughness)) == axis
+            # Axes that have just helped are refined again; otherwise the roughest are.
+            if error > previous / 10:
+                roughness = _roughness(patch.lattice, axis)
+                axes = roughness >= roughness.max() / 4 if error < 1 else is_own
+            previous = error if error < 0.5 else 0.0
             # The error falls as about the sixth power of the spacing, once it is small.
             factor = max(1.5, (2 * error / tolerance) ** (1 / 6)) if error < 1e-3 else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
