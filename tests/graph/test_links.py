@@ -10,6 +10,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from scipy.integrate import quad
 from scipy.special import log_expit, log_ndtr
+from scipy.stats import skewnorm
 
 import bayes_ppl as bp
 from bayes_ppl.graph.links import for_compiler
@@ -113,6 +114,13 @@ def test_ordered_categories_keep_their_tails(compiled):
     with pm.Model() as model:
         pm.OrderedLogistic("y", pm.Flat("z"), [0.0, 1.0], observed=[0, 1, 2])
     assert_density(model, lambda z: log_expit(-z) + between(logit, 1 - z, -z)[0] + log_expit(z - 1), compiled)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_skew_normal_keeps_its_short_tail(compiled):
+    with pm.Model() as model:
+        pm.SkewNormal("y", alpha=pm.Flat("z"), observed=1.0)
+    assert_density(model, lambda z: skewnorm.logpdf(1, z), compiled)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -85,7 +85,7 @@ class Profile:
 def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
     """The patch refined until a spline through its rows gives the CDF."""
     is_own = np.arange(len(patch.lattice.step)) == axis
-    axes, previous = is_own, 0.0
+    axes, previous = is_own, np.inf
     try:
         while True:
             rows, heights = _rows(patch, axis)
@@ -94,11 +94,12 @@ def _with_smooth_rows(patch: Patch, axis: int, tolerance: float) -> Patch:
             # The estimate can fall a little short, so one just inside the tolerance is refined if it can be.
             if error < max(tolerance / 2, patch.noise):
                 return patch
-            # Axes that have just helped are refined again; otherwise the roughest are.
-            if error > previous / 10:
-                roughness = _roughness(patch.lattice, axis)
-                axes = roughness >= roughness.max() / 4 if error < 1 else is_own
-            previous = error if error < 0.5 else 0.0
+            # The rows are too far apart or, if closer ones did not help, each is summed too coarsely.
+            if previous / 2 < error < 1 and not is_own.all():
+                # While the spline swings, its error cannot show what has helped.
+                roughness = _roughness(patch.lattice, axis) * (~axes if error < 0.5 else 1)
+                axes = roughness >= roughness.max() / 4
+            previous = error
             # The error falls as about the sixth power of the spacing, once it is small.
             factor = max(1.5, (2 * error / tolerance) ** (1 / 6)) if error < 1e-3 else 2
             patch = patch.refined(np.where(axes, factor, 1.0))
