@@ -314,5 +314,10 @@ def _log_shares(u: Array, own: Peak, rivals: Sequence[Peak]) -> Array:
     if not rivals:
         return np.zeros((1, 1))
     # The claims fall as a power of the distance: steeply enough to part the peaks, yet with no sharp edge.
-    claims = -16 * np.log(np.hypot(3, distances([own, *rivals], u)))
+    peaks = [own, *rivals]
+    claims = -16 * np.log(np.hypot(3, distances(peaks, u)))
+    # A wide peak's lattice cannot see what a narrow one far away cedes to it, so that one claims more.
+    nearest = np.sort(distances(peaks, np.array([peak.centre for peak in peaks])), axis=1)[:, 1:2]
+    if nearest.min() > _APART:
+        claims += 8 * np.log(nearest)
     return np.asarray(claims - special.logsumexp(claims, axis=0))
