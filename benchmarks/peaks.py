@@ -245,7 +245,7 @@ def judge(seed: int) -> dict[str, object]:
         return row | {"refusal": str(error), "seconds": time.process_time() - start}
 
 
-def main(count: int = 200, first: int = 91_000) -> None:
+def main(count: int = 200, first: int = 97_000) -> None:
     table = pd.DataFrame(map(judge, range(first, first + count)))
     table["wrong"] = table["error"] > ALLOWED
     columns = {"problems": ("seed", "count"), "wrong": ("wrong", "sum"), "refused": ("refusal", "count")}

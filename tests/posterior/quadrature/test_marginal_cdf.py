@@ -9,7 +9,7 @@ import bayes_ppl as bp
 from benchmarks import peaks
 
 
-@pytest.mark.parametrize("seed", [30105, 30185, 40011, 94018, 95017, 96067])
+@pytest.mark.parametrize("seed", [30105, 30185, 40011, 94018, 95017, 96067, 96115])
 def test_a_marginal_meets_the_tolerance_with_room_to_spare(seed):
     assert peaks.judge(seed)["error"] < 5e-7
 

@@ -128,14 +128,19 @@ def _error(rows: Array, heights: Array) -> float:
     masses, others = ((half * np.exp(x(points))) @ _GAUSS_WEIGHTS for x in (spline, lower))
     # Errors in the sums along the rows cancel in the lattice's own total, but not in the spline's.
     total = np.exp(heights).sum() * (rows[2] - rows[0]) / 2
-    actual = np.exp(heights[1:-1:2])
-    predicted = np.exp(make_interp_spline(rows[::2], heights[::2], _DEGREE)(rows[1:-1:2]))
     return max(
         np.abs(np.cumsum(masses - others)).max() / total,
         2 * abs(masses.sum() / total - 1),
-        # One copy alone is far worse than both.
-        np.abs(np.cumsum(predicted - actual)).max() / actual.sum() / 4,
+        # One copy alone is far worse than both. Either can look right by chance, so each is tried.
+        (_one_copy_error(rows, heights) + _one_copy_error(rows[1:], heights[1:])) / 8,
     )
+
+
+def _one_copy_error(rows: Array, heights: Array) -> float:
+    """How far a spline through every other row misses the CDF of the rows between them."""
+    actual = np.exp(heights[1:-1:2])
+    predicted = np.exp(make_interp_spline(rows[::2], heights[::2], _DEGREE)(rows[1:-1:2]))
+    return float(np.abs(np.cumsum(predicted - actual)).max() / actual.sum())
 
 
 def _rows(patch: Patch, axis: int) -> tuple[Array, Array]:
