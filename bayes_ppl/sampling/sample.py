@@ -57,7 +57,8 @@ def sample(
     reduce
         Whether to replace rows by sufficient statistics where that gives the same log density.
     random_seed
-        The same seed gives the same draws on any number of cores.
+        The same seed gives the same draws on any number of cores. The process that first compiles a model
+        can round differently from later ones, unless PyTensor's ``numba__fastmath`` is off.
     var_names
         The variables to keep, or with a ``~`` to leave out. By default all, Deterministics included.
     options
