@@ -14,7 +14,7 @@ from bayes_ppl.conjugate.distributions import Beta, Gamma
 from bayes_ppl.conjugate.distributions.peaks import Peaks, from_scale
 from bayes_ppl.errors import BayesPPLError
 
-TOLERANCE = 1e-10  # On a panel's error, summed over the items.
+_TOLERANCE = 1e-10  # On a panel's error, summed over the items.
 _RESOLUTION = 1e-12  # Smaller results are rounding noise, and become zero.
 _UNSEEN_DROP = 3  # A peak is missed if the log density at every node lies this far below it.
 
@@ -28,9 +28,7 @@ _TO_RUNNING_INTEGRAL = (
 _WEIGHTS = _TO_RUNNING_INTEGRAL[:, -1]
 
 
-def compare(
-    items: Beta | Gamma, copies: Array, lower_is_better: bool, tolerance: float = TOLERANCE
-) -> tuple[Array, Array]:
+def compare(items: Beta | Gamma, copies: Array, lower_is_better: bool) -> tuple[Array, Array]:
     """Each item's probability of being best, and its expected shortfall from the best.
 
     ``copies`` says how many items share each distribution; the results are for one of them.
@@ -53,11 +51,11 @@ def compare(
         value = sign * from_scale(items, sign * (top - width * _DEPTHS))
         surplus = (copies[live] @ shares) * (value - lead) / abs(lead)
         error += float(_roughness(surplus))
-        if error < tolerance:
+        if error < _TOLERANCE:
             wins[order[live]] += shares @ _WEIGHTS
             above[live] += mass
             gain += surplus @ _WEIGHTS
-            top, width = bottom, width * (2 if error < tolerance / 1000 else 1)
+            top, width = bottom, width * (2 if error < _TOLERANCE / 1000 else 1)
         elif (width := width / 2) < np.spacing(abs(top)):
             raise BayesPPLError("The posteriors are too narrow to compare in floating-point arithmetic.")
     loss = (gain if gain > _RESOLUTION else 0) * abs(lead) + (lead - means)

@@ -29,8 +29,7 @@ _KNOWN = 0.03
 _NARROW = 0.08
 # Up to this sd, moments of the fourth degree are enough.
 _MODERATE = 0.3
-# Of the Sobol sequence. Up to that sd and in two axes, the fewer leave under 0.001 sd in an item's mean.
-_POINTS, _FEWER_POINTS = 2**12, 2**10
+_POINTS = 2**12  # Of the Sobol sequence.
 _NEWTON_STEPS = 30
 _SETTLED = 1e-3  # The squared length, in sds, of a Newton step that ends the search.
 # Shrinks the proposal's precision, so that its tails cover those of the posterior.
@@ -180,8 +179,7 @@ def pool(totals: Array, are_events: bool) -> tuple[Array, Array, Array]:
         # With more items the posterior is nearer to a Normal, and each prior costs more.
         is_plain = sd < _MODERATE or len(totals) > 1000
         size = 15 if is_plain else 28 if len(totals) > 200 else 66  # Degree 4, 6, 10 in two axes.
-        points = _FEWER_POINTS if sd < _MODERATE and len(items.start) == 2 else _POINTS
-        log_strength, offsets, weights = _importance_sample(items, profile, points, size)
+        log_strength, offsets, weights = _importance_sample(items, profile, size)
     peak = _peak(profile)
     [mode] = items.parameters(np.exp(peak), profile.at(peak, profile.logits))
     logits = profile.at(log_strength, profile.logits) + offsets
@@ -228,10 +226,8 @@ def _simplex(profile: _Profile, mean: float, sd: float) -> tuple[Array, Array, A
     return mean + sd * scores[:, -1], np.insert(offsets, 0, 0, axis=1), np.full(corners, 1 / corners)
 
 
-def _importance_sample(
-    items: _Counts | _Events, profile: _Profile, points: int, size: int
-) -> tuple[Array, Array, Array]:
-    """About ``size`` of the ``points``: their log strengths, offsets from the best logits, and weights."""
+def _importance_sample(items: _Counts | _Events, profile: _Profile, size: int) -> tuple[Array, Array, Array]:
+    """About ``size`` points: their log strengths, their offsets from the best logits, and their weights."""
     from scipy.stats import qmc  # Slow to import.
 
     # Propose a log strength by Laplace's approximation, and then a mean from a Dirichlet about the best one.
@@ -239,7 +235,7 @@ def _importance_sample(
     heights = np.exp(_WIDEN * (laplace - laplace.max()))
     heights = (heights[1:] + heights[:-1]) / 2
     cumulative = np.append(0, (heights * np.diff(grid)).cumsum())
-    uniform = qmc.Sobol(1 + len(items.start), rng=0).random(points)
+    uniform = qmc.Sobol(1 + len(items.start), rng=0).random(_POINTS)
     log_strength = np.interp(uniform[:, 0] * cumulative[-1], cumulative, grid)
     shape = profile.at(log_strength, _WIDEN * profile.curvature)
     gammas = np.maximum(special.gammaincinv(shape, uniform[:, 1:]), 1e-30)

@@ -16,8 +16,6 @@ _NARROWEST = 0.6
 # If no prior moves any item's mean by this many sds, one distribution with the mixture's mean and variance
 # stands for the mixture.
 _SLIGHT = 0.2
-# For comparing items under one of many priors. Their average is right only to 0.005 in a probability.
-_ROUGH = 1e-5
 
 
 class Rates(Distribution):
@@ -85,8 +83,8 @@ class Rates(Distribution):
 
     def compare(self, copies: Array, lower_is_better: bool) -> dict[str, Array]:
         """Each item's probability of being best and its expected loss, where ``copies`` items are like it."""
-        priors = range(len(self.weights))
-        tolerance = _ROUGH if len(priors) > 1 else best.TOLERANCE
-        found = [best.compare(self.parts[prior], copies, lower_is_better, tolerance) for prior in priors]
+        found = [
+            best.compare(self.parts[prior], copies, lower_is_better) for prior in range(len(self.weights))
+        ]
         wins, loss = np.tensordot(self.weights, found, 1)
         return {"prob_best": wins, "expected_loss": loss}
